@@ -1,0 +1,1 @@
+"""What every service shares: config, messages, the Kafka loop and the in-process runner."""

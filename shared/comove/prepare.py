@@ -1,0 +1,91 @@
+"""From raw steps to the values that an analysis sees: gaps filled, then transformed."""
+
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from comove.arrays import Floats, Ints, extended
+from comove.errors import InputError, require_choice, require_count
+from comove.kernels import prepare as kernels
+from comove.threads import run_ranges
+
+Transform: TypeAlias = Literal["none", "diff", "returns", "log-returns"]
+TRANSFORMS: tuple[Transform, ...] = get_args(Transform)
+
+
+def default_gap(window: int) -> int:
+    return window // 10
+
+
+def steps_used(transform: Transform) -> int:
+    """How many steps pass before the first transformed value."""
+    return int(transform != "none")
+
+
+def as_numbers(values: ArrayLike) -> Floats:
+    """`values` as float64, with NaN for what a masked array hides."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("complex numbers have no order")
+        if isinstance(values, np.ma.MaskedArray):
+            return np.asarray(values.astype(np.float64).filled(np.nan))
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"values must be real numbers: {error}") from error
+
+
+def as_block(values: ArrayLike, series: int) -> Floats:
+    """`values` as steps x series. One dimension is one step."""
+    block = np.atleast_2d(as_numbers(values))
+    if block.ndim != 2 or block.shape[1] != series:
+        raise InputError(f"expected steps x {series} series, but the block's shape is {block.shape}")
+    return block
+
+
+class Preparer:
+    """Fills gaps and transforms, block after block, and counts what it had to do for each series."""
+
+    def __init__(self, series: int, transform: Transform, max_gap: int) -> None:
+        require_choice("transform", transform, TRANSFORMS)
+        require_count("max_gap", max_gap, 0)
+        self._transform = TRANSFORMS.index(transform)
+        self._max_gap = max_gap
+        self._previous = np.full(series, np.nan)
+        self._missed = np.zeros(series, np.int64)
+        self._counts = np.zeros((3, series), np.int64)
+
+    @property
+    def present(self) -> Ints:
+        """Steps in which each series had a value."""
+        return self._counts[kernels.PRESENT, :]
+
+    @property
+    def carried(self) -> Ints:
+        """Steps filled with the previous value."""
+        return self._counts[kernels.CARRIED, :]
+
+    @property
+    def unusable(self) -> Ints:
+        """Values that became holes: infinite ones, and prices that are not positive."""
+        return self._counts[kernels.UNUSABLE, :]
+
+    def grow(self, series: int) -> None:
+        """Add series that have had no value so far."""
+        self._previous = extended(self._previous, series, np.nan)
+        self._missed = extended(self._missed, series, 0)
+        self._counts = np.ascontiguousarray(extended(self._counts.T, series, 0).T)
+
+    def apply(self, block: Floats) -> Floats:
+        """The block's prepared values, step for step. Holes are NaN."""
+        block = np.require(block, requirements="CW")  # One layout, so that the kernel compiles once.
+        out = np.empty(block.shape)
+        state = self._previous, self._missed, self._counts
+        run_ranges(
+            lambda start, stop: kernels.prepare(
+                block, self._transform, self._max_gap, *state, out, start, stop
+            ),
+            block.shape[1],
+            work=6 * block.size,
+        )
+        return out

@@ -1,0 +1,64 @@
+"""Arrays and frames as one shape: values, series names and the time of each step."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from comove.arrays import Array, Floats
+from comove.errors import InputError
+from comove.prepare import as_numbers
+
+
+@dataclass(frozen=True)
+class Table:
+    """`values` is steps x series. `names` and `times` are positions where the source had no labels."""
+
+    values: Floats
+    names: Array
+    times: Array
+
+
+def as_table(data: Any) -> Table:
+    """Read a NumPy array, or a pandas or Polars frame or series.
+
+    Time is a frame's one date column, or else a pandas index. Rows with dates are put in time order.
+    """
+    if isinstance(data, Table):
+        return data
+    if hasattr(data, "to_frame"):
+        data = data.to_frame()
+    if hasattr(data, "columns"):
+        return _from_frame(data)
+    values = as_numbers(data)
+    if values.ndim not in (1, 2):
+        raise InputError(f"expected steps x series, but the array's shape is {values.shape}")
+    if values.ndim == 1:
+        values = values[:, None]
+    return Table(values, np.arange(values.shape[1]), np.arange(len(values)))
+
+
+def in_time_order(table: Table) -> Table:
+    if (table.times != table.times).any():
+        raise InputError(f"row {np.argmax(table.times != table.times)} has no time")
+    if (table.times[1:] >= table.times[:-1]).all():
+        return table
+    order = np.argsort(table.times, kind="stable")
+    return Table(table.values[order], table.names, table.times[order])
+
+
+def _from_frame(frame: Any) -> Table:
+    is_pandas = hasattr(frame, "iloc")
+    types = dict(zip(frame.columns, frame.dtypes, strict=True))
+    dates = [name for name, kind in types.items() if str(kind).lower().startswith("date")]
+    times = frame.index if is_pandas else np.arange(len(frame))
+    if dates:
+        times = frame[dates[0]]
+        frame = frame.drop(columns=dates[0]) if is_pandas else frame.drop(dates[0])
+    for name in frame.columns:
+        if not (types[name].kind in "biuf" if is_pandas else types[name].is_numeric()):
+            raise InputError(f"column {name!r} holds {types[name]}, not numbers: drop it or convert it")
+    values = frame.to_numpy(np.float64, na_value=np.nan) if is_pandas else frame.to_numpy()
+    names = np.fromiter(frame.columns, object, len(frame.columns))
+    table = Table(as_numbers(values), names, np.asarray(times))
+    return in_time_order(table) if dates or times.dtype.kind == "M" else table
