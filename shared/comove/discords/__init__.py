@@ -1,0 +1,7 @@
+"""Discords: the stretches of a series that are least like any other stretch of it."""
+
+from comove.discords.find import Discords, find_discords
+from comove.discords.monitor import Discord, DiscordMonitor
+from comove.discords.watch import DiscordAlert, DiscordWatch
+
+__all__ = ["Discord", "DiscordAlert", "DiscordMonitor", "DiscordWatch", "Discords", "find_discords"]

@@ -1,0 +1,125 @@
+"""The discords of one series' sliding window."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from comove.arrays import Floats
+from comove.discords.settings import (
+    DEFAULT_NOISE_FLOOR,
+    checked_gap,
+    checked_metric,
+    checked_window,
+    non_negative,
+    slots_for,
+)
+from comove.errors import InputError, require_count, require_memory
+from comove.kernels import discord_sliding as kernels
+from comove.kernels.discord_distance import ENERGY, HOLE, NO_NEIGHBOR, VALUE
+from comove.kernels.discord_search import HAS_HOLE
+from comove.prepare import Preparer, as_numbers
+
+# Long blocks are fed in pieces, which bounds the working memory and lets Ctrl-C through.
+_PIECE = 1024
+_BYTES_PER_STEP = 92
+
+
+class Discord(NamedTuple):
+    """`start` and `neighbor` are 0-based steps. `step` ends the window in which it was reported."""
+
+    step: int
+    start: int
+    distance: float
+    neighbor: int
+
+
+class DiscordMonitor:
+    """Follows the subsequence of `length` steps that is farthest from all others in the last `window`.
+
+    A centred subsequence is divided by the largest of its deviation, `noise_floor` times its mean absolute
+    change per step, and `min_deviation`; `normalize=False` compares raw values instead. `top` discords
+    that do not overlap are kept. With `epsilon`, the true discord may be up to `1 + epsilon` times as far
+    as the one reported. Up to `max_gap` missing values in a row (default `length // 10`) are filled in.
+
+    >>> import numpy as np
+    >>> values = np.sin(np.arange(1000) / 5)
+    >>> values[800:810] = 0
+    >>> monitor = DiscordMonitor(length=30, window=500)
+    >>> changes = monitor.update(values)
+    >>> 770 < monitor.discord.start < 810
+    True
+
+    The method is SDM: Kato, Amagata, Nishio and Hara, "Discord Monitoring for Streaming Time-Series", 2019.
+    """
+
+    def __init__(
+        self,
+        length: int,
+        window: int,
+        *,
+        top: int = 1,
+        noise_floor: float = DEFAULT_NOISE_FLOOR,
+        min_deviation: float = 0.0,
+        normalize: bool = True,
+        epsilon: float = 0.0,
+        max_gap: int | None = None,
+    ) -> None:
+        self._metric = checked_metric(length, noise_floor, min_deviation, normalize)
+        window = checked_window(window, length, 2)
+        require_count("top", top, 1)
+        require_memory(f"a window of {window:,} steps", window * _BYTES_PER_STEP)
+        self._epsilon = non_negative("epsilon", epsilon)
+        self._preparer = Preparer(1, "none", checked_gap(max_gap, length))
+        self._top = min(top, window // length)
+        self._window = _window_of_holes(self._metric.length, window, self._top)
+        self.discords: list[Discord] = []
+        """The current window's discords, farthest first. Empty until the window is full."""
+
+    @property
+    def discord(self) -> Discord | None:
+        """None until the window is full, and while holes leave no subsequence with a neighbour."""
+        return self.discords[0] if self.discords else None
+
+    def update(self, values: ArrayLike) -> list[Discord]:
+        """Feed one number or many, with NaN for no value.
+
+        Returns the discords after each step at which one of them, or its neighbour, changed.
+        """
+        numbers = as_numbers(values)
+        if numbers.ndim > 1 and numbers.shape[1:] != (1,):
+            raise InputError(f"a DiscordMonitor follows one series, but the values' shape is {numbers.shape}")
+        column = numbers.reshape(-1, 1)
+        reported: list[Discord] = []
+        for start in range(0, len(column), _PIECE):
+            for ranking in self._slide(column[start : start + _PIECE]):
+                self.discords = [
+                    Discord(int(step), int(first), distance, int(neighbor))
+                    for step, first, distance, neighbor in ranking
+                    if first >= 0
+                ]
+                reported += self.discords
+        return reported
+
+    def _slide(self, column: Floats) -> list[list[list[float]]]:
+        changes = np.empty((len(column), self._top, 4))
+        prepared = self._preparer.apply(column).ravel()
+        count = kernels.slide(prepared, self._window, self._metric, self._epsilon, changes)
+        return changes[:count].tolist() if count else []
+
+
+def _window_of_holes(length: int, window: int, top: int) -> kernels.Window:
+    slots = slots_for(window)
+    shapes = np.zeros((kernels.SLIDING_ROWS, slots))
+    shapes[VALUE], shapes[ENERGY] = np.nan, HOLE
+    keys = np.full((3, slots), NO_NEIGHBOR, np.int64)
+    keys[kernels.SINCE_RESTART] = slots
+    return kernels.Window(
+        shapes,
+        keys,
+        status=np.full(slots, HAS_HOLE, np.uint8),
+        products=np.zeros(window - 2 * length + 1),
+        counters=np.array([0, window, -1], np.int64),
+        peak=np.array([np.inf]),
+        ranked=np.full((3, top), -1, np.int64),
+    )
