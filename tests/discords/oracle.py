@@ -33,6 +33,11 @@ def awkward_series(kind, steps, rng):
     return values
 
 
+def awkward_block(steps, seed):
+    rng = np.random.default_rng(seed)
+    return np.column_stack([awkward_series(kind, steps, rng) for kind in KINDS])
+
+
 def filled(values, max_gap):
     out, missed = np.array(values, float), 0
     for step in range(1, len(out)):
@@ -80,6 +85,7 @@ def alerts(values, length, window, margin, **settings):
     """Rows of step, distance and baseline."""
     values = np.concatenate([np.full(window, np.nan), values])
     distances = distance_matrix(values, length, **settings)
+    prepared = filled(values, length // 10)
     found, last_stood_out = [], -np.inf
     for newest in range(window, len(distances)):
         first, stop = newest + length - window, newest - length + 1
@@ -88,7 +94,7 @@ def alerts(values, length, window, margin, **settings):
             continue
         baseline, least = profile(distances, first, stop).max(), 0.05 * np.sqrt(length)
         if not settings.get("normalize", True):
-            least *= filled(values, length // 10)[newest : newest + length].std()
+            least *= prepared[newest : newest + length].std()
         if row.min() > max((1 + margin) * baseline, least):
             if newest - last_stood_out > length and baseline >= 0:
                 found.append((newest + length - 1 - window, row.min(), baseline))

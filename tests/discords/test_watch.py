@@ -9,11 +9,6 @@ LENGTH, WINDOW = 10, 90
 SETTINGS = [{}, {"noise_floor": 0}, {"normalize": False}, {"min_deviation": 1.5, "max_gap": 4}]
 
 
-def awkward_block(steps, seed):
-    rng = np.random.default_rng(seed)
-    return np.column_stack([oracle.awkward_series(kind, steps, rng) for kind in oracle.KINDS])
-
-
 def exactly(alerts, shift=0):
     return [
         (
@@ -36,7 +31,7 @@ def fed_in_pieces(watch, block, rng):
 @pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("margin", [0.03, 0.21])
 def test_alerts_follow_the_rule(settings, margin):
-    block = awkward_block(500, seed=1)
+    block = oracle.awkward_block(500, seed=1)
     alerts = DiscordWatch(block.shape[1], LENGTH, WINDOW, margin=margin, **settings).update(block)
     assert len(alerts) > 5
     for series, values in enumerate(block.T):
@@ -49,7 +44,7 @@ def test_alerts_follow_the_rule(settings, margin):
 @pytest.mark.parametrize("margin", [0, 0.2])
 def test_the_last_history_steps_restore_a_watch(settings, margin):
     rng = np.random.default_rng(2)
-    block = awkward_block(900, seed=2)
+    block = oracle.awkward_block(900, seed=2)
     block[rng.random(block.shape) < 0.02] = np.nan
 
     def new_watch():
@@ -70,7 +65,7 @@ def test_the_last_history_steps_restore_a_watch(settings, margin):
 
 
 def test_a_column_left_empty_is_as_good_as_new_and_so_is_an_added_one():
-    before, after = awkward_block(300, seed=3), awkward_block(400, seed=4)
+    before, after = oracle.awkward_block(300, seed=3), oracle.awkward_block(400, seed=4)
     series = after.shape[1]
     expected = DiscordWatch(series, LENGTH, WINDOW).update(after)
     watch = DiscordWatch(0, LENGTH, WINDOW)
@@ -99,6 +94,7 @@ def test_noise_and_clean_cycles_raise_under_one_alert_in_100_000_points():
     steps = np.arange(150_000)
     noise = np.random.default_rng(6).normal(size=(len(steps), 2))
     assert len(DiscordWatch(2, 100, 2000).update(noise)) < 3
+    assert len(DiscordWatch(2, 24, 1000).update(noise)) < 3
     cycles = np.column_stack([np.sin(steps * 2 * np.pi / 50), np.sin(steps / 11.3), steps % 73.3])
     assert DiscordWatch(3, 100, 2000).update(cycles) == []
 

@@ -18,10 +18,12 @@ from comove.errors import InputError, require_count, require_memory
 from comove.kernels import discord_sliding as kernels
 from comove.kernels.discord_distance import ENERGY, HOLE, NO_NEIGHBOR, VALUE
 from comove.kernels.discord_search import HAS_HOLE
+from comove.kernels.prepare import LARGEST
 from comove.prepare import Preparer, as_numbers
 
 # Long blocks are fed in pieces, which bounds the working memory and lets Ctrl-C through.
 _PIECE = 1024
+_SCALARS = (float, int)
 _BYTES_PER_STEP = 92
 
 
@@ -65,14 +67,16 @@ class DiscordMonitor:
         epsilon: float = 0.0,
         max_gap: int | None = None,
     ) -> None:
-        self._metric = checked_metric(length, noise_floor, min_deviation, normalize)
+        self._metric = tuple(checked_metric(length, noise_floor, min_deviation, normalize))
         window = checked_window(window, length, 2)
         require_count("top", top, 1)
         require_memory(f"a window of {window:,} steps", window * _BYTES_PER_STEP)
         self._epsilon = non_negative("epsilon", epsilon)
         self._preparer = Preparer(1, "none", checked_gap(max_gap, length))
-        self._top = min(top, window // length)
-        self._window = _window_of_holes(self._metric.length, window, self._top)
+        self._preparer_is_behind = False
+        top = min(top, window // length)
+        self._window = tuple(_window_of_holes(int(length), window, top))
+        self._single, self._single_change = np.empty(1), np.empty((1, top, 4))
         self.discords: list[Discord] = []
         """The current window's discords, farthest first. Empty until the window is full."""
 
@@ -86,26 +90,34 @@ class DiscordMonitor:
 
         Returns the discords after each step at which one of them, or its neighbour, changed.
         """
+        if isinstance(values, _SCALARS) and -LARGEST <= values <= LARGEST:
+            # Nothing to fill. Showing it to the preparer costs as much as the scan, so that can wait.
+            self._single[0], self._preparer_is_behind = values, True
+            return self._slide(self._single, self._single_change)
         numbers = as_numbers(values)
         if numbers.ndim > 1 and numbers.shape[1:] != (1,):
             raise InputError(f"a DiscordMonitor follows one series, but the values' shape is {numbers.shape}")
+        if self._preparer_is_behind:
+            self._preparer.apply(self._single[:, None])
+            self._preparer_is_behind = False
         column = numbers.reshape(-1, 1)
         reported: list[Discord] = []
         for start in range(0, len(column), _PIECE):
-            for ranking in self._slide(column[start : start + _PIECE]):
-                self.discords = [
-                    Discord(int(step), int(first), distance, int(neighbor))
-                    for step, first, distance, neighbor in ranking
-                    if first >= 0
-                ]
-                reported += self.discords
+            piece = self._preparer.apply(column[start : start + _PIECE]).ravel()
+            reported += self._slide(piece, np.empty((len(piece), *self._single_change.shape[1:])))
         return reported
 
-    def _slide(self, column: Floats) -> list[list[list[float]]]:
-        changes = np.empty((len(column), self._top, 4))
-        prepared = self._preparer.apply(column).ravel()
-        count = kernels.slide(prepared, self._window, self._metric, self._epsilon, changes)
-        return changes[:count].tolist() if count else []
+    def _slide(self, values: Floats, changes: Floats) -> list[Discord]:
+        count = kernels.slide(values, self._window, self._metric, self._epsilon, changes)
+        reported: list[Discord] = []
+        for ranking in changes[:count].tolist() if count else ():
+            self.discords = [
+                Discord(int(step), int(start), distance, int(neighbor))
+                for step, start, distance, neighbor in ranking
+                if start >= 0
+            ]
+            reported += self.discords
+        return reported
 
 
 def _window_of_holes(length: int, window: int, top: int) -> kernels.Window:

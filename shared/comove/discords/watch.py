@@ -1,5 +1,6 @@
 """Discord alerts for many series at once."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,9 +21,12 @@ from comove.kernels.discord_distance import SHAPE_ROWS, VALUE
 from comove.prepare import Preparer, as_block
 from comove.threads import run_ranges
 
-DEFAULT_MARGIN = 0.2
-
 _BYTES_PER_SLOT = 8 * SHAPE_ROWS + 8 + 1
+
+
+def default_margin(length: int) -> float:
+    """Distances between short subsequences vary more by chance, so they must stand out further."""
+    return max(0.2, 2 / math.sqrt(length))
 
 
 @dataclass(frozen=True)
@@ -70,13 +74,14 @@ class DiscordWatch:
         min_deviation: float = 0.0,
         normalize: bool = True,
         max_gap: int | None = None,
-        margin: float = DEFAULT_MARGIN,
+        margin: float | None = None,
     ) -> None:
         metric = checked_metric(length, noise_floor, min_deviation, normalize)
         self.history = self.history_for(length, window, max_gap)
         self.series = 0
         self.steps = 0
-        self._rule = kernels.Rule(metric, int(window), non_negative("margin", margin))
+        margin = default_margin(length) if margin is None else non_negative("margin", margin)
+        self._rule = kernels.Rule(metric, int(window), margin)
         self._preparer = Preparer(0, "none", checked_gap(max_gap, length))
         self._state = self._allocate(0)
         self.grow(series)

@@ -136,11 +136,51 @@ def _highest(nearest: Ints, status: Array, wanted: int, start: int, stop: int) -
 
 
 @kernel
-def farthest(shapes: Floats, metric: Metric, nearest: Ints, status: Array, scope: Scope, enough: int) -> int:
-    """The discord, or -1. If `enough` is not 0, the first subsequence found to reach that level."""
+def _settle_one(
+    shapes: Floats,
+    metric: Metric,
+    nearest: Ints,
+    status: Array,
+    scope: Scope,
+    start: int,
+    bar: tuple[int, int],
+) -> int:
+    """A subsequence in the stretch of `length` from `start` whose nearest neighbour clears the bar, or -1.
+
+    `bar` is a level, and the last subsequence for which it is enough to equal that level.
+    """
+    while True:
+        one = _highest(nearest, status, signed(OPEN), start, min(start + metric.length, scope.stop))
+        least = bar[0] + (one > bar[1])
+        if one < 0 or nearest[one] >> PLACE_BITS < least:
+            return -1
+        settled = search(shapes, metric, nearest, scope, one, least)
+        _share_lag(shapes, metric, nearest, scope, one, least)
+        if settled:
+            status[one] = SETTLED
+            if nearest[one] < NO_NEIGHBOR:
+                return one
+
+
+@kernel
+def any_reaching(
+    shapes: Floats, metric: Metric, nearest: Ints, status: Array, scope: Scope, level: int
+) -> int:
+    """An open subsequence, as young as can be, with no neighbour under `level`; or -1."""
+    for stop in range(scope.stop, scope.first, -metric.length):
+        start = max(stop - metric.length, scope.first)
+        found = _settle_one(shapes, metric, nearest, status, scope, start, (level, scope.stop))
+        if found >= 0:
+            return found
+    return -1
+
+
+@kernel
+def farthest(shapes: Floats, metric: Metric, nearest: Ints, status: Array, scope: Scope) -> int:
+    """The discord, or -1. Of equals, the earliest."""
     best = _highest(nearest, status, signed(SETTLED), scope.first, scope.stop)
     most_hopeful = _highest(nearest, status, signed(OPEN), scope.first, scope.stop)
-    if most_hopeful < 0:
+    if most_hopeful < 0 or (best >= 0 and nearest[most_hopeful] | PLACE_MASK < nearest[best]):
         return best
     # Stretches are visited in scattered order, or a series that grows ever odder would set a record in each.
     stretches = 1
@@ -151,20 +191,14 @@ def farthest(shapes: Floats, metric: Metric, nearest: Ints, status: Array, scope
         start = scope.first + stretch * metric.length
         stretch = (stretch + (int(0.618 * stretches) | 1)) % stretches
         while start < scope.stop:
-            one = _highest(nearest, status, signed(OPEN), start, min(start + metric.length, scope.stop))
-            least = enough
+            level = -1
             if best >= 0:
                 level = nearest[best] >> PLACE_BITS
-                least = max(level, scaled_level(metric, level, 1 + scope.epsilon)) + (one > best)
-            if one < 0 or nearest[one] >> PLACE_BITS < least:
+                level = max(level, scaled_level(metric, level, 1 + scope.epsilon))
+            found = _settle_one(shapes, metric, nearest, status, scope, start, (level, best))
+            if found < 0:
                 break
-            if search(shapes, metric, nearest, scope, one, least):
-                status[one] = SETTLED
-                if nearest[one] < NO_NEIGHBOR:
-                    best = one
-                    if enough:
-                        return best
-            _share_lag(shapes, metric, nearest, scope, one, least)
+            best = found
     return best
 
 
@@ -175,7 +209,7 @@ def rank_discords(
     """Fill `starts` with the top discords that do not overlap, and with -1 when they run out."""
     starts[:] = -1
     for rank in range(len(starts)):
-        best = starts[rank] = farthest(shapes, metric, nearest, status, scope, signed(0))
+        best = starts[rank] = farthest(shapes, metric, nearest, status, scope)
         if best < 0 or len(starts) == 1:
             break
         for one in range(max(best - metric.length + 1, scope.first), min(best + metric.length, scope.stop)):

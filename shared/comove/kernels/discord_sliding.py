@@ -5,9 +5,11 @@ A younger neighbour outlives its subsequence, so it is the bound that remains wh
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from comove.arrays import Array, Floats, Ints
 from comove.kernels.discord_distance import (
@@ -131,6 +133,20 @@ def _slide(shapes: Floats, one: int, other: int) -> float:
     )
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _lesser_float(_: Any, one: Any, other: Any) -> Any:
+    """`min` of two keys read as floats. AVX2 has an instruction for that, but none for int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, keys: Any) -> Any:
+        left, right = (builder.bitcast(key, ir.DoubleType()) for key in keys)
+        minimum = builder.module.declare_intrinsic(
+            "llvm.minnum", [left.type], ir.FunctionType(left.type, [left.type] * 2)
+        )
+        return builder.bitcast(builder.call(minimum, [left, right], fastmath=("nnan", "nsz")), keys[0].type)
+
+    return one(one, other), generate
+
+
 @vector_kernel
 def _scan(shapes: Floats, metric: Metric, younger: Ints, products: Floats, first: int, newest: int) -> int:
     """Slide the products and update `younger`. Returns the newest subsequence's key.
@@ -141,7 +157,7 @@ def _scan(shapes: Floats, metric: Metric, younger: Ints, products: Floats, first
     half_change, centred_ends = shapes[HALF_CHANGE, newest], shapes[CENTRED_ENDS, newest]
     energy, scale = shapes[ENERGY, newest] + metric.padding, 2 * shapes[SCALE, newest]
     place = 2 * (newest - first)
-    best = NO_NEIGHBOR
+    best = signed(NO_NEIGHBOR)
     for index in range(np.uint64(len(products))):
         other = np.uint64(first) + index
         product = products[index] + half_change * shapes[CENTRED_ENDS, other]
@@ -150,8 +166,8 @@ def _scan(shapes: Floats, metric: Metric, younger: Ints, products: Floats, first
         squared = energy + shapes[ENERGY, other] - scale * shapes[SCALE, other] * product
         key = signed(np.float64(squared).view(np.int64)) & ~PLACE_MASK | place
         place -= 2
-        younger[other] = min(younger[other], key)
-        best = min(best, key)
+        younger[other] = _lesser_float(younger[other], key)
+        best = _lesser_float(best, key)
     return best | (best < NO_NEIGHBOR)
 
 
@@ -228,11 +244,15 @@ def _rank(window: Window, metric: Metric, scope: Scope) -> bool:
 
 
 @kernel
-def slide(values: Floats, window: Window, metric: Metric, epsilon: float, changes: Floats) -> int:
+def slide(
+    values: Floats, arrays: tuple[Any, ...], settings: tuple[Any, ...], epsilon: float, changes: Floats
+) -> int:
     """Feed `values`. At each change, write a row per rank: step, start, distance, neighbour.
 
-    A rank with no discord has a start of -1. Returns the number of changes.
+    A rank with no discord has a start of -1. Returns the number of changes. The window and the metric come
+    as plain tuples, which numba takes in microseconds sooner than named ones.
     """
+    window, metric = Window(*arrays), Metric(*settings)
     shapes, products, ranked = window.shapes, window.products, window.ranked
     nearest, younger = window.keys[NEAREST], window.keys[YOUNGER]
     size = len(products) + 2 * metric.length - 1

@@ -28,6 +28,7 @@ from comove.kernels.discord_search import (
     SETTLED,
     Scope,
     admit,
+    any_reaching,
     distance_to_nearest,
     drop_oldest,
     farthest,
@@ -92,7 +93,7 @@ def _stands_out(
     if counters[WITNESS_LEVEL] >= enough:
         return False
     _forget(nearest, status, past)
-    witness = farthest(shapes, metric, nearest, status, past, enough)
+    witness = any_reaching(shapes, metric, nearest, status, past, enough)
     if witness >= 0:
         counters[WITNESS], counters[WITNESS_LEVEL] = witness, nearest[witness] >> PLACE_BITS
     return witness < 0
@@ -125,7 +126,7 @@ def _follow(
             continue
         calm, counters[CALM] = counters[CALM], 0
         if calm >= metric.length:
-            discord = farthest(shapes, metric, nearest, status, past, signed(0))
+            discord = farthest(shapes, metric, nearest, status, past)
             if discord >= 0:
                 return distance_to_nearest(shapes, metric, nearest, discord)
     return -1.0
