@@ -6,6 +6,7 @@ from comove.discords import DiscordWatch
 from tests.discords import oracle
 
 LENGTH, WINDOW = 10, 90
+TIGHT_WINDOW = 31  # Subsequences in its middle have no neighbour.
 SETTINGS = [{}, {"noise_floor": 0}, {"normalize": False}, {"min_deviation": 1.5, "max_gap": 4}]
 
 
@@ -29,26 +30,26 @@ def fed_in_pieces(watch, block, rng):
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
-@pytest.mark.parametrize("margin", [0.03, 0.21])
-def test_alerts_follow_the_rule(settings, margin):
+@pytest.mark.parametrize(("window", "margin"), [(WINDOW, 0.03), (WINDOW, 0.21), (TIGHT_WINDOW, 0.07)])
+def test_alerts_follow_the_rule(settings, window, margin):
     block = oracle.awkward_block(500, seed=1)
-    alerts = DiscordWatch(block.shape[1], LENGTH, WINDOW, margin=margin, **settings).update(block)
+    alerts = DiscordWatch(block.shape[1], LENGTH, window, margin=margin, **settings).update(block)
     assert len(alerts) > 5
     for series, values in enumerate(block.T):
         found = [(alert.step, alert.distance, alert.baseline) for alert in alerts if alert.series == series]
-        expected = oracle.alerts(values, LENGTH, WINDOW, margin, **settings)
+        expected = oracle.alerts(values, LENGTH, window, margin, **settings)
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-4, err_msg=oracle.KINDS[series])
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
-@pytest.mark.parametrize("margin", [0, 0.2])
-def test_the_last_history_steps_restore_a_watch(settings, margin):
+@pytest.mark.parametrize(("window", "margin"), [(WINDOW, 0), (WINDOW, 0.2), (300, 0.05), (TIGHT_WINDOW, 0.1)])
+def test_the_last_history_steps_restore_a_watch(settings, window, margin):
     rng = np.random.default_rng(2)
     block = oracle.awkward_block(900, seed=2)
     block[rng.random(block.shape) < 0.02] = np.nan
 
     def new_watch():
-        return DiscordWatch(block.shape[1], LENGTH, WINDOW, margin=margin, **settings)
+        return DiscordWatch(block.shape[1], LENGTH, window, margin=margin, **settings)
 
     unbroken = new_watch().update(block)
     history = new_watch().history

@@ -75,7 +75,7 @@ class DiscordMonitor:
         self._preparer = Preparer(1, "none", checked_gap(max_gap, length))
         self._preparer_is_behind = False
         top = min(top, window // length)
-        self._window = tuple(_window_of_holes(int(length), window, top))
+        self._window = tuple(window_of_holes(int(length), window, top))
         self._single, self._single_change = np.empty(1), np.empty((1, top, 4))
         self.discords: list[Discord] = []
         """The current window's discords, farthest first. Empty until the window is full."""
@@ -120,7 +120,7 @@ class DiscordMonitor:
         return reported
 
 
-def _window_of_holes(length: int, window: int, top: int) -> kernels.Window:
+def window_of_holes(length: int, window: int, top: int) -> kernels.Window:
     slots = slots_for(window)
     shapes = np.zeros((kernels.SLIDING_ROWS, slots))
     shapes[VALUE], shapes[ENERGY] = np.nan, HOLE

@@ -116,10 +116,10 @@ def estimate(shapes: Floats, metric: Metric, one: int, other: int, covariance: f
     """The squared distance from a centred product. Its error is relative to the two energies."""
     a, b = np.uint64(one), np.uint64(other)
     squared = shapes[ENERGY, a] + shapes[ENERGY, b] - 2 * shapes[SCALE, a] * shapes[SCALE, b] * covariance
-    if not metric.normalize and squared < _LARGEST_SQUARES * 4:
-        apart = (shapes[VALUE, a] - shapes[VALUE, b]) + (shapes[MEAN, a] - shapes[MEAN, b])
-        squared += metric.length * apart**2
-    return float(squared)
+    apart = (shapes[VALUE, a] - shapes[VALUE, b]) + (shapes[MEAN, a] - shapes[MEAN, b])
+    # No array is read after a branch, or numba would count references in every call.
+    offset = metric.length * apart * apart
+    return float(squared + (0.0 if metric.normalize | (squared >= HOLE) else min(offset, HOLE)))
 
 
 @kernel

@@ -57,6 +57,8 @@ _LARGEST_FALL = 1e4
 # A raw squared distance this small beside the energies is lost in the rounding of the product.
 _CANCELLED = 1e-3
 
+_TILE = 512  # Products that stay in the first-level cache while they are summed.
+
 
 class Window(NamedTuple):
     """Everything that is kept about one series."""
@@ -109,8 +111,8 @@ def _restart_products(window: Window, length: int, first: int, newest: int) -> N
     """Sum afresh the products that may not be slid. Their sliding terms are zero."""
     shapes, keys, products = window.shapes, window.keys, window.products
     if keys[SINCE_RESTART, newest] == 0:
-        for start in range(0, len(products), 512):
-            covariances(shapes, length, newest, first + start, products[start : start + 512])
+        for start in range(0, len(products), _TILE):
+            covariances(shapes, length, newest, first + start, products[start : start + _TILE])
         return
     # One more in turn, so that no product gathers rounding errors for longer than a window.
     turn = window.counters[STEPS] % len(products)
@@ -178,16 +180,33 @@ def _scan_raw(
     """`_scan` for raw distances, which have no scale below which rounding could be ignored."""
     best = NO_NEIGHBOR
     for index in range(len(products)):
+        products[index] += _slide(shapes, newest, first + index)
+    for index in range(len(products)):
         other = first + index
-        products[index] += _slide(shapes, newest, other)
         squared = estimate(shapes, metric, newest, other, products[index])
-        if squared < _CANCELLED * (shapes[ENERGY, newest] + shapes[ENERGY, other]):
+        key = key_of(metric, squared, other, newest)
+        if squared < _CANCELLED * (shapes[ENERGY, newest] + shapes[ENERGY, np.uint64(other)]):
             key = measure(shapes, metric, other, newest)
-        else:
-            key = key_of(metric, squared, other, newest)
-        younger[other] = min(younger[other], key)
+        younger[np.uint64(other)] = min(younger[np.uint64(other)], key)
         best = min(best, key)
     return best | (best < NO_NEIGHBOR)
+
+
+@kernel
+def take_in(window: Window, metric: Metric, younger: Ints, value: float, epsilon: float) -> Scope:
+    """Move the window on by one value, and scan its new subsequence. Returns the subsequences now in it."""
+    shapes, products = window.shapes, window.products
+    size = len(products) + 2 * metric.length - 1
+    newest = _append(window, metric, size, value)
+    first = window.counters[FILLED] - size
+    if window.status[newest] != HAS_HOLE:
+        _restart_products(window, metric.length, first, newest)
+        if metric.normalize:
+            window.keys[NEAREST, newest] = _scan(shapes, metric, younger, products, first, newest)
+        else:
+            window.keys[NEAREST, newest] = _scan_raw(shapes, metric, younger, products, first, newest)
+        window.status[newest] = SETTLED
+    return Scope(first, newest + 1, True, epsilon)
 
 
 @kernel
@@ -253,26 +272,13 @@ def slide(
     as plain tuples, which numba takes in microseconds sooner than named ones.
     """
     window, metric = Window(*arrays), Metric(*settings)
-    shapes, products, ranked = window.shapes, window.products, window.ranked
+    shapes, ranked = window.shapes, window.ranked
     nearest, younger = window.keys[NEAREST], window.keys[YOUNGER]
-    size = len(products) + 2 * metric.length - 1
     count = 0
     for value in values:
-        newest = _append(window, metric, size, value)
-        first = window.counters[FILLED] - size
-        if window.status[newest] != HAS_HOLE:
-            _restart_products(window, metric.length, first, newest)
-            if metric.normalize:
-                nearest[newest] = _scan(shapes, metric, younger, products, first, newest)
-            else:
-                nearest[newest] = _scan_raw(shapes, metric, younger, products, first, newest)
-            window.status[newest] = SETTLED
-        scope = Scope(first, newest + 1, True, epsilon)
-        if (
-            window.counters[STEPS] < size
-            or _ranking_stands(window, scope)
-            or not _rank(window, metric, scope)
-        ):
+        scope = take_in(window, metric, younger, value, epsilon)
+        full = window.counters[STEPS] >= scope.stop - scope.first + metric.length - 1
+        if not full or _ranking_stands(window, scope) or not _rank(window, metric, scope):
             continue
         for rank in range(ranked.shape[1]):
             slot, row = ranked[0, rank], changes[count, rank]

@@ -38,8 +38,9 @@ from comove.kernels.jit import kernel
 
 # A series' counters. STEPS is how many it has been fed, and FILLED how many slots are in use. WHOLE counts
 # the possible neighbours that have no hole. CALM counts the steps since a subsequence last stood out.
-STEPS, FILLED, WHOLE, CALM, WITNESS, WITNESS_LEVEL = range(6)
-COUNTERS = 6
+# The witness counts only while it has a neighbour, which is sure until slot WITNESS_UNTIL leaves.
+STEPS, FILLED, WHOLE, CALM, WITNESS, WITNESS_LEVEL, WITNESS_UNTIL = range(7)
+COUNTERS = 7
 
 # A distance under this share of a subsequence's own size is no new shape, however regular the past was.
 _LEAST_SHARE = 0.05
@@ -72,16 +73,22 @@ def _forget(nearest: Ints, status: Array, scope: Scope) -> None:
 
 
 @kernel
+def _update_witness(shapes: Floats, metric: Metric, counters: Ints, past: Scope) -> None:
+    if counters[WITNESS_UNTIL] < past.first:
+        counters[WITNESS_LEVEL] = 0
+    elif counters[WITNESS_LEVEL]:
+        key = measure(shapes, metric, counters[WITNESS], past.stop - 1)
+        if key < NO_NEIGHBOR:
+            counters[WITNESS_LEVEL] = min(counters[WITNESS_LEVEL], key >> PLACE_BITS)
+            counters[WITNESS_UNTIL] = counters[WITNESS]
+
+
+@kernel
 def _stands_out(
     shapes: Floats, rule: Rule, nearest: Ints, status: Array, counters: Ints, past: Scope
 ) -> bool:
     metric = rule.metric
     newest = past.stop - 1 + metric.length
-    if counters[WITNESS] < past.first:
-        counters[WITNESS_LEVEL] = 0
-    elif counters[WITNESS_LEVEL]:
-        level = measure(shapes, metric, counters[WITNESS], past.stop - 1) >> PLACE_BITS
-        counters[WITNESS_LEVEL] = min(counters[WITNESS_LEVEL], level)
     if status[newest] == HAS_HOLE or 2 * counters[WHOLE] < past.stop - past.first:
         return False
     size = metric.length if metric.normalize else shapes[ENERGY, newest]
@@ -96,6 +103,7 @@ def _stands_out(
     witness = any_reaching(shapes, metric, nearest, status, past, enough)
     if witness >= 0:
         counters[WITNESS], counters[WITNESS_LEVEL] = witness, nearest[witness] >> PLACE_BITS
+        counters[WITNESS_UNTIL] = min(witness, neighbor_of(nearest[witness], witness))
     return witness < 0
 
 
@@ -114,6 +122,7 @@ def _follow(
             drop_oldest(status, spare)
             counters[FILLED] -= spare
             counters[WITNESS] -= spare
+            counters[WITNESS_UNTIL] -= spare
         shapes[VALUE, counters[FILLED]] = value
         counters[FILLED] += 1
         counters[STEPS] += 1
@@ -121,6 +130,7 @@ def _follow(
         admit(shapes, metric, nearest, status, newest)
         past = Scope(counters[FILLED] - rule.window, newest - metric.length + 1, False, 0.0)
         counters[WHOLE] += (status[past.stop - 1] != HAS_HOLE) - (status[past.first - 1] != HAS_HOLE)
+        _update_witness(shapes, metric, counters, past)
         if not _stands_out(shapes, rule, nearest, status, counters, past):
             counters[CALM] += 1
             continue
