@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from comove import threads
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -11,3 +13,10 @@ def data():
     if not folder:
         pytest.skip("COMOVE_DATA does not name the folder of real data")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def restore_thread_count():
+    count = threads.thread_count()
+    yield
+    threads.set_threads(count)

@@ -82,9 +82,7 @@ class Preparer:
         out = np.empty(block.shape)
         state = self._previous, self._missed, self._counts
         run_ranges(
-            lambda start, stop: kernels.prepare(
-                block, self._transform, self._max_gap, *state, out, start, stop
-            ),
+            lambda start, stop: kernels.prepare(block, self._transform, self._max_gap, *state, out, start, stop),
             block.shape[1],
             work=6 * block.size,
         )

@@ -1,6 +1,6 @@
 """Arrays and frames as one shape: values, series names and the time of each step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,15 @@ from comove.prepare import as_numbers
 
 @dataclass(frozen=True)
 class Table:
-    """`values` is steps x series. `names` and `times` are positions where the source had no labels."""
+    """`values` is steps x series. `names` and `times` are positions where the source had no labels.
+
+    With a `zone`, `times` are in UTC and are to be shown in that zone.
+    """
 
     values: Floats
     names: Array
     times: Array
+    zone: str | None = None
 
 
 def as_table(data: Any) -> Table:
@@ -29,13 +33,24 @@ def as_table(data: Any) -> Table:
     if hasattr(data, "to_frame"):
         data = data.to_frame()
     if hasattr(data, "columns"):
-        return _from_frame(data)
+        return without_empty_steps(_from_frame(data))
     values = as_numbers(data)
     if values.ndim not in (1, 2):
         raise InputError(f"expected steps x series, but the array's shape is {values.shape}")
     if values.ndim == 1:
         values = values[:, None]
-    return Table(values, np.arange(values.shape[1]), np.arange(len(values)))
+    return without_empty_steps(Table(values, np.arange(values.shape[1]), np.arange(len(values))))
+
+
+def without_empty_steps(table: Table) -> Table:
+    """A step in which no series has a value does not count. In a lone series, though, it is a gap."""
+    if table.values.shape[1] < 2:
+        return table
+    suspects = np.flatnonzero(np.isnan(table.values[:, 0]))
+    empty = suspects[np.isnan(table.values[suspects]).all(axis=1)]
+    if not len(empty):
+        return table
+    return replace(table, values=np.delete(table.values, empty, axis=0), times=np.delete(table.times, empty))
 
 
 def in_time_order(table: Table) -> Table:
@@ -44,7 +59,7 @@ def in_time_order(table: Table) -> Table:
     if (table.times[1:] >= table.times[:-1]).all():
         return table
     order = np.argsort(table.times, kind="stable")
-    return Table(table.values[order], table.names, table.times[order])
+    return replace(table, values=table.values[order], times=table.times[order])
 
 
 def _from_frame(frame: Any) -> Table:

@@ -98,6 +98,4 @@ def run_ranges(function: Callable[[int, int], Result], count: int, work: float) 
     parts = min(4 * _count, count, int(work // _WORTH_A_THREAD))
     if parts <= 1 or _count == 1:
         return [function(0, count)]
-    return run_tasks(
-        lambda part: function(count * part // parts, count * (part + 1) // parts), range(parts), work
-    )
+    return run_tasks(lambda part: function(count * part // parts, count * (part + 1) // parts), range(parts), work)

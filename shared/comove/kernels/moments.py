@@ -1,0 +1,194 @@
+"""Sliding moments of many series, with a running bound on their rounding error.
+
+A series is standardised as `(value - reference - offset) * scale`, which has mean 0 and length 1 over the
+window. The mean is held in two parts so that a level of 1e9 costs no precision.
+"""
+
+import math
+
+import numpy as np
+
+from comove.arrays import Array, Floats, Ints
+from comove.kernels.jit import kernel, vector_kernel
+
+# Columns of `moments`. DECAY is the new scale over the old. ERROR bounds, in units of one rounding, the
+# error of any running sum that this series is part of.
+REFERENCE, OFFSET, SCALE, DECAY, ERROR = range(5)
+# Columns of `marks`: the last step with a hole, and the last step that differed from the one before it.
+LAST_HOLE, LAST_CHANGE = range(2)
+# Values of `status`. FRESH means recomputed from the window: whatever was derived from it must be too.
+UPDATED, FRESH, HOLE, CONSTANT = range(4)
+
+# The mean may wander this many deviations from the reference before the reference is moved.
+_FARTHEST_MEAN = 100.0
+_SMALLEST_SPREAD = 1e-290
+# BLAS adds up a long product in blocks no longer than this, which bounds the error that a sum starts with.
+_LONGEST_SUM = 512
+
+
+@kernel
+def push(
+    block: Floats, step: int, ring: Floats, marks: Ints, change: Floats, column: int, start: int, stop: int
+) -> None:
+    """Write `block`, which begins at `step`. From `column` on, `change` gets what entered, then what left."""
+    length, every = ring.shape[1], change.shape[1] // 2
+    for series in range(start, stop):
+        position = step % length
+        before = ring[series, position - 1]
+        last_hole, last_change = marks[series, LAST_HOLE], marks[series, LAST_CHANGE]
+        for row in range(block.shape[0]):
+            value = block[row, np.uint64(series)]
+            if column >= 0:
+                change[np.uint64(series), np.uint64(column + row)] = value
+                change[np.uint64(series), np.uint64(every + column + row)] = ring[
+                    np.uint64(series), np.uint64(position)
+                ]
+            ring[np.uint64(series), np.uint64(position)] = value
+            position = position + 1 if position + 1 < length else 0
+            last_hole = step + row if math.isnan(value) else last_hole
+            last_change = step + row if value != before else last_change
+            before = value
+        marks[series, LAST_HOLE], marks[series, LAST_CHANGE] = last_hole, last_change
+
+
+@vector_kernel
+def _total(values: Floats, reference: float) -> float:
+    total = 0.0
+    for index in range(len(values)):
+        total += _minus(values[index], reference)
+    return total
+
+
+@kernel
+def _minus(value: float, reference: float) -> float:
+    # Compiled strictly, so that a vector kernel cannot reorder the subtraction that removes the level.
+    return value - reference
+
+
+@kernel
+def centred(value: float, reference: float, offset: float, scale: float) -> float:
+    return (value - reference - offset) * scale
+
+
+@vector_kernel
+def _product(x: Floats, x_by: tuple[float, float, float], y: Floats, y_by: tuple[float, float, float]) -> float:
+    total = 0.0
+    for index in range(len(x)):
+        total += centred(x[index], x_by[0], x_by[1], x_by[2]) * centred(y[index], y_by[0], y_by[1], y_by[2])
+    return total
+
+
+@vector_kernel
+def _centring(values: Floats) -> tuple[float, float, float]:
+    """Reference, offset, and a power of two that brings the values near 1 (0 if they hardly differ)."""
+    offset = _total(values, values[0]) / len(values)
+    reference = _minus(values[0], -offset)
+    offset = _total(values, reference) / len(values)
+    spread = 0.0
+    for index in range(len(values)):
+        spread += abs(_minus(values[index], reference))
+    return reference, offset, math.ldexp(1.0, -math.frexp(spread)[1]) if spread > _SMALLEST_SPREAD else 0.0
+
+
+@kernel
+def two_pass(x: Floats, y: Floats) -> float:
+    """Pearson's r from the values alone, with no running state."""
+    x_by, y_by = _centring(x), _centring(y)
+    r = _product(x, x_by, y, y_by) / math.sqrt(_product(x, x_by, x, x_by) * _product(y, y_by, y, y_by))
+    return max(-1.0, min(1.0, r))
+
+
+@vector_kernel
+def _slide(moments: Floats, change: Floats, length: int, error_limit: float) -> bool:
+    """Update one series, and standardise `change`. False if the result would not be precise enough.
+
+    Centred on the midpoint of the old and the new mean, a sum of products changes by exactly the products
+    that entered less those that left.
+    """
+    every = len(change) // 2
+    entered, left = change[:every], change[every:]
+    reference, offset, scale = moments[REFERENCE], moments[OFFSET], moments[SCALE]
+    shift = 0.0
+    for index in range(every):
+        shift += _minus(entered[index], left[index])
+    shift /= length
+    middle = offset + shift / 2
+    gained = lost = 0.0
+    for index in range(every):
+        gained += centred(entered[index], reference, middle, scale) ** 2
+        lost += centred(left[index], reference, middle, scale) ** 2
+    ratio = 1 + gained - lost
+    error = (moments[ERROR] + 6 + (2 * every + 2) * (gained + lost)) / ratio
+    if not (ratio > 0 and error < error_limit):
+        return False
+    decay = 1 / math.sqrt(ratio)
+    scale *= decay
+    if abs(offset + shift) * scale * math.sqrt(length) > _FARTHEST_MEAN or scale * _SMALLEST_SPREAD > 1:
+        return False
+    for index in range(2 * every):
+        change[index] = centred(change[index], reference, middle, scale)
+    moments[OFFSET], moments[SCALE], moments[DECAY], moments[ERROR] = offset + shift, scale, decay, error
+    return True
+
+
+@kernel
+def advance(
+    ring: Floats,
+    marks: Ints,
+    step: int,
+    moments: Floats,
+    change: Floats,
+    status: Array,
+    error_limit: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Bring the moments to the window that ends at `step`. Only an UPDATED series keeps a `change`."""
+    length = ring.shape[1]
+    for series in range(start, stop):
+        if marks[series, LAST_HOLE] > step - length:
+            status[series] = HOLE
+        elif marks[series, LAST_CHANGE] <= step - length + 1:
+            status[series] = CONSTANT
+        elif status[series] <= FRESH and _slide(
+            moments[series], change[series], length, error_limit[series % len(error_limit)]
+        ):
+            status[series] = UPDATED
+            continue
+        else:
+            reference, offset, unit = centring = _centring(ring[series])
+            status[series] = FRESH if unit else CONSTANT
+            moments[series, REFERENCE], moments[series, OFFSET] = reference, offset
+            moments[series, SCALE] = unit / math.sqrt(_product(ring[series], centring, ring[series], centring))
+        moments[series, DECAY], moments[series, ERROR] = 0.0, min(length, _LONGEST_SUM)
+        for index in range(change.shape[1]):
+            change[series, index] = 0.0
+
+
+@kernel
+def standardise_one(values: Floats, moments: Floats, out: Array) -> None:
+    reference, offset, scale = moments[REFERENCE], moments[OFFSET], moments[SCALE]
+    for index in range(len(values)):
+        out[index] = centred(values[index], reference, offset, scale)
+
+
+@kernel
+def standardise(ring: Floats, moments: Floats, status: Array, rows: Ints, out: Array) -> None:
+    """The standardised windows of `rows`, in ring order. A series that sits out is all zeros."""
+    for index in range(len(rows)):
+        row = rows[index]
+        if status[row] <= FRESH:
+            standardise_one(ring[row], moments[row], out[index])
+        else:
+            for position in range(out.shape[1]):
+                out[index, position] = 0.0
+
+
+@vector_kernel
+def correlate(standardised: Floats, values: Floats, moments: Floats) -> float:
+    """r of a standardised window with a raw one. The first sums to 0, so the second's offset drops out."""
+    reference = moments[REFERENCE]
+    total = 0.0
+    for index in range(len(values)):
+        total += standardised[index] * _minus(values[index], reference)
+    return total * float(moments[SCALE])

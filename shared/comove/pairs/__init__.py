@@ -1,0 +1,1 @@
+"""Correlated pairs. A window's moments feed a filter, which proposes candidates to an exact follower."""

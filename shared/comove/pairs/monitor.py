@@ -1,0 +1,119 @@
+"""`PairMonitor`: the whole engine in one process."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from numpy.typing import ArrayLike
+
+from comove.arrays import Floats, Ints
+from comove.errors import require_count
+from comove.pairs.follower import Follower
+from comove.pairs.keys import Proposal, from_keys
+from comove.pairs.planner import HORIZON, Planner
+from comove.pairs.product import ProductScan, sums_fit
+from comove.pairs.settings import Method, PairSettings, Sign
+from comove.pairs.sketch import SketchScan
+from comove.pairs.summary import Attendance, PairSummary
+from comove.pairs.window import Window
+from comove.prepare import Transform, as_block
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The pairs of the window that ends at `step`, sorted, with `a < b`."""
+
+    step: int
+    a: Ints
+    b: Ints
+    correlation: Floats
+
+    def __len__(self) -> int:
+        return len(self.correlation)
+
+
+class Filter(Protocol):
+    def propose(self) -> Proposal: ...
+
+
+class PairMonitor:
+    """Reports, every `every` steps, the pairs whose correlation over the last `window` reaches `threshold`.
+
+    Every r is computed from the values, so no pair is false. A sketch may miss one: `recall` is the least
+    chance of finding a new pair that sits exactly at the threshold. `steps`, if you know how many will come,
+    lets `auto` weigh a method's set-up against its speed.
+
+    >>> monitor = PairMonitor(series=3, window=4, threshold=0.9)
+    >>> [pairs] = monitor.update([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, 2]])
+    >>> pairs.step, pairs.a.tolist(), pairs.b.tolist(), pairs.correlation.round(6).tolist()
+    (3, [0], [1], [-1.0])
+
+    The sketch follows Cole, Shasha and Zhao, "Fast window correlations over uncooperative time series" (2005).
+    """
+
+    def __init__(
+        self,
+        series: int,
+        window: int,
+        every: int = 1,
+        *,
+        threshold: float,
+        transform: Transform = "none",
+        sign: Sign = "both",
+        method: Method = "auto",
+        recall: float = 0.999,
+        max_gap: int | None = None,
+        steps: int | None = None,
+    ) -> None:
+        require_count("series", series, 1)
+        self.settings = settings = PairSettings(
+            window=window,
+            every=every,
+            threshold=threshold,
+            transform=transform,
+            sign=sign,
+            method=method,
+            recall=recall,
+            max_gap=max_gap,
+        )
+        self._window = Window(settings, series)
+        horizon = HORIZON if steps is None else max(1, (steps - 1 - settings.first_evaluation) // every + 1)
+        self._planner = Planner(settings, self._window, horizon=horizon)
+        self._follower = Follower(settings, self._window, self._window)
+        self._filters: dict[Method, Filter] = {}
+        self.summary = PairSummary(Attendance(self._window))
+
+    def update(self, block: ArrayLike) -> list[Pairs]:
+        """Take any number of steps (steps x series, NaN for no value), and return the windows they complete."""
+        return list(self.stream(block))
+
+    def stream(self, block: ArrayLike) -> Iterator[Pairs]:
+        """`update`, one window at a time, for results too large to hold. Steps are taken as you iterate."""
+        for step in self._window.feed(as_block(block, len(self._window))):
+            method = self._planner.choose()
+            if method not in self._filters:
+                self._filters = {method: self._new_filter(method)}
+            proposal = self._filters[method].propose()
+            self._follower.verify(proposal.keys, method)
+            pairs = Pairs(step, *self._follower.reaching())
+            self._record(method, proposal, pairs)
+            yield pairs
+
+    def _new_filter(self, method: Method) -> Filter:
+        if method == "sketch":
+            return SketchScan(self.settings, self._window)
+        return ProductScan(self.settings, self._window, self._window, sums_fit(len(self._window) ** 2 / 2))
+
+    def _record(self, method: Method, proposal: Proposal, pairs: Pairs) -> None:
+        summary = self.summary
+        summary.attendance.record()
+        summary.methods[method] += 1
+        summary.candidates += len(proposal.keys)
+        summary.pairs += len(pairs)
+        if summary.pairs:
+            summary.strongest = None
+        elif len(proposal.closest):
+            r = float(self._follower.recompute(proposal.closest)[0])
+            if summary.strongest is None or abs(r) > abs(summary.strongest[2]):
+                a, b = from_keys(proposal.closest)
+                summary.strongest = int(a[0]), int(b[0]), r

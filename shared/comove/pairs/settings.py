@@ -1,0 +1,74 @@
+"""What a pair is, and when windows are evaluated."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from comove.errors import InputError, require_choice, require_count, require_threshold
+from comove.prepare import TRANSFORMS, Transform, default_gap, steps_used
+
+Sign: TypeAlias = Literal["both", "positive", "negative"]
+Method: TypeAlias = Literal["auto", "exact", "sketch"]
+
+SIGNS: dict[Sign, int] = {"both": 0, "positive": 1, "negative": -1}
+METHODS: tuple[Method, ...] = get_args(Method)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowSettings:
+    """Which values make up a window. Steps count from 0."""
+
+    window: int
+    every: int = 1
+    transform: Transform = "none"
+    max_gap: int | None = None
+
+    def __post_init__(self) -> None:
+        require_count("window", self.window, 2)
+        require_count("every", self.every, 1)
+        require_choice("transform", self.transform, TRANSFORMS)
+        require_count("max_gap", self.gap, 0)
+
+    @property
+    def gap(self) -> int:
+        return default_gap(self.window) if self.max_gap is None else self.max_gap
+
+    @property
+    def first_evaluation(self) -> int:
+        return self.window - 1 + steps_used(self.transform)
+
+    @property
+    def history(self) -> int:
+        """How many raw steps, ending with its last, decide a window."""
+        return self.window + steps_used(self.transform) + self.gap
+
+    @property
+    def slides(self) -> bool:
+        """Whether updating a sum is less work than taking it afresh."""
+        return 2 * self.every < self.window
+
+    def next_evaluation(self, step: int) -> int:
+        """The first evaluated step from `step` on."""
+        return max(self.first_evaluation, step + (self.first_evaluation - step) % self.every)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairSettings(WindowSettings):
+    threshold: float
+    sign: Sign = "both"
+    method: Method = "auto"
+    recall: float = 0.999
+    release: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_threshold(self.threshold)
+        require_choice("sign", self.sign, SIGNS)
+        require_choice("method", self.method, METHODS)
+        if not 0 < self.recall < 1:
+            raise InputError(f"recall must be between 0 and 1, not {self.recall!r}; method 'exact' misses nothing")
+        if not 0 <= self.release_level <= self.threshold:
+            raise InputError(f"release must be from 0 to the threshold, {self.threshold}, not {self.release!r}")
+
+    @property
+    def release_level(self) -> float:
+        return max(0.0, round(self.threshold - 0.05, 12)) if self.release is None else self.release

@@ -1,0 +1,131 @@
+"""The sign grid: its shape, derived from `recall`, and the search for close signatures in its cells."""
+
+import math
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from comove.arrays import Floats, Ints, Words
+from comove.kernels import sign_grid as kernels
+from comove.kernels.sign_grid import BITS, Cuts, Share
+from comove.pairs import costs
+from comove.pairs.keys import Proposal, from_keys, joined, to_keys
+from comove.pairs.settings import SIGNS, PairSettings
+from comove.threads import run_tasks, thread_count
+
+_MOST_CELL_BITS = 20
+_MOST_GRIDS = 192
+_SAMPLE = 256
+_EVERYTHING = Share(0, 1)
+# Shares of the misses that `recall` allows. They leave a margin, because on real data misses come in bunches.
+_CUT_SHARE, _GRID_SHARE = 0.08, 0.4
+
+
+class Shape(NamedTuple):
+    """`grids` grids whose cells are named by `bits` bits. One bit makes one cell, in which all pairs meet."""
+
+    bits: int
+    grids: int
+
+
+class Matches(NamedTuple):
+    proposal: Proposal
+    shape: Shape
+    meetings: int
+
+
+def _binomial(trials: int, chance: float) -> Floats:
+    counts = np.arange(trials + 1)
+    ways = np.concatenate([[0], np.cumsum(np.log((trials - counts[:-1]) / counts[1:]))])
+    return np.asarray(np.exp(ways + counts * math.log(chance) + (trials - counts) * math.log1p(-chance)))
+
+
+def _cut(trials: int, chance: float, misses: float) -> int:
+    """The least count that is exceeded with chance `misses` at most."""
+    return int(trials - np.searchsorted(np.cumsum(_binomial(trials, chance)[::-1]), misses, side="right"))
+
+
+@cache
+def _agreement() -> Floats:
+    """At `[bits - 1, distance]`, the chance that so many random bits of two signatures all agree."""
+    drawn = np.arange(_MOST_CELL_BITS)[:, None]
+    return np.cumprod(np.maximum(BITS - np.arange(BITS + 1) - drawn, 0) / (BITS - drawn), axis=0)
+
+
+@lru_cache(maxsize=16)
+def _layout(shape: Shape) -> tuple[Ints, Words]:
+    """Each grid's bits, as positions and as a mask. They are drawn independently, as `SignGrid` assumes."""
+    random = np.random.RandomState(shape.bits)
+    bits = np.array([random.permutation(BITS)[: shape.bits] for _ in range(shape.grids)], np.int64)
+    chosen = np.zeros((shape.grids, BITS), np.bool_)
+    np.put_along_axis(chosen, bits, True, axis=1)
+    return bits, np.packbits(chosen, axis=1, bitorder="little").view(np.uint64)
+
+
+def sample_rows(count: int) -> Ints:
+    """A few rows, picked so that neither neighbours nor a stride in their order bias the sample."""
+    if count <= _SAMPLE:
+        return np.arange(count)
+    return np.arange(_SAMPLE) * count // _SAMPLE + np.arange(_SAMPLE) ** 2 * 7919 % (count // _SAMPLE)
+
+
+class SignGrid:
+    """Knows every shape that meets the settings' recall, and matches signatures with the cheapest."""
+
+    def __init__(self, settings: PairSettings) -> None:
+        # Capped, because float32 rounding flips a few bits even between copies.
+        differing = math.acos(min(settings.threshold, 0.999)) / math.pi
+        misses = 1 - settings.recall
+        half, whole = (_cut(bits, differing, misses * _CUT_SHARE) for bits in (BITS // 2, BITS))
+        self.cuts = Cuts(half, whole, SIGNS[settings.sign])
+        self.shapes = [Shape(1, 1)]
+        grids, at_threshold = np.arange(1, _MOST_GRIDS + 1), _binomial(BITS, differing)
+        for bits in range(4, _MOST_CELL_BITS + 1):
+            missed = (1 - _agreement()[bits - 1]) ** grids[:, None] @ at_threshold
+            if missed[-1] > misses * _GRID_SHARE:
+                break
+            self.shapes.append(Shape(bits, int(grids[np.argmax(missed <= misses * _GRID_SHARE)])))
+        meetings = np.array([shape.grids * _agreement()[shape.bits - 1] for shape in self.shapes])
+        near = np.minimum(np.arange(BITS + 1), np.arange(BITS, -1, -1)) <= 2 * half
+        self._pair_costs = (meetings + meetings[:, ::-1]) * (costs.MEETING + costs.CLOSE_MEETING * near)
+
+    @property
+    def near_miss(self) -> float:
+        """The r below which a pair is seldom a candidate."""
+        return math.cos(math.pi * min(1, (self.cuts.whole + 2 * math.sqrt(self.cuts.whole)) / BITS))
+
+    def cheapest(self, distances: Floats, series: int) -> tuple[Shape, float]:
+        """The best shape and its cost, given the share of pairs at each distance."""
+        placing = [
+            shape.grids * (series * costs.PLACING + 2**shape.bits * costs.CELL + costs.CALL) for shape in self.shapes
+        ]
+        total = np.round(placing + self._pair_costs @ distances * series * (series - 1) / 2)
+        return self.shapes[int(np.argmin(total))], float(total.min())
+
+    def match(self, signatures: Words, ids: Ints, owner: Share = _EVERYTHING) -> Matches:
+        """Close pairs in the owner's cells, as keys of `ids`, which ascend.
+
+        The shape depends on the signatures alone, so owners that were sent the same ones agree on it.
+        """
+        counts = kernels.distance_counts(signatures[sample_rows(len(signatures))])
+        shape, cost = self.cheapest(counts / max(1, counts.sum()), len(signatures))
+        bits, masks = _layout(shape)
+        columns = np.ascontiguousarray(signatures.view(np.uint32).T)
+        parts = max(1, 2 * thread_count() // shape.grids)
+
+        def meet(task: int) -> tuple[Ints, int, int, int]:
+            grid, part = task // parts, Share(task % parts, parts)
+            return kernels.meet(signatures, columns, bits, masks, grid, self.cuts, owner, part)
+
+        def renumbered(keys: Ints) -> Ints:
+            if not len(ids) or ids[-1] == len(ids) - 1:
+                return keys
+            a, b = from_keys(keys)
+            return to_keys(ids[a], ids[b])
+
+        keys, meetings, leads, closest = zip(
+            *run_tasks(meet, range(shape.grids * parts), cost / owner.count), strict=True
+        )
+        best = np.array([closest[np.argmax(leads)]] if max(leads) else [], np.int64)
+        return Matches(Proposal(renumbered(np.sort(joined(keys))), renumbered(best)), shape, sum(meetings))

@@ -1,0 +1,55 @@
+"""What a monitor has seen, apart from the pairs themselves."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from comove.arrays import Ints
+from comove.kernels.moments import CONSTANT, HOLE
+from comove.pairs.window import Window
+
+
+class Attendance:
+    """For each series, how many windows it sat out and why, and what was done about its gaps."""
+
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self.windows = 0
+        self.with_holes: Ints = np.zeros(len(window), np.int64)
+        self.constant: Ints = np.zeros(len(window), np.int64)
+
+    def record(self) -> None:
+        self.windows += 1
+        self.with_holes += self._window.status == HOLE
+        self.constant += self._window.status == CONSTANT
+
+    @property
+    def steps(self) -> int:
+        return self._window.next_step
+
+    @property
+    def present(self) -> Ints:
+        """Steps in which the series had a value."""
+        return self._window.preparer.present
+
+    @property
+    def carried(self) -> Ints:
+        """Steps filled with the previous value."""
+        return self._window.preparer.carried
+
+    @property
+    def unusable(self) -> Ints:
+        """Infinite values, and prices that are not positive. Each is a hole."""
+        return self._window.preparer.unusable
+
+
+@dataclass
+class PairSummary:
+    """`methods` counts windows by filter. `strongest` is `(a, b, r)`, and is kept until the first pair."""
+
+    attendance: Attendance
+    pairs: int = 0
+    candidates: int = 0
+    methods: Counter[str] = field(default_factory=Counter)
+    strongest: tuple[int, int, float] | None = None

@@ -1,0 +1,44 @@
+"""Which pairs formed and which broke."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from comove.arrays import Floats, Ints
+from comove.pairs.follower import Follower
+from comove.pairs.keys import NO_KEYS, union
+from comove.pairs.settings import SIGNS, Method, PairSettings
+from comove.pairs.window import Window
+
+
+class Changes(NamedTuple):
+    """Keys, with their r. A pair in `sat_out` broke because a member sits out, and has no r."""
+
+    formed: Ints
+    formed_r: Floats
+    fell: Ints
+    fell_r: Floats
+    sat_out: Ints
+
+
+class Tracker:
+    """A pair opens at the threshold and stays open until it falls below the release level."""
+
+    def __init__(self, settings: PairSettings, left: Window, right: Window) -> None:
+        self._settings = settings
+        self._follower = Follower(settings, left, right)
+        self.open = NO_KEYS
+
+    def update(self, candidates: Ints, method: Method) -> Changes:
+        self._follower.verify(union(candidates, self.open), method)
+        keys, r = self._follower.followed()
+        sign = SIGNS[self._settings.sign]
+        strength = r * sign if sign else np.abs(r)
+        places = np.searchsorted(keys, self.open)
+        defined = np.append(keys, -1)[places] == self.open
+        was_open = np.zeros(len(keys), np.bool_)
+        was_open[places[defined]] = True
+        is_open = strength >= np.where(was_open, self._settings.release_level, self._settings.threshold)
+        formed, fell, sat_out = keys[is_open & ~was_open], keys[was_open & ~is_open], self.open[~defined]
+        self.open = keys[is_open]
+        return Changes(formed, self._follower.recompute(formed), fell, self._follower.recompute(fell), sat_out)

@@ -1,0 +1,75 @@
+"""Slow, obvious versions of the definitions."""
+
+import numpy as np
+
+
+def prepared(values, transform="none", max_gap=0):
+    filled = np.array(values, dtype=float)
+    for series in filled.T:
+        missing = 0
+        for step, value in enumerate(series):
+            missing = missing + 1 if np.isnan(value) else 0
+            if np.isinf(value) or (value <= 0 and transform in ("returns", "log-returns")):
+                series[step] = np.nan
+            elif 0 < missing <= max_gap and step:
+                series[step] = series[step - 1]
+    before = np.vstack([np.full(filled.shape[1], np.nan), filled[:-1]])
+    return {
+        "none": lambda: filled,
+        "diff": lambda: filled - before,
+        "returns": lambda: filled / before - 1,
+        "log-returns": lambda: np.log(filled / before),
+    }[transform]()
+
+
+def standardised(window):
+    """Columns with mean 0 and length 1; NaN for a series that sits out."""
+    with np.errstate(all="ignore"):
+        centred = window - window[0]
+        centred = centred - centred.mean(axis=0)
+        centred = centred / np.abs(centred).max(axis=0)
+        return centred / np.sqrt((centred**2).sum(axis=0))
+
+
+def correlations(window):
+    unit = standardised(window)
+    return unit.T @ unit
+
+
+def windows(values, window, every=1, transform="none", max_gap=None):
+    """Each evaluated step, with its window of prepared values."""
+    ready = prepared(values, transform, window // 10 if max_gap is None else max_gap)
+    for step in range(window - (transform == "none"), len(ready), every):
+        yield step, ready[step + 1 - window : step + 1]
+
+
+def strength(r, sign="both"):
+    return {"both": np.abs(r), "positive": r, "negative": -r}[sign]
+
+
+def compare(pairs, matrix, threshold, sign="both"):
+    """Assert that every pair is true and exact; return how many true ones there are, and how many are missing."""
+    assert (pairs.a < pairs.b).all()
+    assert (np.diff(pairs.a * len(matrix) + pairs.b) > 0).all()
+    expected = matrix[pairs.a, pairs.b]
+    assert (np.abs(pairs.correlation - expected) < 1e-6).all()
+    assert (np.abs(pairs.correlation) <= 1).all()
+    assert (strength(expected, sign) >= threshold - 1e-9).all()
+    true = int(np.triu(strength(matrix, sign) >= threshold + 1e-9, 1).sum())
+    return true, true - int((strength(expected, sign) >= threshold + 1e-9).sum())
+
+
+def pair_alerts(values, names, threshold, release, sign="both", **window):
+    """(step, type, a, b, reason) of every alert."""
+    alerts, opened = [], set()
+    for step, recent in windows(values, **window):
+        size = strength(correlations(recent), sign)
+        for a, b in zip(*np.triu_indices(len(names), 1), strict=True):
+            pair = tuple(sorted((names[a], names[b])))
+            if pair not in opened and size[a, b] >= threshold:
+                opened.add(pair)
+                alerts.append((step, "pair.formed", *pair, None))
+            elif pair in opened and not size[a, b] >= release:
+                opened.remove(pair)
+                alerts.append((step, "pair.broken", *pair, "sat-out" if np.isnan(size[a, b]) else "fell"))
+    return sorted(alerts)
