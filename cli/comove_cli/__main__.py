@@ -1,0 +1,3 @@
+from comove_cli.main import main
+
+main()

@@ -1,0 +1,66 @@
+"""`comove pairs`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from comove_cli import options
+
+if TYPE_CHECKING:
+    from comove.pairs.summary import PairSummary
+    from comove.table import Table
+
+
+@click.command()
+@options.threshold
+@click.option("--window", type=int, help="Steps in a window.  [default: the whole file]")
+@options.every
+@options.transform
+@options.sign
+@click.option(
+    "--method",
+    type=click.Choice(["auto", "exact", "sketch"]),
+    default="auto",
+    help="How candidates are found.",
+)
+@click.option("--recall", type=float, default=0.999, help="A sketch's least chance of finding a new pair.")
+@options.max_gap
+@options.output
+@options.table_file
+def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
+    """List the correlated pairs in each window of FILE."""
+    from comove.pairs.find import monitor_for
+    from comove_cli.output import open_output
+    from comove_cli.progress import bar, note
+
+    with open_output(output, source.path) as out:
+        table = source.table()
+        monitor = monitor_for(table, **settings)
+        names, times = out.names(table), out.times(table)
+        with bar(len(table.values), "steps") as progress:
+            for index, found in enumerate(monitor.stream(table.values)):
+                if len(found) or index == 0:
+                    out.write(
+                        {
+                            "time": times.new_from_index(found.step, len(found)),
+                            "a": names.gather(found.a),
+                            "b": names.gather(found.b),
+                            "correlation": found.correlation.round(9),
+                        }
+                    )
+                progress.update(found.step + 1 - progress.n)
+    note("\n".join(_describe(monitor.summary, table)))
+
+
+def _describe(summary: "PairSummary", table: "Table") -> list[str]:
+    from comove_cli.summary import counted, describe_attendance
+
+    methods = ", ".join(
+        name if len(summary.methods) == 1 else f"{name} in {count:,}" for name, count in summary.methods.items()
+    )
+    windows = counted(summary.attendance.windows, "window")
+    lines = [f"{counted(summary.pairs, 'pair')} in {windows} of {len(table.names):,} series. Method: {methods}."]
+    if summary.strongest:
+        a, b, r = summary.strongest
+        lines.append(f"The strongest r seen was {r:.4f}, between {table.names[a]!r} and {table.names[b]!r}.")
+    return lines + describe_attendance(summary.attendance, table)
