@@ -73,7 +73,5 @@ def report(data: Path) -> None:
             print(f"  {name}: {rate(block, LENGTH, window)} per 100,000 points")
     print("\nAlerts per 100,000 points of Gaussian noise, by length and window")
     for length in (10, 24, 50):
-        rates = [
-            f"{window}: {rate(noise, length, window)}" for window in (10 * length, 20 * length, 100 * length)
-        ]
+        rates = [f"{window}: {rate(noise, length, window)}" for window in (10 * length, 20 * length, 100 * length)]
         print(f"  length {length}   " + "   ".join(rates))

@@ -122,9 +122,7 @@ def _hot_sax(shapes: Floats, words: Ints, shuffled: Ints, oldest: int) -> float:
         by_word[ends[words[row]]] = row
         ends[words[row]] += 1
     age = (np.arange(count) - oldest) % count
-    bounds = np.full(
-        count, 1e300
-    )  # Each distance also bounds the other subsequence, which may spare its turn.
+    bounds = np.full(count, 1e300)  # Each distance also bounds the other subsequence, which may spare its turn.
     best = 0.0
     for one in by_word:
         word = words[one]

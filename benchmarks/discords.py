@@ -99,9 +99,7 @@ def compare_methods(values: Floats, length: int, window: int) -> list[Floats]:
         times[3].append(seconds(hot.update, piece[-1]))
         assert exact.discord and rough.discord
         distance = exact.discord.distance
-        assert math.isclose(one.distance, distance, rel_tol=1e-6) and math.isclose(
-            hot.distance, distance, rel_tol=1e-6
-        )
+        assert math.isclose(one.distance, distance, rel_tol=1e-6) and math.isclose(hot.distance, distance, rel_tol=1e-6)
         assert distance <= 1.2 * rough.discord.distance
     return [np.array(own) for own in times]
 

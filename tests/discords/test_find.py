@@ -34,6 +34,11 @@ def test_scale_and_offset_change_nothing(window, factor, offset):
     np.testing.assert_allclose(moved.distance, plain.distance, rtol=1e-9)
 
 
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr("comove.discords.find._BATCH_VALUES", 100)
+
+
 def test_sliding_rows_are_each_monitors_changes_in_time_order():
     block = oracle.awkward_block(400, seed=2)
     found = find_discords(block, 10, window=100)
@@ -56,5 +61,5 @@ def test_frames_give_names_and_times(library):
 def test_too_few_steps_are_refused():
     with pytest.raises(InputError, match="at least 200 steps"):
         find_discords(np.zeros(150), 100)
-    with pytest.raises(InputError, match="only 150 steps"):
+    with pytest.raises(InputError, match="needs 151 steps"):
         find_discords(np.zeros(150), 10, window=151)

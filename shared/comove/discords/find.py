@@ -1,12 +1,14 @@
 """The discords of whole arrays and frames."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from comove.arrays import Array, Floats, Ints
-from comove.discords.monitor import Discord, DiscordMonitor
+from comove.discords.monitor import BYTES_PER_STEP, Discord, DiscordMonitor
 from comove.discords.settings import (
     DEFAULT_NOISE_FLOOR,
     checked_gap,
@@ -14,12 +16,15 @@ from comove.discords.settings import (
     checked_window,
     non_negative,
 )
-from comove.errors import InputError, require_count
-from comove.kernels.discord_distance import SHAPE_ROWS, VALUE, Metric
+from comove.errors import InputError, require_count, require_memory
+from comove.kernels.discord_distance import SHAPE_ROWS, VALUE
 from comove.kernels.discord_search import whole_series
 from comove.prepare import Preparer
-from comove.table import as_table
-from comove.threads import run_tasks
+from comove.table import Table, as_table
+from comove.threads import run_tasks, thread_count
+
+# A batch is about this many values, but never so few steps that each series' call costs more than its work.
+_BATCH_VALUES, _LEAST_BATCH_STEPS = 200_000, 256
 
 
 @dataclass(frozen=True)
@@ -39,23 +44,118 @@ class Discords:
     def __len__(self) -> int:
         return len(self.start)
 
+    def to_dict(self) -> dict[str, Array]:
+        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
+        return dict(vars(self))
 
-def find_discords(
-    data: Any,
-    length: int,
-    *,
-    top: int = 1,
-    window: int | None = None,
-    noise_floor: float = DEFAULT_NOISE_FLOOR,
-    min_deviation: float = 0.0,
-    normalize: bool = True,
-    epsilon: float = 0.0,
-    max_gap: int | None = None,
-) -> Discords:
+
+class Batch(NamedTuple):
+    """Rows of `Discords`, with positions in place of labels."""
+
+    step: Ints
+    series: Ints
+    start: Ints
+    distance: Floats
+    neighbor: Ints
+
+
+class TableSearch:
+    """Searches a table batch by batch, so that a caller need not hold all the rows."""
+
+    def __init__(
+        self,
+        table: Table,
+        length: int,
+        *,
+        top: int = 1,
+        window: int | None = None,
+        noise_floor: float = DEFAULT_NOISE_FLOOR,
+        min_deviation: float = 0.0,
+        normalize: bool = True,
+        epsilon: float = 0.0,
+        max_gap: int | None = None,
+    ) -> None:
+        steps, series = table.values.shape
+        self._metric = checked_metric(length, noise_floor, min_deviation, normalize)
+        require_count("top", top, 1)
+        if series == 0:
+            raise InputError("there is no series to search")
+        if steps < 2 * length:
+            raise InputError(f"length {length} needs at least {2 * length} steps; there are only {steps}")
+        size = checked_window(steps if window is None else window, length, 2)
+        if size > steps:
+            raise InputError(f"a window needs {size} steps; there are only {steps}")
+        self._values, self._window = table.values, window
+        self._top, self._epsilon = min(top, size // length), non_negative("epsilon", epsilon)
+        self._max_gap = checked_gap(max_gap, length)
+        self.values_done = 0
+        self.carried = 0
+        """Missing values that took the previous value."""
+        self.holes: Ints = np.zeros(series, np.int64)
+        """For each series, the steps left with no value."""
+
+    def batches(self) -> Iterator[Batch]:
+        return self._whole() if self._window is None else self._sliding(self._window)
+
+    def _whole(self) -> Iterator[Batch]:
+        steps, series = self._values.shape
+        width = max(4 * thread_count(), _BATCH_VALUES // steps)
+        for first in range(0, series, width):
+            block = self._values[:, first : first + width]
+            columns = self._prepare(Preparer(block.shape[1], "none", self._max_gap), block, first)
+            yield _as_batch(run_tasks(self._search, columns, work=block.size * steps), first)
+
+    def _sliding(self, window: int) -> Iterator[Batch]:
+        steps, series = self._values.shape
+        require_memory(f"{series:,} windows of {window:,} steps", series * window * BYTES_PER_STEP)
+        metric = self._metric
+        new_monitor = partial(
+            DiscordMonitor,
+            top=self._top,
+            noise_floor=metric.noise_floor,
+            min_deviation=metric.min_deviation,
+            normalize=metric.normalize,
+            epsilon=self._epsilon,
+            max_gap=0,
+        )
+        monitors = [new_monitor(metric.length, window) for _ in range(series)]
+        preparer = Preparer(series, "none", self._max_gap)
+        height = max(_LEAST_BATCH_STEPS, _BATCH_VALUES // series)
+        for first in range(0, steps, height):
+            block = self._values[first : first + height]
+            tasks = list(zip(monitors, self._prepare(preparer, block, 0), strict=True))
+            yield _as_batch(run_tasks(lambda task: task[0].update(task[1]), tasks, block.size * window), 0)
+
+    def _prepare(self, preparer: Preparer, block: Floats, first_series: int) -> list[Floats]:
+        """The block's columns, with their gaps filled and counted."""
+        carried_before = int(preparer.carried.sum())
+        prepared = preparer.apply(block)
+        self.carried += int(preparer.carried.sum()) - carried_before
+        self.holes[first_series : first_series + block.shape[1]] += np.isnan(prepared).sum(axis=0)
+        self.values_done += block.size
+        return list(prepared.T)
+
+    def _search(self, values: Floats) -> list[Discord]:
+        shapes = np.empty((SHAPE_ROWS, len(values)))
+        shapes[VALUE] = values
+        found, distances = np.empty((2, self._top), np.int64), np.empty(self._top)
+        count = whole_series(shapes, self._metric, self._epsilon, found, distances)
+        return [Discord(len(values) - 1, found[0, rank], distances[rank], found[1, rank]) for rank in range(count)]
+
+
+def _as_batch(found: list[list[Discord]], first_series: int) -> Batch:
+    series = first_series + np.repeat(np.arange(len(found)), [len(discords) for discords in found])
+    rows = np.array([discord for discords in found for discord in discords], np.float64).reshape(-1, 4)
+    order = np.argsort(rows[:, 0], kind="stable")
+    step, start, distance, neighbor = rows[order].T
+    return Batch(step.astype(np.int64), series[order], start.astype(np.int64), distance, neighbor.astype(np.int64))
+
+
+def find_discords(data: Any, length: int, *, top: int = 1, window: int | None = None, **options: Any) -> Discords:
     """The `top` discords, none overlapping another, of each series in an array or a frame.
 
     With a `window`, it slides, and a series has rows whenever its discords change. A series whose holes
-    leave no subsequence with a neighbour has no rows. The other settings are `DiscordMonitor`'s.
+    leave no subsequence with a neighbour has no rows. `options` are those of `DiscordMonitor`.
 
     >>> import numpy as np
     >>> values = np.sin(np.arange(1000) / 5)
@@ -68,50 +168,6 @@ def find_discords(
     Subsequence", ICDM 2005.
     """
     table = as_table(data)
-    steps, series = table.values.shape
-    metric = checked_metric(length, noise_floor, min_deviation, normalize)
-    require_count("top", top, 1)
-    epsilon, gap = non_negative("epsilon", epsilon), checked_gap(max_gap, length)
-    if steps < 2 * length:
-        raise InputError(
-            f"discords of length {length} need at least {2 * length} steps, but there are {steps}"
-        )
-    size = checked_window(steps if window is None else window, length, 2)
-    if size > steps:
-        raise InputError(f"window is {size}, but there are only {steps} steps")
-
-    def search(column: int) -> list[Discord]:
-        values = table.values[:, column, None]
-        if window is None:
-            return _in_whole(Preparer(1, "none", gap).apply(values)[:, 0], metric, top, epsilon)
-        monitor = DiscordMonitor(
-            length,
-            window,
-            top=top,
-            noise_floor=noise_floor,
-            min_deviation=min_deviation,
-            normalize=normalize,
-            epsilon=epsilon,
-            max_gap=gap,
-        )
-        return monitor.update(values)
-
-    found = run_tasks(search, range(series), work=table.values.size * size)
-    columns = np.repeat(np.arange(series), [len(discords) for discords in found])
-    rows = np.array([discord for discords in found for discord in discords], np.float64).reshape(-1, 4)
-    order = np.argsort(rows[:, 0], kind="stable")
-    step, start, neighbor = (rows[order, field].astype(np.int64) for field in (0, 1, 3))
-    return Discords(
-        table.times[step], table.names[columns[order]], start, table.times[start], rows[order, 2], neighbor
-    )
-
-
-def _in_whole(values: Floats, metric: Metric, top: int, epsilon: float) -> list[Discord]:
-    shapes = np.empty((SHAPE_ROWS, len(values)))
-    shapes[VALUE] = values
-    top = min(top, len(values) // metric.length)
-    found, distances = np.empty((2, top), np.int64), np.empty(top)
-    count = whole_series(shapes, metric, epsilon, found, distances)
-    return [
-        Discord(len(values) - 1, found[0, rank], distances[rank], found[1, rank]) for rank in range(count)
-    ]
+    batches = TableSearch(table, length, top=top, window=window, **options).batches()
+    step, series, start, distance, neighbor = map(np.concatenate, zip(*batches, strict=True))
+    return Discords(table.times[step], table.names[series], start, table.times[start], distance, neighbor)

@@ -24,7 +24,7 @@ from comove.prepare import Preparer, as_numbers
 # Long blocks are fed in pieces, which bounds the working memory and lets Ctrl-C through.
 _PIECE = 1024
 _SCALARS = (float, int)
-_BYTES_PER_STEP = 92
+BYTES_PER_STEP = 92
 
 
 class Discord(NamedTuple):
@@ -70,7 +70,7 @@ class DiscordMonitor:
         self._metric = tuple(checked_metric(length, noise_floor, min_deviation, normalize))
         window = checked_window(window, length, 2)
         require_count("top", top, 1)
-        require_memory(f"a window of {window:,} steps", window * _BYTES_PER_STEP)
+        require_memory(f"a window of {window:,} steps", window * BYTES_PER_STEP)
         self._epsilon = non_negative("epsilon", epsilon)
         self._preparer = Preparer(1, "none", checked_gap(max_gap, length))
         self._preparer_is_behind = False

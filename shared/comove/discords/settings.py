@@ -34,9 +34,7 @@ def checked_window(window: int, length: int, lengths: int) -> int:
     """`window`, which must hold `lengths` subsequences side by side."""
     require_count("window", window, 1)
     if window < lengths * length:
-        raise InputError(
-            f"window must be at least {lengths} times the length, {lengths * length}, not {window}"
-        )
+        raise InputError(f"window must be at least {lengths} times the length, {lengths * length}, not {window}")
     if window > MOST_STEPS:
         raise InputError(f"a window can hold at most {MOST_STEPS:,} steps, not {window:,}")
     return int(window)

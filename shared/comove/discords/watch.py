@@ -113,9 +113,7 @@ class DiscordWatch:
             self.series,
             work=10 * prepared.size * self._rule.metric.length,
         )
-        return sorted(
-            (alert for part in parts for alert in part), key=lambda alert: (alert.step, alert.series)
-        )
+        return sorted((alert for part in parts for alert in part), key=lambda alert: (alert.step, alert.series))
 
     def _allocate(self, series: int) -> tuple[Array, Array, Array, Array]:
         slots = slots_for(self._rule.window)
@@ -132,9 +130,7 @@ class DiscordWatch:
         length = self._rule.metric.length
         alerts: list[DiscordAlert] = []
         while True:
-            series, lag, distance, baseline = kernels.watch(
-                block, self.steps, self._rule, self._state, series, stop
-            )
+            series, lag, distance, baseline = kernels.watch(block, self.steps, self._rule, self._state, series, stop)
             if series == stop:
                 return alerts
             steps, end = int(counters[series, kernels.STEPS]), counters[series, kernels.FILLED]
