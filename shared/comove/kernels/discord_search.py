@@ -163,9 +163,7 @@ def _settle_one(
 
 
 @kernel
-def any_reaching(
-    shapes: Floats, metric: Metric, nearest: Ints, status: Array, scope: Scope, level: int
-) -> int:
+def any_reaching(shapes: Floats, metric: Metric, nearest: Ints, status: Array, scope: Scope, level: int) -> int:
     """An open subsequence, as young as can be, with no neighbour under `level`; or -1."""
     for stop in range(scope.stop, scope.first, -metric.length):
         start = max(stop - metric.length, scope.first)
@@ -203,9 +201,7 @@ def farthest(shapes: Floats, metric: Metric, nearest: Ints, status: Array, scope
 
 
 @kernel
-def rank_discords(
-    shapes: Floats, metric: Metric, nearest: Ints, status: Array, scope: Scope, starts: Ints
-) -> None:
+def rank_discords(shapes: Floats, metric: Metric, nearest: Ints, status: Array, scope: Scope, starts: Ints) -> None:
     """Fill `starts` with the top discords that do not overlap, and with -1 when they run out."""
     starts[:] = -1
     for rank in range(len(starts)):

@@ -130,9 +130,7 @@ def _restart_products(window: Window, length: int, first: int, newest: int) -> N
 @kernel
 def _slide(shapes: Floats, one: int, other: int) -> float:
     a, b = np.uint64(one), np.uint64(other)
-    return float(
-        shapes[HALF_CHANGE, a] * shapes[CENTRED_ENDS, b] + shapes[CENTRED_ENDS, a] * shapes[HALF_CHANGE, b]
-    )
+    return float(shapes[HALF_CHANGE, a] * shapes[CENTRED_ENDS, b] + shapes[CENTRED_ENDS, a] * shapes[HALF_CHANGE, b])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -174,9 +172,7 @@ def _scan(shapes: Floats, metric: Metric, younger: Ints, products: Floats, first
 
 
 @kernel
-def _scan_raw(
-    shapes: Floats, metric: Metric, younger: Ints, products: Floats, first: int, newest: int
-) -> int:
+def _scan_raw(shapes: Floats, metric: Metric, younger: Ints, products: Floats, first: int, newest: int) -> int:
     """`_scan` for raw distances, which have no scale below which rounding could be ignored."""
     best = NO_NEIGHBOR
     for index in range(len(products)):
@@ -263,9 +259,7 @@ def _rank(window: Window, metric: Metric, scope: Scope) -> bool:
 
 
 @kernel
-def slide(
-    values: Floats, arrays: tuple[Any, ...], settings: tuple[Any, ...], epsilon: float, changes: Floats
-) -> int:
+def slide(values: Floats, arrays: tuple[Any, ...], settings: tuple[Any, ...], epsilon: float, changes: Floats) -> int:
     """Feed `values`. At each change, write a row per rank: step, start, distance, neighbour.
 
     A rank with no discord has a start of -1. Returns the number of changes. The window and the metric come

@@ -84,9 +84,7 @@ def _update_witness(shapes: Floats, metric: Metric, counters: Ints, past: Scope)
 
 
 @kernel
-def _stands_out(
-    shapes: Floats, rule: Rule, nearest: Ints, status: Array, counters: Ints, past: Scope
-) -> bool:
+def _stands_out(shapes: Floats, rule: Rule, nearest: Ints, status: Array, counters: Ints, past: Scope) -> bool:
     metric = rule.metric
     newest = past.stop - 1 + metric.length
     if status[newest] == HAS_HOLE or 2 * counters[WHOLE] < past.stop - past.first:
@@ -108,9 +106,7 @@ def _stands_out(
 
 
 @kernel
-def _follow(
-    values: Floats, shapes: Floats, rule: Rule, nearest: Ints, status: Array, counters: Ints
-) -> float:
+def _follow(values: Floats, shapes: Floats, rule: Rule, nearest: Ints, status: Array, counters: Ints) -> float:
     """Feed one series until it alerts, and return the baseline; or to the end, and return -1."""
     metric = rule.metric
     for value in values:
