@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from comove.arrays import Ints
+from comove.arrays import Ints, extended
 from comove.kernels.moments import CONSTANT, HOLE
 from comove.pairs.window import Window
 
@@ -18,6 +18,11 @@ class Attendance:
         self.windows = 0
         self.with_holes: Ints = np.zeros(len(window), np.int64)
         self.constant: Ints = np.zeros(len(window), np.int64)
+
+    def grow(self) -> None:
+        """Catch up with a window that has grown. Its new series had holes in every window so far."""
+        self.with_holes = extended(self.with_holes, len(self._window), self.windows)
+        self.constant = extended(self.constant, len(self._window), 0)
 
     def record(self) -> None:
         self.windows += 1
