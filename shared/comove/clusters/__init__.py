@@ -1,0 +1,1 @@
+"""Single linkage on correlations, in memory that is linear in the series."""

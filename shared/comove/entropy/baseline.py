@@ -1,0 +1,93 @@
+"""The range in which entropy has lately moved, kept as a few dozen numbers."""
+
+import math
+from typing import Any, NamedTuple
+
+from comove.pairs.settings import WindowSettings
+
+# In window lengths.
+_MEMORY, _WARM_UP, _REST = 10, 3, 1
+_SPANS_PER_WINDOW = 8
+# A group that was this many times as large, or as small, says little about how this one moves.
+_UNLIKE = 4
+_MARGIN = 0.1
+
+
+class Span(NamedTuple):
+    """Some consecutive evaluations. `low` and `high` are entropies less the baseline's offset."""
+
+    first_step: int
+    evaluations: int
+    series: int
+    low: float
+    high: float
+
+
+class Departure(NamedTuple):
+    """Entropy has left the range from `low` to `high`, upwards if `direction` is 1 and downwards if it is -1.
+
+    It counts if the series present all along have moved that way by over `least_move` in the last `lag` steps.
+    """
+
+    direction: int
+    low: float
+    high: float
+    least_move: float
+
+
+class Baseline:
+    """Leaves out the last `lag` steps, so that a change has half a window to unfold before it becomes usual."""
+
+    def __init__(self, settings: WindowSettings) -> None:
+        self.lag = math.ceil(settings.window // 2 / settings.every) * settings.every
+        self._every = settings.every
+        self._length = max(settings.window, settings.every)
+        self._span_length = math.ceil(settings.window / _SPANS_PER_WINDOW)
+        self._spans: list[Span] = []
+        self._offset = 0.0
+        self._armed_from = 0
+
+    def shift(self, bits: float) -> None:
+        """Move the whole range, by what a change of members alone did to the entropy."""
+        self._offset += bits
+
+    def rest(self, step: int) -> None:
+        """Report no departure for a while, because one has just alerted."""
+        self._armed_from = step + _REST * self._length
+
+    def record(self, step: int, entropy: float, series: int) -> Departure | None:
+        level, spans = entropy - self._offset, self._spans
+        while spans and spans[0].first_step < step - _MEMORY * self._length:
+            del spans[0]
+        if series < 2:
+            return None
+        departure = self._departure(step, level, series) if step >= self._armed_from else None
+        if spans and step < spans[-1].first_step + self._span_length:
+            first_step, evaluations, _, low, high = spans[-1]
+            spans[-1] = Span(first_step, evaluations + 1, series, min(low, level), max(high, level))
+        else:
+            spans.append(Span(step, 1, series, level, level))
+        return departure
+
+    def _departure(self, step: int, level: float, series: int) -> Departure | None:
+        fewest, most, reference = series / _UNLIKE, series * _UNLIKE, step - self.lag
+        alike = [span for span in self._spans if fewest <= span.series <= most]
+        if sum([span.evaluations for span in alike]) * self._every < _WARM_UP * self._length:
+            return None
+        usual = [span for span in alike if span.first_step <= reference]
+        latest = usual[-1]
+        if latest.first_step + self._span_length <= reference:
+            return None
+        low, high = min([span.low for span in usual]), max([span.high for span in usual])
+        margin = _MARGIN * math.log2(series)
+        if low - margin <= level <= high + margin:
+            return None
+        direction, room = (1, high - latest.high) if level > high else (-1, latest.low - low)
+        return Departure(direction, low + self._offset, high + self._offset, room + margin)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"offset": self._offset, "armed_from": self._armed_from, "spans": [list(span) for span in self._spans]}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._offset, self._armed_from = snapshot["offset"], snapshot["armed_from"]
+        self._spans = [Span(*span) for span in snapshot["spans"]]

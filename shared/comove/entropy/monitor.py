@@ -1,0 +1,170 @@
+"""`EntropyMonitor`: the entropy curve of one group of series, and its alerts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from comove.arrays import Array, Ints, extended
+from comove.clusters.components import SAT_OUT
+from comove.entropy.baseline import Baseline, Departure
+from comove.entropy.changes import ClusterChange, largest_changes
+from comove.entropy.structure import Past, clusters_in, entropy_of
+from comove.errors import InputError, require_count
+from comove.pairs.settings import PairSettings, Sign
+from comove.pairs.summary import Attendance
+from comove.pairs.window import Window
+from comove.prepare import Transform, as_block
+
+Names: TypeAlias = Sequence[Any] | Array | None
+
+
+@dataclass(frozen=True)
+class EntropyAlert:
+    """Entropy left its usual range, from `low` to `high`, in the window that ends at `step`.
+
+    `changes` are the largest clusters that split (in a rise) or merged (in a fall) after the step `since`.
+    """
+
+    step: int
+    direction: Literal["rise", "fall"]
+    entropy: float
+    low: float
+    high: float
+    since: int
+    changes: tuple[ClusterChange, ...]
+
+
+@dataclass(frozen=True)
+class EntropyPoint:
+    """The window that ends at `step`, in which `series` took part. If none did, `entropy` is NaN.
+
+    `labels` has each column's cluster: 0 for the largest, and -1 for a series that sat out.
+    """
+
+    step: int
+    entropy: float
+    clusters: int
+    series: int
+    labels: Ints
+    alert: EntropyAlert | None
+
+
+class EntropyMonitor:
+    """Clusters the last `window` steps every `every` steps, and alerts on an unusual rise or fall of entropy.
+
+    >>> monitor = EntropyMonitor(series=4, window=4, threshold=0.9)
+    >>> [point] = monitor.update([[1, 8, 0, 3], [2, 6, 5, 1], [3, 4, 1, 1], [4, 2, 2, 3]])
+    >>> point.step, point.entropy, point.labels.tolist(), point.alert
+    (3, 1.5, [0, 0, 1, 2], None)
+
+    To resume after a step, make a monitor whose `first_step` leaves it `history` steps up to and including that
+    one, `replay` them, and `restore` the `snapshot` taken there. The columns may be in another order.
+
+    After Almog and Shmueli, "Structural entropy: monitoring correlation-based networks over time with
+    application to financial markets" (2019), with single linkage in place of community detection.
+    """
+
+    def __init__(
+        self,
+        series: int,
+        window: int,
+        every: int = 1,
+        *,
+        threshold: float,
+        transform: Transform = "none",
+        sign: Sign = "both",
+        max_gap: int | None = None,
+        first_step: int = 0,
+    ) -> None:
+        require_count("first_step", first_step, 0)
+        self.settings = settings = PairSettings(
+            window=window, every=every, threshold=threshold, transform=transform, sign=sign, max_gap=max_gap
+        )
+        self._baseline = Baseline(settings)
+        self.history = settings.history + self._baseline.lag
+        self.window = Window(settings, 0, first_step)
+        self.attendance = Attendance(self.window)
+        self._past = Past(settings, self.history, first_step)
+        self._labels: Ints | None = None
+        self.grow(series)
+
+    def grow(self, series: int) -> None:
+        """Watch `series` series in all. The added ones have had no value so far."""
+        require_count("series", series, len(self.window))
+        self._past.grow(series)
+        self.window.grow(series)
+        self.attendance.grow()
+        if self._labels is not None:
+            self._labels = extended(self._labels, series, SAT_OUT)
+
+    def update(self, block: ArrayLike, names: Names = None) -> list[EntropyPoint]:
+        """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
+
+        `names`, one per column, order an alert's members and its clusters of equal size. Columns do by default.
+        """
+        return list(self.stream(block, names))
+
+    def stream(self, block: ArrayLike, names: Names = None) -> Iterator[EntropyPoint]:
+        """`update`, one window at a time. Steps are taken as you iterate."""
+        values, first = as_block(block, len(self.window)), self.window.next_step
+        if names is not None and len(names) != len(self.window):
+            raise InputError(f"expected a name for each of {len(self.window)} series, not {len(names)} names")
+        for step in self.window.feed(values):
+            self._past.push(values[self._past.next_step - first : step + 1 - first])
+            yield self._evaluate(int(step), names)
+        self._past.push(values[self._past.next_step - first :])
+
+    def replay(self, block: ArrayLike) -> None:
+        """Take steps whose results are already known. Nothing is evaluated."""
+        values = as_block(block, len(self.window))
+        self.window.push(values)
+        self._past.push(values)
+        self._labels = None
+
+    def snapshot(self) -> dict[str, Any]:
+        """What alerts depend on besides the last `history` steps. It is plain JSON, and names no series."""
+        return self._baseline.snapshot()
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._baseline.restore(snapshot)
+
+    def _evaluate(self, step: int, names: Names) -> EntropyPoint:
+        self.attendance.record()
+        labels = clusters_in(self.window, self.settings)
+        entropy, series = entropy_of(labels), int(np.count_nonzero(labels != SAT_OUT))
+        self._baseline.shift(self._effect_of_members(step, labels))
+        self._labels = labels.copy()
+        departure = self._baseline.record(step, entropy, series)
+        alert = self._confirm(departure, step, entropy, labels, names) if departure else None
+        clusters = int(labels.max(initial=SAT_OUT)) + 1
+        return EntropyPoint(step, entropy if series else math.nan, clusters, series, labels, alert)
+
+    def _effect_of_members(self, step: int, labels: Ints) -> float:
+        """The entropy that came with the series that joined, less that which went with those that left."""
+        previous = step - self.settings.every
+        earlier = self._past.clusters(previous) if self._labels is None else self._labels
+        present, were_present = labels != SAT_OUT, earlier != SAT_OUT
+        if np.array_equal(present, were_present):
+            return 0.0
+        stayed = present & were_present
+        came = entropy_of(labels) - entropy_of(self._past.narrowed(step, labels, stayed))
+        went = entropy_of(earlier) - entropy_of(self._past.narrowed(previous, earlier, stayed))
+        return came - went
+
+    def _confirm(
+        self, departure: Departure, step: int, entropy: float, labels: Ints, names: Names
+    ) -> EntropyAlert | None:
+        since = step - self._baseline.lag
+        # Until a silent series sits out, its carried value pulls it away from its cluster.
+        before = self._past.clusters(since, (labels != SAT_OUT) & ~self._past.falling_silent())
+        after = self._past.narrowed(step, labels, before != SAT_OUT)
+        if departure.direction * (entropy_of(after) - entropy_of(before)) <= departure.least_move:
+            return None
+        self._baseline.rest(step)
+        rose = departure.direction > 0
+        changes = largest_changes(before, after, names) if rose else largest_changes(after, before, names)
+        return EntropyAlert(step, "rise" if rose else "fall", entropy, departure.low, departure.high, since, changes)
