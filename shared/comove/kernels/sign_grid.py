@@ -59,12 +59,12 @@ def _cells(columns: Array, bits: Ints) -> Array:
 
 
 @kernel
-def _group(signatures: Words, cells: Array, cell_count: int, grid: int, owner: Share) -> tuple[Array, Array, Words]:
+def _group(signatures: Words, cells: Array, cell_count: int, owner: Share) -> tuple[Array, Array, Words]:
     """Sort the members of the owner's cells by cell: where each cell ends, the members, their first halves."""
     ends = np.zeros(cell_count, np.int32)
     for cell in cells:
         ends[cell] += 1
-    total, turn = 0, grid % owner.count
+    total = turn = 0
     for cell in range(cell_count):
         size = ends[cell]
         ends[cell] = total if turn == owner.index and size > 1 else -1
@@ -100,8 +100,8 @@ def meet(
     columns: Array,
     bits: Ints,
     masks: Words,
-    grid: int,
     cuts: Cuts,
+    grid: int,
     owner: Share,
     part: Share,
 ) -> tuple[Ints, int, int, int]:
@@ -110,7 +110,7 @@ def meet(
     Also the number of meetings, and the closest pair's lead over chance and its key. `columns` is
     `signatures` transposed, in 32-bit words.
     """
-    ends, members, halves = _group(signatures, _cells(columns, bits[grid]), 1 << (bits.shape[1] - 1), grid, owner)
+    ends, members, halves = _group(signatures, _cells(columns, bits[grid]), 1 << (bits.shape[1] - 1), owner)
     keys, near = np.empty(1024, np.int64), np.empty(len(members) + 1, np.uint64)
     found = meetings = begin = best_lead = 0
     best_key = -1

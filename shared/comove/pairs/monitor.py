@@ -11,7 +11,7 @@ from comove.errors import require_count
 from comove.pairs.follower import Follower
 from comove.pairs.keys import Proposal, from_keys
 from comove.pairs.planner import HORIZON, Planner
-from comove.pairs.product import ProductScan, sums_fit
+from comove.pairs.product import ProductScan
 from comove.pairs.settings import Method, PairSettings, Sign
 from comove.pairs.sketch import SketchScan
 from comove.pairs.summary import Attendance, PairSummary
@@ -102,7 +102,7 @@ class PairMonitor:
     def _new_filter(self, method: Method) -> Filter:
         if method == "sketch":
             return SketchScan(self.settings, self._window)
-        return ProductScan(self.settings, self._window, self._window, sums_fit(len(self._window) ** 2 / 2))
+        return ProductScan(self.settings, self._window, self._window)
 
     def _record(self, method: Method, proposal: Proposal, pairs: Pairs) -> None:
         summary = self.summary

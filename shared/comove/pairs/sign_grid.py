@@ -63,6 +63,20 @@ def _layout(shape: Shape) -> tuple[Ints, Words]:
     return bits, np.packbits(chosen, axis=1, bitorder="little").view(np.uint64)
 
 
+def _tasks(shape: Shape, owner: Share) -> list[tuple[int, Share, Share]]:
+    """The owner's work, as a grid, a share of its cells, and a share of each cell's rows.
+
+    Sorting the series into a grid is paid by each owner of any of its cells, so grids are split no more than
+    it takes to even out the work.
+    """
+    if shape.bits == 1:
+        parts = 2 * thread_count()
+        return [(0, _EVERYTHING, Share(part * owner.count + owner.index, parts * owner.count)) for part in range(parts)]
+    slices = 1 if owner.count == 1 else math.ceil(4 * owner.count / shape.grids)
+    owned = range(owner.index, shape.grids * slices, owner.count)
+    return [(task // slices, Share(task % slices, slices), _EVERYTHING) for task in owned]
+
+
 def sample_rows(count: int) -> Ints:
     """A few rows, picked so that neither neighbours nor a stride in their order bias the sample."""
     if count <= _SAMPLE:
@@ -112,11 +126,10 @@ class SignGrid:
         shape, cost = self.cheapest(counts / max(1, counts.sum()), len(signatures))
         bits, masks = _layout(shape)
         columns = np.ascontiguousarray(signatures.view(np.uint32).T)
-        parts = max(1, 2 * thread_count() // shape.grids)
+        tasks = _tasks(shape, owner)
 
-        def meet(task: int) -> tuple[Ints, int, int, int]:
-            grid, part = task // parts, Share(task % parts, parts)
-            return kernels.meet(signatures, columns, bits, masks, grid, self.cuts, owner, part)
+        def meet(task: tuple[int, Share, Share]) -> tuple[Ints, int, int, int]:
+            return kernels.meet(signatures, columns, bits, masks, self.cuts, *task)
 
         def renumbered(keys: Ints) -> Ints:
             if not len(ids) or ids[-1] == len(ids) - 1:
@@ -124,8 +137,6 @@ class SignGrid:
             a, b = from_keys(keys)
             return to_keys(ids[a], ids[b])
 
-        keys, meetings, leads, closest = zip(
-            *run_tasks(meet, range(shape.grids * parts), cost / owner.count), strict=True
-        )
+        keys, meetings, leads, closest = zip(*run_tasks(meet, tasks, cost / owner.count), strict=True)
         best = np.array([closest[np.argmax(leads)]] if max(leads) else [], np.int64)
         return Matches(Proposal(renumbered(np.sort(joined(keys))), renumbered(best)), shape, sum(meetings))
