@@ -46,7 +46,7 @@ def distance_counts(signatures: Words) -> Ints:
 
 
 @kernel
-def _cells(columns: Array, bits: Ints) -> Array:
+def cells_of(columns: Array, bits: Ints) -> Array:
     """Each series' cell. It is read relative to its first bit, so a signature and its complement share one."""
     cells = np.zeros(columns.shape[1], np.uint32)
     first, first_shift = columns[bits[0] >> 5], np.uint32(bits[0] & 31)
@@ -59,7 +59,7 @@ def _cells(columns: Array, bits: Ints) -> Array:
 
 
 @kernel
-def _group(signatures: Words, cells: Array, cell_count: int, owner: Share) -> tuple[Array, Array, Words]:
+def by_cell(signatures: Words, cells: Array, cell_count: int, owner: Share) -> tuple[Array, Array, Words]:
     """Sort the members of the owner's cells by cell: where each cell ends, the members, their first halves."""
     ends = np.zeros(cell_count, np.int32)
     for cell in cells:
@@ -110,7 +110,7 @@ def meet(
     Also the number of meetings, and the closest pair's lead over chance and its key. `columns` is
     `signatures` transposed, in 32-bit words.
     """
-    ends, members, halves = _group(signatures, _cells(columns, bits[grid]), 1 << (bits.shape[1] - 1), owner)
+    ends, members, halves = by_cell(signatures, cells_of(columns, bits[grid]), 1 << (bits.shape[1] - 1), owner)
     keys, near = np.empty(1024, np.int64), np.empty(len(members) + 1, np.uint64)
     found = meetings = begin = best_lead = 0
     best_key = -1

@@ -54,7 +54,7 @@ def _agreement() -> Floats:
 
 
 @lru_cache(maxsize=16)
-def _layout(shape: Shape) -> tuple[Ints, Words]:
+def layout(shape: Shape) -> tuple[Ints, Words]:
     """Each grid's bits, as positions and as a mask. They are drawn independently, as `SignGrid` assumes."""
     random = np.random.RandomState(shape.bits)
     bits = np.array([random.permutation(BITS)[: shape.bits] for _ in range(shape.grids)], np.int64)
@@ -124,7 +124,7 @@ class SignGrid:
         """
         counts = kernels.distance_counts(signatures[sample_rows(len(signatures))])
         shape, cost = self.cheapest(counts / max(1, counts.sum()), len(signatures))
-        bits, masks = _layout(shape)
+        bits, masks = layout(shape)
         columns = np.ascontiguousarray(signatures.view(np.uint32).T)
         tasks = _tasks(shape, owner)
 
