@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from comove.arrays import Array, Flags
+from comove.arrays import Array, Flags, Ints
 from comove.pairs.summary import Attendance
 from comove.steps import format_duration
 from comove.table import Table
@@ -14,7 +14,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def examples(names: Array, which: Flags) -> str:
+def examples(names: Array, which: Flags | Ints) -> str:
     chosen = names[which]
     shown = ", ".join(str(name) if str(name).isprintable() else repr(name) for name in chosen[:_EXAMPLES])
     return shown + (f" and {len(chosen) - _EXAMPLES:,} more" if len(chosen) > _EXAMPLES else "")

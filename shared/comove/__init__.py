@@ -1,18 +1,26 @@
 """Find the time series that move together, and the ones that do something new."""
 
+from comove.clusters.find import Clusters, find_clusters
 from comove.discords import DiscordMonitor, find_discords
+from comove.entropy import EntropyMonitor
+from comove.entropy.find import EntropyCurve, find_entropy
 from comove.errors import InputError
 from comove.pairs.find import FoundPairs, find_pairs
 from comove.pairs.monitor import PairMonitor, Pairs
 from comove.threads import set_threads
 
 __all__ = [
+    "Clusters",
     "DiscordMonitor",
+    "EntropyCurve",
+    "EntropyMonitor",
     "FoundPairs",
     "InputError",
     "PairMonitor",
     "Pairs",
+    "find_clusters",
     "find_discords",
+    "find_entropy",
     "find_pairs",
     "set_threads",
 ]

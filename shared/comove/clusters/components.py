@@ -5,7 +5,7 @@ import numpy as np
 from comove.arrays import Array, Ints, Singles
 from comove.clusters.sweep import sweep
 from comove.kernels import linkage
-from comove.kernels.forest import absorb
+from comove.kernels.forest import join_all
 from comove.kernels.linkage import Members
 
 SAT_OUT = -1
@@ -19,7 +19,7 @@ def merged(forests: list[Array]) -> Array:
     """Each member's root, once all the forests are one."""
     roots = singletons(len(forests[0]))
     for forest in forests:
-        absorb(roots, forest)
+        join_all(roots, np.arange(len(forest)), forest.astype(np.int64))
     return roots
 
 

@@ -1,0 +1,70 @@
+"""Clusters of a huge set at one threshold: only series that share a cell of the sign grid are compared."""
+
+import math
+
+import numpy as np
+
+from comove.arrays import Array, Singles, Words
+from comove.clusters.components import merged, singletons
+from comove.clusters.sweep import members_of, run_with_state
+from comove.kernels.linkage_cells import link_cells
+from comove.kernels.sign_grid import BITS, WORDS, Share, by_cell, cells_of, distance_counts
+from comove.pairs import costs
+from comove.pairs.product import TILE
+from comove.pairs.settings import PairSettings
+from comove.pairs.sign_grid import Shape, SignGrid, layout, sample_rows
+from comove.pairs.sketch import random_basis
+from comove.pairs.window import Window
+from comove.threads import run_tasks, serial_blas
+
+# A sketch gives up certainty and the tree, so it has to save much, both in nanoseconds and as a factor.
+_BEARABLE_COST = 2e10
+_LEAST_GAIN = 4
+
+
+def sketch_pays(window: Window, settings: PairSettings) -> bool:
+    series = len(window.active())
+    exact = series**2 / 2 * (settings.window * costs.MULTIPLY + costs.SCAN)
+    if exact < _BEARABLE_COST:
+        return False
+    _, matching = _plan(SignGrid(settings), window, settings)
+    return _LEAST_GAIN * (matching + series * BITS * settings.window * costs.MULTIPLY) < exact
+
+
+def sketched_components(window: Window, settings: PairSettings) -> Array:
+    """For each series that takes part, the first of its cluster. A missed pair can split a cluster; none is false."""
+    grid, members = SignGrid(settings), members_of(window, window.active(), settings.sign)
+    shape, cost = _plan(grid, window, settings)
+    signatures = _signatures(members.unit)
+    columns = np.ascontiguousarray(signatures.view(np.uint32).T)
+    bits, _ = layout(shape)
+
+    def link_grid(forest: Array, index: int) -> None:
+        cells = by_cell(signatures, cells_of(columns, bits[index]), 1 << (shape.bits - 1), Share(0, 1))
+        link_cells(cells, grid.cuts.half, members, float(settings.threshold), forest)
+
+    return merged(run_with_state(link_grid, range(shape.grids), lambda: singletons(len(signatures)), cost))
+
+
+def _plan(grid: SignGrid, window: Window, settings: PairSettings) -> tuple[Shape, float]:
+    rows = window.active()
+    counts = distance_counts(_signatures(window.standardised(rows[sample_rows(len(rows))])))
+    shares = counts / max(1, counts.sum())
+    # True pairs cost next to nothing, since a cluster's members are not all compared with each other.
+    linked = int(BITS * math.acos(settings.threshold) / math.pi) + 1
+    if settings.sign != "negative":
+        shares[:linked] = 0
+    if settings.sign != "positive":
+        shares[-linked:] = 0
+    return grid.cheapest(shares, len(rows))
+
+
+def _signatures(unit: Singles) -> Words:
+    basis, signatures = random_basis(unit.shape[1]), np.empty((len(unit), WORDS), np.uint64)
+
+    def sign_band(top: int) -> None:
+        signatures[top : top + TILE] = np.packbits(unit[top : top + TILE] @ basis < 0, axis=1).view(np.uint64)
+
+    with serial_blas():
+        run_tasks(sign_band, range(0, len(unit), TILE), work=unit.size * BITS / 8)
+    return signatures

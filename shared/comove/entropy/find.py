@@ -1,0 +1,69 @@
+"""The entropy curve of an array or a frame, in one call."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from comove.arrays import Array, Floats, Ints
+from comove.entropy.monitor import EntropyAlert, EntropyMonitor
+from comove.pairs.find import window_for
+from comove.pairs.summary import Attendance
+from comove.prepare import Transform
+from comove.table import Table, as_table
+
+
+@dataclass(frozen=True)
+class EntropyCurve:
+    """One entry per window. `time` is its last step: a frame's label, or a position in an array.
+
+    An alert's steps and members are positions in `step_times` and `names`.
+    """
+
+    time: Array
+    entropy: Floats
+    clusters: Ints
+    series: Ints
+    alerts: list[EntropyAlert]
+    step_times: Array
+    names: Array
+    attendance: Attendance
+
+    def __len__(self) -> int:
+        return len(self.entropy)
+
+    def to_dict(self) -> dict[str, Array]:
+        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
+        return {"time": self.time, "entropy": self.entropy, "clusters": self.clusters, "series": self.series}
+
+
+def entropy_monitor_for(table: Table, window: int, every: int, transform: Transform, **options: Any) -> EntropyMonitor:
+    window, every = window_for(table, window, every, transform)
+    return EntropyMonitor(len(table.names), window, every, transform=transform, **options)
+
+
+def find_entropy(
+    data: Any, threshold: float, *, window: int, every: int = 1, transform: Transform = "none", **options: Any
+) -> EntropyCurve:
+    """Structural entropy in each window of an array (steps x series) or a pandas or Polars frame.
+
+    `options` are those of `EntropyMonitor`.
+
+    >>> curve = find_entropy([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, -3]], threshold=0.9, window=3)
+    >>> curve.time.tolist(), curve.entropy.round(3).tolist(), curve.clusters.tolist()
+    ([2, 3], [0.918, 0.0], [2, 1])
+
+    After Almog and Shmueli, "Structural entropy: monitoring correlation-based networks over time with
+    application to financial markets" (2019).
+    """
+    table = as_table(data)
+    monitor = entropy_monitor_for(table, window, every, transform, threshold=threshold, **options)
+    rows, alerts = [], []
+    for point in monitor.stream(table.values):
+        rows.append((point.step, point.entropy, point.clusters, point.series))
+        if point.alert:
+            alerts.append(point.alert)
+    steps, entropy, clusters, series = (np.array(column) for column in zip(*rows, strict=True))
+    return EntropyCurve(
+        table.times[steps], entropy, clusters, series, alerts, table.times, table.names, monitor.attendance
+    )
