@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from comove_cli import options
+from comove_cli import options, parameters
 
 if TYPE_CHECKING:
     from comove.pairs.summary import PairSummary
@@ -19,13 +19,14 @@ if TYPE_CHECKING:
 @options.sign
 @click.option(
     "--method",
-    type=click.Choice(["auto", "exact", "sketch"]),
+    type=click.Choice(["auto", "exact", "sketch", "statstream"]),
     default="auto",
     help="How candidates are found.",
 )
 @click.option("--recall", type=float, default=0.999, help="A sketch's least chance of finding a new pair.")
 @options.max_gap
 @options.output
+@parameters.filter_parameters
 @options.table_file
 def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
     """List the correlated pairs in each window of FILE."""

@@ -7,6 +7,7 @@ from comove.entropy.find import EntropyCurve, find_entropy
 from comove.errors import InputError
 from comove.pairs.find import FoundPairs, find_pairs
 from comove.pairs.monitor import PairMonitor, Pairs
+from comove.pairs.parameters import GridParameters, StatStreamParameters
 from comove.threads import set_threads
 
 __all__ = [
@@ -15,9 +16,11 @@ __all__ = [
     "EntropyCurve",
     "EntropyMonitor",
     "FoundPairs",
+    "GridParameters",
     "InputError",
     "PairMonitor",
     "Pairs",
+    "StatStreamParameters",
     "find_clusters",
     "find_discords",
     "find_entropy",

@@ -10,6 +10,7 @@ from comove.arrays import Floats, Ints
 from comove.errors import require_count
 from comove.pairs.follower import Follower
 from comove.pairs.keys import Proposal, from_keys
+from comove.pairs.parameters import GridParameters, StatStreamParameters
 from comove.pairs.planner import HORIZON, Planner
 from comove.pairs.product import ProductScan
 from comove.pairs.settings import Method, PairSettings, Sign
@@ -17,6 +18,7 @@ from comove.pairs.sketch import SketchScan
 from comove.pairs.summary import Attendance, PairSummary
 from comove.pairs.window import Window
 from comove.prepare import Transform, as_block
+from comove.statstream.scan import StatStreamScan
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class PairMonitor:
         recall: float = 0.999,
         max_gap: int | None = None,
         steps: int | None = None,
+        grid: GridParameters | None = None,
+        statstream: StatStreamParameters | None = None,
     ) -> None:
         require_count("series", series, 1)
         self.settings = settings = PairSettings(
@@ -75,6 +79,8 @@ class PairMonitor:
             method=method,
             recall=recall,
             max_gap=max_gap,
+            grid=grid,
+            statstream=statstream,
         )
         self._window = Window(settings, series)
         horizon = HORIZON if steps is None else max(1, (steps - 1 - settings.first_evaluation) // every + 1)
@@ -100,6 +106,8 @@ class PairMonitor:
             yield pairs
 
     def _new_filter(self, method: Method) -> Filter:
+        if method == "statstream":
+            return StatStreamScan(self.settings, self._window)
         if method == "sketch":
             return SketchScan(self.settings, self._window)
         return ProductScan(self.settings, self._window, self._window)

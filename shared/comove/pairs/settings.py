@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from comove.errors import InputError, require_choice, require_count, require_threshold
+from comove.pairs.parameters import GridParameters, StatStreamParameters
 from comove.prepare import TRANSFORMS, Transform, default_gap, steps_used
 
 Sign: TypeAlias = Literal["both", "positive", "negative"]
-Method: TypeAlias = Literal["auto", "exact", "sketch"]
+Method: TypeAlias = Literal["auto", "exact", "sketch", "statstream"]
 
 SIGNS: dict[Sign, int] = {"both": 0, "positive": 1, "negative": -1}
 METHODS: tuple[Method, ...] = get_args(Method)
+MAY_MISS: tuple[Method, ...] = ("sketch", "statstream")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,8 @@ class PairSettings(WindowSettings):
     method: Method = "auto"
     recall: float = 0.999
     release: float | None = None
+    grid: GridParameters | None = None
+    statstream: StatStreamParameters | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,6 +72,14 @@ class PairSettings(WindowSettings):
             raise InputError(f"recall must be between 0 and 1, not {self.recall!r}; method 'exact' misses nothing")
         if not 0 <= self.release_level <= self.threshold:
             raise InputError(f"release must be from 0 to the threshold, {self.threshold}, not {self.release!r}")
+        for given, kind, method in (
+            (self.grid, GridParameters, "sketch"),
+            (self.statstream, StatStreamParameters, "statstream"),
+        ):
+            if given is not None and not isinstance(given, kind):
+                raise InputError(f"the parameters of method '{method}' must be a {kind.__name__}, not {given!r}")
+            if given is not None and self.method != method:
+                raise InputError(f"these parameters are for method '{method}', but the method is '{self.method}'")
 
     @property
     def release_level(self) -> float:

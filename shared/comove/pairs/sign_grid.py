@@ -11,10 +11,10 @@ from comove.kernels import sign_grid as kernels
 from comove.kernels.sign_grid import BITS, Cuts, Share
 from comove.pairs import costs
 from comove.pairs.keys import Proposal, from_keys, joined, to_keys
+from comove.pairs.parameters import MOST_CELL_BITS
 from comove.pairs.settings import SIGNS, PairSettings
 from comove.threads import run_tasks, thread_count
 
-_MOST_CELL_BITS = 20
 _MOST_GRIDS = 192
 _SAMPLE = 256
 _EVERYTHING = Share(0, 1)
@@ -46,10 +46,15 @@ def _cut(trials: int, chance: float, misses: float) -> int:
     return int(trials - np.searchsorted(np.cumsum(_binomial(trials, chance)[::-1]), misses, side="right"))
 
 
+def half_cut(whole: int) -> int:
+    """A cut for half of the signature that hardly ever stops a pair which differs in `whole` bits or fewer."""
+    return min(whole, BITS // 4, math.ceil(whole / 2 + 1.5 * math.sqrt(whole)))
+
+
 @cache
 def _agreement() -> Floats:
     """At `[bits - 1, distance]`, the chance that so many random bits of two signatures all agree."""
-    drawn = np.arange(_MOST_CELL_BITS)[:, None]
+    drawn = np.arange(MOST_CELL_BITS)[:, None]
     return np.cumprod(np.maximum(BITS - np.arange(BITS + 1) - drawn, 0) / (BITS - drawn), axis=0)
 
 
@@ -92,14 +97,17 @@ class SignGrid:
         differing = math.acos(min(settings.threshold, 0.999)) / math.pi
         misses = 1 - settings.recall
         half, whole = (_cut(bits, differing, misses * _CUT_SHARE) for bits in (BITS // 2, BITS))
-        self.cuts = Cuts(half, whole, SIGNS[settings.sign])
         self.shapes = [Shape(1, 1)]
         grids, at_threshold = np.arange(1, _MOST_GRIDS + 1), _binomial(BITS, differing)
-        for bits in range(4, _MOST_CELL_BITS + 1):
+        for bits in range(4, MOST_CELL_BITS + 1):
             missed = (1 - _agreement()[bits - 1]) ** grids[:, None] @ at_threshold
             if missed[-1] > misses * _GRID_SHARE:
                 break
             self.shapes.append(Shape(bits, int(grids[np.argmax(missed <= misses * _GRID_SHARE)])))
+        if given := settings.grid:
+            self.shapes = [Shape(given.cell_bits, given.grids if given.cell_bits > 1 else 1)]
+            half, whole = half_cut(given.differing_bits), given.differing_bits
+        self.cuts = Cuts(half, whole, SIGNS[settings.sign])
         meetings = np.array([shape.grids * _agreement()[shape.bits - 1] for shape in self.shapes])
         near = np.minimum(np.arange(BITS + 1), np.arange(BITS, -1, -1)) <= 2 * half
         self._pair_costs = (meetings + meetings[:, ::-1]) * (costs.MEETING + costs.CLOSE_MEETING * near)

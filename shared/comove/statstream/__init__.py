@@ -1,0 +1,1 @@
+"""Sketch StatStream, as published: structured random vectors, and grids that vote."""
