@@ -8,8 +8,15 @@ import pytest
 import comove
 from comove import InputError, find_clusters
 from comove.clusters import sketch, tree
+from comove.pairs.sign_grid import SignGrid
 from tests import oracles, samples
 from tests.clusters import oracle
+
+
+@pytest.fixture
+def many_cells(monkeypatch):
+    """A set this small would otherwise need no grid."""
+    monkeypatch.setattr(SignGrid, "cheapest", lambda grid, *_: (grid.shapes[3], 1e9))
 
 
 def whole_window(values, transform):
@@ -62,7 +69,7 @@ def test_ties_do_not_depend_on_threads():
 
 
 @pytest.mark.parametrize("method", ["exact", "sketch"])
-def test_copies_are_one_cluster_in_bounded_memory(method):
+def test_copies_are_one_cluster_in_bounded_memory(many_cells, method):
     values = np.random.default_rng(0).standard_normal((20, 1)) * np.linspace(-5, 5, 4000)
     comove.set_threads(2)
     find_clusters(values[:, :100], 0.9, method=method)
@@ -76,14 +83,14 @@ def test_copies_are_one_cluster_in_bounded_memory(method):
 
 @pytest.mark.parametrize("method", ["exact", "sketch"])
 @pytest.mark.parametrize("scale", [1, 1e90, 1e-90])
-def test_a_link_at_the_threshold_is_settled_exactly(method, scale):
+def test_a_link_at_the_threshold_is_settled_exactly(many_cells, method, scale):
     values = (1e9 + np.array([[1, 1], [2, 3], [3, 2], [4, 4]])) * 2.0 ** round(np.log2(scale))
     assert find_clusters(values, 0.8 - 1e-12, method=method).cluster.tolist() == [0, 0]
     assert find_clusters(values, 0.8 + 1e-12, method=method).cluster.tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("method", ["exact", "sketch"])
-def test_constant_series_sit_out(method):
+def test_constant_series_sit_out(many_cells, method):
     values = np.tile([0.3, 1.81], (1000, 1))
     found = find_clusters(values, 0.5, method=method)
     assert found.cluster.tolist() == [-1, -1]
@@ -93,7 +100,7 @@ def test_constant_series_sit_out(method):
 
 
 @pytest.mark.parametrize("sign", ["both", "positive", "negative"])
-def test_a_sketch_equals_scipy_on_groups(sign):
+def test_a_sketch_equals_scipy_on_groups(many_cells, sign):
     random = np.random.default_rng(3)
     values = samples.roughened(random, samples.grouped(random, 64, 1500, groups=100))
     found = find_clusters(values, 0.85, sign=sign, method="sketch", recall=0.99999)

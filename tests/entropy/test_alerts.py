@@ -86,6 +86,14 @@ def test_a_change_of_members_does_not_hide_a_crash(absence, start):
     assert (first.step, first.direction) == (start, "fall")
 
 
+def test_chance_links_in_a_short_window_do_not_alert_but_a_lock_does():
+    values = np.random.default_rng(0).standard_normal((3000, 4))
+    values[2900] = 100
+    curve = find_entropy(values, 0.8, window=10)
+    assert np.count_nonzero(curve.entropy[:2800] < 2) > 50
+    assert [(alert.step, alert.direction) for alert in curve.alerts] == [(2900, "fall")]
+
+
 @pytest.mark.parametrize(("series", "noise"), [(5, 10), (40, 10), (200, 0.3)])
 def test_steady_data_is_quiet(series, noise):
     assert alerts_of(sectors(5, 2000, series, noise), every=2) == []

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from comove.arrays import Array, Singles, Words
-from comove.clusters.components import merged, singletons
+from comove.clusters.components import components, merged, singletons
 from comove.clusters.sweep import members_of, run_with_state
 from comove.kernels.linkage_cells import link_cells
 from comove.kernels.sign_grid import BITS, WORDS, Share, by_cell, cells_of, distance_counts
 from comove.pairs import costs
 from comove.pairs.product import TILE
-from comove.pairs.settings import PairSettings
+from comove.pairs.settings import SIGNS, PairSettings
 from comove.pairs.sign_grid import Shape, SignGrid, layout, sample_rows
 from comove.pairs.sketch import random_basis
 from comove.pairs.window import Window
@@ -25,16 +25,19 @@ _LEAST_GAIN = 4
 def sketch_pays(window: Window, settings: PairSettings) -> bool:
     series = len(window.active())
     exact = series**2 / 2 * (settings.window * costs.MULTIPLY + costs.SCAN)
-    if exact < _BEARABLE_COST:
+    signing = series * BITS * settings.window * costs.MULTIPLY
+    if exact < max(_BEARABLE_COST, _LEAST_GAIN * signing):
         return False
-    _, matching = _plan(SignGrid(settings), window, settings)
-    return _LEAST_GAIN * (matching + series * BITS * settings.window * costs.MULTIPLY) < exact
+    shape, matching = _plan(SignGrid(settings), window, settings)
+    return shape.grids > 1 and _LEAST_GAIN * (signing + matching) < exact
 
 
 def sketched_components(window: Window, settings: PairSettings) -> Array:
     """For each series that takes part, the first of its cluster. A missed pair can split a cluster; none is false."""
     grid, members = SignGrid(settings), members_of(window, window.active(), settings.sign)
     shape, cost = _plan(grid, window, settings)
+    if shape.grids == 1:  # No grid would keep the series apart, and one cell would keep only one thread busy.
+        return components(members, settings.threshold)
     signatures = _signatures(members.unit)
     columns = np.ascontiguousarray(signatures.view(np.uint32).T)
     bits, _ = layout(shape)
@@ -49,14 +52,14 @@ def sketched_components(window: Window, settings: PairSettings) -> Array:
 def _plan(grid: SignGrid, window: Window, settings: PairSettings) -> tuple[Shape, float]:
     rows = window.active()
     counts = distance_counts(_signatures(window.standardised(rows[sample_rows(len(rows))])))
-    shares = counts / max(1, counts.sum())
-    # True pairs cost next to nothing, since a cluster's members are not all compared with each other.
-    linked = int(BITS * math.acos(settings.threshold) / math.pi) + 1
-    if settings.sign != "negative":
-        shares[:linked] = 0
-    if settings.sign != "positive":
-        shares[-linked:] = 0
-    return grid.cheapest(shares, len(rows))
+    distance, sign = np.arange(BITS + 1), SIGNS[settings.sign]
+    if sign <= 0:
+        distance = distance[::-1] if sign else np.minimum(distance, distance[::-1])
+    # A near miss costs a product of two windows at every meeting. A true pair costs next to nothing, since a
+    # cluster's members are not all compared with each other.
+    weights = np.where(distance <= 2 * grid.cuts.half, 1 + settings.window * costs.CHECK / 2 / costs.CLOSE_MEETING, 1)
+    weights[distance <= BITS * math.acos(settings.threshold) / math.pi] = 0
+    return grid.cheapest(weights * counts / max(1, counts.sum()), len(rows))
 
 
 def _signatures(unit: Singles) -> Words:

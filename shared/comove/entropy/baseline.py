@@ -3,7 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from comove.pairs.settings import WindowSettings
+from comove.entropy.chance import chance_fall
+from comove.pairs.settings import PairSettings
 
 # In window lengths.
 _MEMORY, _WARM_UP, _REST = 10, 3, 1
@@ -38,9 +39,9 @@ class Departure(NamedTuple):
 class Baseline:
     """Leaves out the last `lag` steps, so that a change has half a window to unfold before it becomes usual."""
 
-    def __init__(self, settings: WindowSettings) -> None:
+    def __init__(self, settings: PairSettings) -> None:
         self.lag = math.ceil(settings.window // 2 / settings.every) * settings.every
-        self._every = settings.every
+        self._settings = settings
         self._length = max(settings.window, settings.every)
         self._span_length = math.ceil(settings.window / _SPANS_PER_WINDOW)
         self._spans: list[Span] = []
@@ -72,14 +73,14 @@ class Baseline:
     def _departure(self, step: int, level: float, series: int) -> Departure | None:
         fewest, most, reference = series / _UNLIKE, series * _UNLIKE, step - self.lag
         alike = [span for span in self._spans if fewest <= span.series <= most]
-        if sum([span.evaluations for span in alike]) * self._every < _WARM_UP * self._length:
+        if sum([span.evaluations for span in alike]) * self._settings.every < _WARM_UP * self._length:
             return None
         usual = [span for span in alike if span.first_step <= reference]
         latest = usual[-1]
         if latest.first_step + self._span_length <= reference:
             return None
         low, high = min([span.low for span in usual]), max([span.high for span in usual])
-        margin = _MARGIN * math.log2(series)
+        margin = _MARGIN * math.log2(series) + (chance_fall(self._settings, series) if level < low else 0)
         if low - margin <= level <= high + margin:
             return None
         direction, room = (1, high - latest.high) if level > high else (-1, latest.low - low)
