@@ -99,7 +99,7 @@ class SignGrid:
         half, whole = (_cut(bits, differing, misses * _CUT_SHARE) for bits in (BITS // 2, BITS))
         self.shapes = [Shape(1, 1)]
         grids, at_threshold = np.arange(1, _MOST_GRIDS + 1), _binomial(BITS, differing)
-        for bits in range(4, MOST_CELL_BITS + 1):
+        for bits in () if settings.grid else range(4, MOST_CELL_BITS + 1):
             missed = (1 - _agreement()[bits - 1]) ** grids[:, None] @ at_threshold
             if missed[-1] > misses * _GRID_SHARE:
                 break
