@@ -53,7 +53,7 @@ def clusters(source: options.Source, output: str | None, match: str | None, **se
 
 
 def _describe(found: "Clusters", recall: float) -> list[str]:
-    from comove_cli.summary import counted
+    from comove.wording import counted
 
     sizes = found.sizes
     lines = [

@@ -61,7 +61,8 @@ def discords(source: options.Source, output: str | None, **settings: Any) -> Non
 
 
 def _describe(search: "TableSearch", rows: "Ints", table: "Table") -> list[str]:
-    from comove_cli.summary import counted, examples
+    from comove.wording import counted
+    from comove_cli.summary import examples
 
     lines = [f"{counted(rows.sum(), 'discord')} in {len(rows):,} series of {len(table.values):,} steps."]
     for which, what in (

@@ -27,9 +27,10 @@ _ROWS_PER_WRITE = 256
 def entropy(source: options.Source, output: str | None, **settings: Any) -> None:
     """Follow the structural entropy of FILE: it falls as series lock together."""
     from comove.entropy.find import entropy_monitor_for
+    from comove.wording import counted
     from comove_cli.output import open_output
     from comove_cli.progress import bar, note
-    from comove_cli.summary import counted, describe_attendance
+    from comove_cli.summary import describe_attendance
 
     rows, alerts = [], []
     with open_output(output, source.path) as out:

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from comove_cli import clusters, discords, entropy, pairs
+from comove_cli import clusters, discords, entropy, pairs, pipeline, tune
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -14,7 +14,7 @@ def comove() -> None:
     """Find time series that start or stop moving together, in a file or on Kafka."""
 
 
-for command in (pairs.pairs, discords.discords, entropy.entropy, clusters.clusters):
+for command in (pairs.pairs, discords.discords, entropy.entropy, clusters.clusters, tune.tune, *pipeline.COMMANDS):
     comove.add_command(command)
 
 

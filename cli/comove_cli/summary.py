@@ -6,12 +6,9 @@ from comove.arrays import Array, Flags, Ints
 from comove.pairs.summary import Attendance
 from comove.steps import format_duration
 from comove.table import Table
+from comove.wording import counted
 
 _EXAMPLES = 5
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def examples(names: Array, which: Flags | Ints) -> str:

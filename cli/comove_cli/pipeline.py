@@ -1,0 +1,143 @@
+"""The commands that run the pipeline, in this process or on Kafka."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from comove_cli import options
+
+if TYPE_CHECKING:
+    from comove_services.runtime.kafka.cluster import Cluster
+
+_SERVICES = ["normalizer", "sketcher", "grid-partitioner", "verifier", "discord-monitor", "entropy-monitor"]
+_TOPICS = ["alerts.correlation", "alerts.discord", "alerts.entropy", "entropy", "pairs", "dead-letters"]
+
+_config = click.option("--config", "path", metavar="FILE", required=True, help="The pipeline's TOML file.")
+
+
+@contextmanager
+def _connected(path: str) -> "Iterator[Cluster]":
+    import logging
+
+    from confluent_kafka import KafkaException
+
+    from comove_services.runtime.config import load_config
+    from comove_services.runtime.kafka.cluster import Cluster
+
+    # A failure to connect is reported once, below, and not on every attempt.
+    logging.getLogger("librdkafka").setLevel(logging.CRITICAL)
+    try:
+        cluster = Cluster(load_config(path))
+        cluster.connect()
+        yield cluster
+    except KafkaException as error:
+        raise click.ClickException(f"Kafka: {error.args[0].str()}") from None
+
+
+@click.command()
+@_config
+@options.ticks_file
+def run(source: options.Source, path: str) -> None:
+    """Run the whole pipeline on FILE, with no broker, and print its alerts."""
+    from comove.files.read import read_ticks
+    from comove_cli.alerts import run_in_process
+    from comove_services.runtime.config import load_config
+
+    config = load_config(path)
+    run_in_process(config, *read_ticks(source.path, source.layout, config.step_ns))
+
+
+@click.command()
+def demo() -> None:
+    """Run the whole pipeline on a made-up market with planted events."""
+    from comove_cli import market
+    from comove_cli.alerts import run_in_process
+    from comove_cli.progress import note
+    from comove_services.runtime.config import parse_config
+
+    note(market.STORY)
+    run_in_process(parse_config(market.CONFIG), *market.market())
+
+
+@click.command()
+@click.argument("service", type=click.Choice(_SERVICES))
+@_config
+@click.option("--listen", metavar="[HOST:]PORT", help="Serve /metrics, /healthz and /readyz.")
+def serve(service: str, path: str, listen: str | None) -> None:
+    """Run one replica of a service until SIGTERM."""
+    from comove_services.runtime.config import load_config
+    from comove_services.runtime.kafka.process import run_service
+    from comove_services.services import SERVICES
+
+    run_service(load_config(path), SERVICES[service], listen)
+
+
+@click.command()
+@_config
+@click.option(
+    "--replicas",
+    type=(click.Choice(_SERVICES), click.IntRange(0)),
+    multiple=True,
+    metavar="SERVICE COUNT",
+    help="Instead of one. Repeatable.",
+)
+def up(path: str, replicas: tuple[tuple[str, int], ...]) -> None:
+    """Create the topics, and run every service as a local process."""
+    from comove_services.runtime.kafka.process import run_all
+
+    with _connected(path) as cluster:
+        run_all(cluster, ["-m", "comove_cli", "serve", "--config", path], dict(replicas))
+
+
+@click.command()
+@_config
+@click.option(
+    "--speed", type=click.FloatRange(0, min_open=True), help="Times real time.  [default: as fast as possible]"
+)
+@options.ticks_file
+def replay(source: options.Source, path: str, speed: float | None) -> None:
+    """Publish FILE as ticks."""
+    from comove.files.read import read_ticks
+    from comove_cli.progress import bar, note
+    from comove_services.runtime.kafka.replay import replay
+
+    with _connected(path) as cluster:
+        names, ticks = read_ticks(source.path, source.layout, cluster.config.step_ns)
+        with bar(len(ticks.times), "ticks") as progress:
+            for sent in replay(cluster, names, ticks, speed):
+                progress.update(sent)
+        note(f"Sent {len(ticks.times):,} ticks of {len(names):,} streams to {cluster.config.topic('ticks')}.")
+
+
+@click.command()
+@_config
+@click.option("--topic", "topics", type=click.Choice(_TOPICS), multiple=True, help="Repeatable.  [default: the alerts]")
+@click.option("--new", is_flag=True, help="Skip what is already there.")
+@click.option("--follow/--no-follow", default=True, help="Wait for more.")
+def tail(path: str, topics: tuple[str, ...], new: bool, follow: bool) -> None:
+    """Print committed alerts, from the earliest on."""
+    from comove_cli.alerts import print_messages
+    from comove_services.runtime.kafka.observe import tail
+    from comove_services.runtime.messages import ALERTS
+
+    if new and not follow:
+        raise click.UsageError("--new with --no-follow would print nothing")
+    with _connected(path) as cluster:
+        for messages in tail(cluster, list(topics or ALERTS), new, follow):
+            print_messages(messages)
+
+
+@click.command()
+@_config
+def status(path: str) -> None:
+    """Say how far the pipeline has come, and why it may be silent."""
+    from comove_services.runtime.kafka.observe import status
+
+    with _connected(path) as cluster:
+        for line in status(cluster):
+            click.echo(line)
+
+
+COMMANDS = (run, demo, serve, up, replay, tail, status)

@@ -1,0 +1,80 @@
+"""steps -> discord alerts. Its alerts depend only on recent steps, so reading those again restores it."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from comove.discords import DiscordWatch
+from comove_services.runtime.blocks import Block
+from comove_services.runtime.config import Config
+from comove_services.runtime.feed import Feed, Selection, Steps
+from comove_services.runtime.messages import DISCORD_ALERTS, STEPS, Checkpoint, DiscordAlert, Report, alert_id, encode
+from comove_services.runtime.stage import Assignment, Output, Source, Stage
+
+_STEPS_PER_YIELD = 256
+
+
+class DiscordStage(Stage):
+    def __init__(self, config: Config, assignment: Assignment) -> None:
+        self._shards = {shard: _Shard(config, assignment, shard) for shard in assignment.partitions}
+        self.readers = [shard.feed for shard in self._shards.values()]
+
+    def work(self) -> Iterator[list[Output]]:
+        for shard in self._shards.values():
+            while (first := shard.feed.next_step) is not None:
+                yield [
+                    output for steps in shard.feed.read(first + _STEPS_PER_YIELD - 1) for output in shard.watch(steps)
+                ]
+
+    def checkpoints(self) -> dict[int, Block[Checkpoint]]:
+        return {number: Block(shard.checkpoint()) for number, shard in self._shards.items()}
+
+
+class _Shard:
+    def __init__(self, config: Config, assignment: Assignment, number: int) -> None:
+        saved = assignment.checkpoint(number)
+        self.feed = Feed(number, assignment.offset(number, Source(STEPS, number)))
+        self._partition = number % config.kafka.partitions
+        self._done = saved.step
+        self._history = max(monitor.history for monitor in config.discord)
+        self._times: deque[int] = deque(maxlen=self._history + _STEPS_PER_YIELD)
+        self._watches = {m.name: (Selection(m.streams), DiscordWatch(0, **m.options())) for m in config.discord}
+        self._totals = {name: saved.totals(name) for name in self._watches}
+
+    def watch(self, steps: Steps) -> Iterator[Output]:
+        self._times.extend(steps.times.tolist())
+        for name, (selection, watch) in self._watches.items():
+            values = selection.pick(steps)
+            if len(selection) > watch.series:
+                watch.grow(len(selection))
+            first_step = steps.first_step - watch.steps
+            for found in watch.update(values):
+                if first_step + found.step <= self._done:
+                    continue
+                stream = str(selection.names[found.series])
+                time, start, neighbor = (
+                    self._times[at - watch.steps] for at in (found.step, found.start, found.neighbor)
+                )
+                alert = DiscordAlert(
+                    alert_id("discord", name, time, stream),
+                    "discord",
+                    name,
+                    time,
+                    stream,
+                    start,
+                    neighbor,
+                    found.distance,
+                    found.baseline,
+                    found.values.tolist(),
+                    found.neighbor_values.tolist(),
+                )
+                self._totals[name]["alerts_total"] += 1
+                yield Output(DISCORD_ALERTS, self._partition, encode((name, stream)), encode(alert))
+        self._done = max(self._done, self.feed.read_through)
+
+    def checkpoint(self) -> Checkpoint:
+        self.feed.forget_before(self._done - self._history)
+        reports = [
+            Report(name, {"series": int((selection.slots >= 0).sum()), **self._totals[name]})
+            for name, (selection, _) in self._watches.items()
+        ]
+        return Checkpoint([self.feed.restart_point(self._done - self._history)], self._done, reports=reports)

@@ -1,0 +1,77 @@
+"""cells -> candidates. Compares the signatures that share one of its cells, and keeps nothing between windows."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from comove.arrays import Ints
+from comove.kernels.sign_grid import Share
+from comove.pairs.keys import NO_KEYS, from_keys, to_keys
+from comove.pairs.sign_grid import SignGrid
+from comove_services.runtime.blocks import Block
+from comove_services.runtime.config import Config
+from comove_services.runtime.gather import Gather
+from comove_services.runtime.messages import CANDIDATES, CELLS, CandidatesHeader, CellsHeader, Checkpoint, Report
+from comove_services.runtime.stage import Assignment, Output, Source, Stage, block_outputs
+from comove_services.runtime.windows import tiles
+
+
+class GridPartitionerStage(Stage):
+    def __init__(self, config: Config, assignment: Assignment) -> None:
+        shards = config.kafka.shards
+        self._partitions = config.kafka.partitions
+        self._grids = {monitor.name: SignGrid(monitor.settings) for monitor in config.correlation}
+        self._tile_of = np.zeros((shards, shards), np.int32)
+        self._tile_of[tuple(zip(*tiles(shards), strict=True))] = np.arange(len(tiles(shards)))
+        self._gathers = {
+            p: Gather(config, assignment, Source(CELLS, p), CellsHeader, shards) for p in assignment.partitions
+        }
+        self._totals = {partition: assignment.checkpoint(partition).totals() for partition in self._gathers}
+        self.readers = list(self._gathers.values())
+
+    def work(self) -> Iterator[list[Output]]:
+        while ready := [partition for partition, gather in self._gathers.items() if gather.ready]:
+            for partition in ready:
+                outputs = self._search(partition)
+                self._gathers[partition].finish()
+                yield outputs
+
+    def _search(self, partition: int) -> list[Output]:
+        gather = self._gathers[partition]
+        step, monitor = gather.turn
+        unsketched = [block.sender for block in gather.parts() if block.header.method != "sketch"]
+        sketched = [block for block in gather.parts() if block.header.method == "sketch"]
+        plan, keys, tile = "", NO_KEYS, NO_KEYS
+        if sketched:
+            plan, keys, tile = self._match(self._grids[monitor], sketched, partition, self._totals[partition])
+        outputs = []
+        for owner in range(self._partitions):
+            owned = tile % self._partitions == owner
+            arrays = {"tiles": tile[owned], "keys": keys[owned]} if owned.any() else {}
+            block = Block(CandidatesHeader(monitor, step, plan, unsketched), arrays, partition)
+            outputs += block_outputs(CANDIDATES, [owner], block)
+        return outputs
+
+    def _match(
+        self, grid: SignGrid, blocks: list[Block[CellsHeader]], partition: int, totals: Counter[str]
+    ) -> tuple[str, Ints, Ints]:
+        """The grid's name, and the candidates' keys with their tiles."""
+        slots = np.concatenate([block.arrays["slots"] for block in blocks])
+        shards = np.repeat([block.sender for block in blocks], [len(block.arrays["slots"]) for block in blocks])
+        signatures = np.concatenate([block.arrays["signatures"] for block in blocks])
+        matches = grid.match(signatures, np.arange(len(slots)), Share(partition, self._partitions))
+        totals["meetings_total"] += matches.meetings
+        a, b = from_keys(matches.proposal.keys)
+        tile = self._tile_of[shards[a], shards[b]]
+        order = np.argsort(tile, kind="stable")
+        plan = f"{matches.shape.grids} grids of {matches.shape.bits} bits"
+        return plan, to_keys(slots[a], slots[b])[order], tile[order]
+
+    def checkpoints(self) -> dict[int, Block[Checkpoint]]:
+        return {
+            partition: Block(
+                Checkpoint([gather.restart_point()], *gather.done, [Report("", dict(self._totals[partition]))])
+            )
+            for partition, gather in self._gathers.items()
+        }

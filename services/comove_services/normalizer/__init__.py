@@ -1,0 +1,1 @@
+"""ticks -> steps. `parser` reads messages, `clock` decides when steps close, `roster` gives streams their slots."""

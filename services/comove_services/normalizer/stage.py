@@ -1,0 +1,214 @@
+"""The normalizer as a stage: keeps the ticks of open steps, and writes each closed step to every shard."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from comove.arrays import Array
+from comove.kernels.ticks import NEVER
+from comove.steps import NANOSECONDS, SECOND, Ticks, condensed, number_steps, on_grid
+from comove_services.normalizer.clock import Clock, Lane
+from comove_services.normalizer.parser import PAYLOAD_BYTES, Parsed, Parser
+from comove_services.normalizer.roster import NAME_TOO_LONG, Roster
+from comove_services.runtime.blocks import Block
+from comove_services.runtime.config import Config
+from comove_services.runtime.messages import DEAD_LETTERS, STEPS, TICKS, Checkpoint, DeadLetter, Report, encode
+from comove_services.runtime.stage import Assignment, Batch, Output, Reader, Source, Stage, block_outputs
+
+_KEYFRAME_EVERY = 64
+_BLOCK_STEPS, _BLOCK_VALUES = 256, 1 << 21
+# With more ticks than this in open steps, the partitions that are ahead wait.
+_FULL_TICKS = 1_000_000
+
+
+class _TickReader(Reader):
+    def __init__(self, stage: "NormalizerStage", partition: int, offset: int) -> None:
+        super().__init__(Source(TICKS, partition), offset)
+        self.next_offset = offset
+        self._stage = stage
+
+    def take(self, batch: Batch) -> None:
+        self._stage.take_parsed(self.source.partition, self._stage.parser.parse(batch))
+        self.next_offset = batch.offset(len(batch.values) - 1) + 1
+
+
+class NormalizerStage(Stage):
+    readers: list[_TickReader]
+
+    def __init__(self, config: Config, assignment: Assignment) -> None:
+        saved = assignment.checkpoint(0)
+        arrays = assignment.checkpoints[0].arrays if assignment.checkpoints else {}
+        partitions = range(assignment.tick_partitions)
+        self._config = config
+        self.parser = Parser(config)
+        self.readers = [_TickReader(self, p, assignment.offset(0, Source(TICKS, p))) for p in partitions]
+        self._roster = Roster(config, saved.state.get("names"), arrays.get("seen"))
+        held = _unpack(arrays, "held")
+        lanes = [Lane(time, replay_ended=ended) for time, ended in saved.state.get("lanes", [])]
+        lanes += [Lane() for _ in partitions[len(lanes) :]]
+        for partition, lane in enumerate(lanes):
+            lane.held = held.select(held.ranks == partition)
+        self._clock = Clock(config, lanes, saved.state.get("open_from", NEVER))
+        self._open = [_unpack(arrays, "open")]
+        self._open_count = self._condensed_count = len(self._open[0].times)
+        self._written_until = NEVER
+        self._next_step = saved.step + 1
+        # A restored stage starts with a keyframe, which covers whoever had joined unannounced.
+        self._last_keyframe = -_KEYFRAME_EVERY
+        self._letters: list[DeadLetter] = []
+        self._totals: Counter[str] = saved.totals()
+        self._notes = {key: note for report in saved.reports for key, note in report.notes.items()}
+
+    def take_parsed(self, partition: int, parsed: Parsed) -> None:
+        streams = np.fromiter(map(self._roster.__getitem__, parsed.names), np.int32, len(parsed.names))
+        ticks = Ticks.of(streams, parsed.times, parsed.values, partition)
+        self._letters += parsed.refused
+        self._totals["ticks_total"] += len(streams)
+        if (refused := (streams < 0) | self._in_wrong_unit(parsed.times)).any():
+            self._letters += [
+                self._refusal(partition, parsed, index, streams[index]) for index in np.flatnonzero(refused)
+            ]
+            ticks = ticks.select(~refused)
+        self._clock.admit(partition, ticks, parsed.ends_replay)
+        self._collect()
+
+    def _in_wrong_unit(self, times: Array) -> Array:
+        """Read in a unit 1,000 times too small, the years from 2001 on fall into early 1970."""
+        suspect = (times >= 10**15) & (times < 10**16) & (self._config.ticks.time_unit != "s")
+        # Unless the data really has come through January 1970.
+        return np.asarray(
+            suspect & (suspect.any() and not NEVER < self._clock.newest < 10**16 and times.min() >= 10**15)
+        )
+
+    def _refusal(self, partition: int, parsed: Parsed, index: int, stream: int) -> DeadLetter:
+        limits, unit = self._config.limits, self._config.ticks.time_unit
+        payload = self._payload(parsed.names[index], parsed.times[index], parsed.values[index])
+        if stream >= 0:
+            detail = f'read in {unit}, the time is in early 1970; set ticks.time_unit to its unit, such as "s"'
+            return DeadLetter("time-unit", detail, partition, None, payload)
+        if stream == NAME_TOO_LONG:
+            return DeadLetter("name-too-long", f"limits.name_bytes is {limits.name_bytes:,}", partition, None, payload)
+        return DeadLetter("too-many-streams", f"limits.streams is {limits.streams:,}", partition, None, payload)
+
+    def _payload(self, name: str, time: int, value: float) -> str:
+        form = self._config.ticks
+        whole, part = divmod(int(time), NANOSECONDS[form.time_unit])
+        spelled = whole + part / NANOSECONDS[form.time_unit] if part else whole
+        tick = {form.time_field: spelled, form.value_field: float(value), form.stream_field: name}
+        return encode(tick)[:PAYLOAD_BYTES].decode(errors="replace")
+
+    def confirm_ends(self, ended: set[Source] | None, now: float) -> None:
+        partitions = None if ended is None else {source.partition for source in ended}
+        self._collect(self._clock.confirm(partitions, int(now * SECOND)))
+
+    def _collect(self, regardless: int = NEVER) -> None:
+        """Move what the clock has judged into open steps or dead letters. Only then may more steps close."""
+        clock = self._clock
+        for ticks in clock.refused:
+            self._set_aside(ticks, "ahead", "it is more than max_jump ahead, and the ticks after it do not agree")
+        for ticks in clock.accepted:
+            if (late := ticks.times < clock.open_from).any():
+                self._set_aside(ticks.select(late), "late", f"its step had closed; lateness is {self._config.lateness}")
+                ticks = ticks.select(~late)
+            self._open.append(ticks)
+            self._open_count += len(ticks.times)
+        clock.accepted, clock.refused = [], []
+        clock.close(regardless)
+
+    def _set_aside(self, ticks: Ticks, reason: str, detail: str) -> None:
+        for stream, time, value, partition in zip(*(column.tolist() for column in ticks[:4]), strict=True):
+            payload = self._payload(self._roster.name_of(stream), time, value)
+            self._letters.append(DeadLetter(reason, detail, partition, None, payload))  # type: ignore[arg-type]
+
+    def work(self) -> Iterator[list[Output]]:
+        if self._letters:
+            letters, self._letters = self._letters, []
+            self._totals.update(f"ticks_{letter.reason.replace('-', '_')}_total" for letter in letters)
+            self._notes |= {letter.reason: letter.detail for letter in letters}
+            yield [Output(DEAD_LETTERS, 0, None, encode(letter)) for letter in letters]
+        if self._clock.open_from > self._written_until:
+            yield from self._write_closed_steps()
+        if self._open_count > 2 * self._condensed_count + _FULL_TICKS // 4 or len(self._open) > 4096:
+            self._keep_open(condensed(Ticks.joined(self._open), self._config.step_ns, self._config.aggregate))
+        for reader, ahead in zip(self.readers, self._clock.leaders(), strict=True):
+            reader.full = ahead and self._open_count > (_FULL_TICKS // 2 if reader.full else _FULL_TICKS)
+
+    def _keep_open(self, ticks: Ticks) -> None:
+        self._open = [ticks]
+        self._open_count = self._condensed_count = len(ticks.times)
+
+    def _write_closed_steps(self) -> Iterator[list[Output]]:
+        ticks, self._written_until = Ticks.joined(self._open), self._clock.open_from
+        starts, rows = number_steps(ticks.times, self._config.step_ns)
+        closed = int(np.searchsorted(starts, self._clock.open_from))
+        height = max(1, min(_BLOCK_STEPS, _BLOCK_VALUES // max(1, self._roster.width)))
+        if closed > height:
+            order = np.argsort(rows, kind="stable")
+            ticks, rows = ticks.select(order), rows[order]
+        for top in range(0, closed, height):
+            bottom = min(top + height, closed)
+            now, later = (
+                (slice(cut := np.searchsorted(rows, bottom)), slice(cut, None))
+                if closed > height
+                else (rows < bottom, rows >= bottom)
+            )
+            keyframe = self._next_step - self._last_keyframe >= _KEYFRAME_EVERY
+            if keyframe:
+                self._retire(ticks)
+            values = on_grid(
+                ticks.select(now), rows[now] - top, (bottom - top, self._roster.width), self._config.aggregate
+            )
+            ticks, rows = ticks.select(later), rows[later]
+            self._keep_open(ticks)
+            yield self._blocks(starts[top:bottom] // NANOSECONDS["ms"], values, keyframe)
+
+    def _retire(self, waiting: Ticks) -> None:
+        self._last_keyframe = self._next_step
+        remembered = max(monitor.history for monitor in self._config.monitors)
+        streams = np.concatenate([waiting.streams, *(lane.held.streams for lane in self._clock.lanes)])
+        self._roster.retire(self._next_step - remembered - 1, streams)
+
+    def _blocks(self, times: Array, values: Array, keyframe: bool) -> list[Output]:
+        outputs, shards = [], self._config.kafka.shards
+        for shard, names in enumerate(self._roster.names):
+            arrays = {"times": times, "values": values[:, shard::shards][:, : len(names)]}
+            outputs += block_outputs(
+                STEPS, [shard], Block(self._roster.announce(shard, self._next_step, keyframe), arrays)
+            )
+        self._roster.record(self._next_step, values)
+        self._next_step += len(times)
+        return outputs
+
+    def checkpoints(self) -> dict[int, Block[Checkpoint]]:
+        lanes = self._clock.lanes
+        state = {
+            "names": self._roster.names,
+            "lanes": [(lane.time, lane.replay_ended) for lane in lanes],
+            "open_from": self._clock.open_from,
+        }
+        arrays = {"seen": self._roster.seen} | _pack(self._open, "open") | _pack([lane.held for lane in lanes], "held")
+        offsets = [(*reader.source, reader.next_offset) for reader in self.readers]
+        return {0: Block(Checkpoint(offsets, self._next_step - 1, "", [self._report()], state), arrays)}
+
+    def _report(self) -> Report:
+        clock, strides = self._clock, self._roster.seen[:, 1]
+        figures: dict[str, float] = {**self._totals, "streams": len(self._roster), "ticks_open": self._open_count}
+        figures["ticks_held"] = sum(len(lane.held.times) for lane in clock.lanes)
+        notes = dict(self._notes, seldom="")
+        if clock.open_from > NEVER:
+            figures["watermark_seconds"] = clock.open_from / SECOND
+        seldom = np.flatnonzero(strides > 1 + min(monitor.gap for monitor in self._config.monitors))
+        figures["streams_seldom"] = len(seldom)
+        if len(seldom):
+            figures["seldom_stride_steps"] = float(np.median(strides[seldom]))
+            notes["seldom"] = ", ".join(repr(self._roster.name_of(stream)) for stream in seldom[:5])
+        return Report("", figures, notes)
+
+
+def _pack(parts: list[Ticks], label: str) -> dict[str, Array]:
+    return {f"{label}.{name}": column for name, column in Ticks.joined(parts)._asdict().items()}
+
+
+def _unpack(arrays: dict[str, Array], label: str) -> Ticks:
+    return Ticks(*(arrays[f"{label}.{name}"] for name in Ticks._fields)) if arrays else Ticks.joined([])

@@ -1,0 +1,219 @@
+"""A pipeline's TOML file."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from comove.discords import DiscordWatch
+from comove.discords.settings import DEFAULT_NOISE_FLOOR, checked_gap
+from comove.entropy import EntropyMonitor
+from comove.errors import InputError
+from comove.pairs.parameters import GridParameters
+from comove.pairs.settings import Method, PairSettings, Sign
+from comove.prepare import Transform, default_gap
+from comove.steps import NANOSECONDS, SECOND, Aggregate, parse_duration
+
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.\-]*$", max_length=100)]
+Count = Annotated[int, Meta(ge=1, le=256)]
+
+_ENVIRONMENT_PREFIX = "COMOVE_KAFKA_"
+
+
+class Section(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
+    pass
+
+
+class Kafka(Section, kw_only=True):
+    bootstrap: str = "localhost:9092"
+    prefix: Name = "comove"
+    shards: Count = 8
+    partitions: Count = 8
+    replication: int = -1
+    client: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"Kafka(prefix={self.prefix!r})"  # `client` holds secrets.
+
+    def client_settings(self) -> dict[str, Any]:
+        """librdkafka settings. `COMOVE_KAFKA_SASL_PASSWORD` sets `sasl.password`, and overrides the file."""
+        environment = {
+            name.removeprefix(_ENVIRONMENT_PREFIX).lower().replace("_", "."): value
+            for name, value in os.environ.items()
+            if name.startswith(_ENVIRONMENT_PREFIX)
+        }
+        return {"bootstrap.servers": self.bootstrap} | _dotted(self.client) | environment
+
+
+def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML reads an unquoted `sasl.username` as nested tables."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+class TickFormat(Section, kw_only=True):
+    topic: str | None = None
+    stream_field: str = "stream"
+    time_field: str = "ts"
+    value_field: str = "value"
+    time_unit: Literal["s", "ms", "us", "ns"] = "ms"
+
+    def __post_init__(self) -> None:
+        if len({self.stream_field, self.time_field, self.value_field}) < 3:
+            raise InputError("stream_field, time_field and value_field must differ")
+
+
+class Limits(Section, kw_only=True):
+    streams: Annotated[int, Meta(ge=1, le=100_000_000)] = 2_000_000
+    name_bytes: Annotated[int, Meta(ge=1, le=65_536)] = 1024
+    message_bytes: Annotated[int, Meta(ge=1)] = 16 << 20
+
+
+class Monitor(Section, kw_only=True):
+    name: Name
+    streams: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["*"])
+    window: int
+    max_gap: int | None = None
+
+    @property
+    def history(self) -> int:
+        """How many steps must be read again to restore it."""
+        raise NotImplementedError
+
+    @property
+    def gap(self) -> int:
+        return default_gap(self.window) if self.max_gap is None else self.max_gap
+
+    def options(self) -> dict[str, Any]:
+        """The keys that are the library's to check and use."""
+        return {key: value for key, value in msgspec.structs.asdict(self).items() if key not in ("name", "streams")}
+
+
+class Correlation(Monitor, kw_only=True):
+    every: int = 1
+    threshold: float
+    transform: Transform
+    release: float | None = None
+    sign: Sign = "both"
+    method: Method = "auto"
+    recall: float = 0.999
+    grid: GridParameters | None = None
+
+    def __post_init__(self) -> None:
+        if self.method == "statstream":
+            raise InputError("method 'statstream' runs only in Python and `comove pairs`; here, use 'sketch' or 'auto'")
+        _ = self.settings
+
+    @cached_property
+    def settings(self) -> PairSettings:
+        return PairSettings(**self.options())
+
+    @property
+    def history(self) -> int:
+        return self.settings.history + self.every
+
+
+class Discord(Monitor, kw_only=True):
+    length: Annotated[int, Meta(le=10_000)]  # An alert carries two subsequences, and must fit in a message.
+    noise_floor: float = DEFAULT_NOISE_FLOOR
+    min_deviation: float = 0.0
+    normalize: bool = True
+    margin: float | None = None
+
+    def __post_init__(self) -> None:
+        DiscordWatch(0, **self.options())
+
+    @property
+    def history(self) -> int:
+        return DiscordWatch.history_for(self.length, self.window, self.max_gap)
+
+    @property
+    def gap(self) -> int:
+        return checked_gap(self.max_gap, self.length)
+
+
+class Entropy(Monitor, kw_only=True):
+    every: int = 1
+    threshold: float
+    transform: Transform
+    sign: Sign = "both"
+
+    def __post_init__(self) -> None:
+        _ = self.history
+
+    @cached_property
+    def history(self) -> int:
+        return EntropyMonitor(0, **self.options()).history + self.every
+
+
+class Config(Section, kw_only=True):
+    step: str
+    lateness: str = "2s"
+    idle: str = "10s"
+    max_jump: str | None = None
+    aggregate: Aggregate = "last"
+    kafka: Kafka = field(default_factory=Kafka)
+    ticks: TickFormat = field(default_factory=TickFormat)
+    limits: Limits = field(default_factory=Limits)
+    correlation: list[Correlation] = []
+    discord: list[Discord] = []
+    entropy: list[Entropy] = []
+
+    def __post_init__(self) -> None:
+        if self.step_ns % NANOSECONDS["ms"]:
+            raise InputError(f"step must be a whole number of milliseconds, not {self.step!r}")
+        _ = self.lateness_ns, self.idle_ns, self.max_jump_ns
+        if not self.monitors:
+            raise InputError("there is no monitor: add a [[correlation]], [[discord]] or [[entropy]] section")
+        for monitors in (self.correlation, self.discord, self.entropy):
+            monitors.sort(key=lambda monitor: monitor.name)
+            names = [monitor.name for monitor in monitors]
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise InputError(f"two monitors of one kind are named {repeated[0]!r}")
+
+    @cached_property
+    def step_ns(self) -> int:
+        return parse_duration("step", self.step)
+
+    @cached_property
+    def lateness_ns(self) -> int:
+        return parse_duration("lateness", self.lateness, allow_zero=True)
+
+    @cached_property
+    def idle_ns(self) -> int:
+        return parse_duration("idle", self.idle)
+
+    @cached_property
+    def max_jump_ns(self) -> int:
+        if self.max_jump is None:
+            return max(60 * SECOND, 20 * self.step_ns, 2 * self.lateness_ns)
+        return parse_duration("max_jump", self.max_jump)
+
+    @property
+    def monitors(self) -> list[Monitor]:
+        return [*self.correlation, *self.discord, *self.entropy]
+
+    def topic(self, name: str) -> str:
+        return (name == "ticks" and self.ticks.topic) or f"{self.kafka.prefix}.{name}"
+
+
+def parse_config(text: str) -> Config:
+    try:
+        return msgspec.toml.decode(text, type=Config)
+    except msgspec.DecodeError as error:
+        message = str(error).replace("`$.", "`").replace("Object missing", "missing").replace("Object contains ", "")
+        if "`transform`" in message:
+            message += '. Levels that trend correlate by chance, so choose: "returns", "log-returns", "diff" or "none"'
+        raise InputError(message) from None
+
+
+def load_config(path: str) -> Config:
+    try:
+        return parse_config(Path(path).read_text("utf-8-sig"))
+    except (OSError, UnicodeError, InputError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None

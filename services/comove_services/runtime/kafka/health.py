@@ -1,0 +1,99 @@
+"""Liveness, readiness and Prometheus metrics over HTTP."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from socketserver import ThreadingMixIn
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector, make_wsgi_app
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from comove.errors import InputError
+from comove_services.runtime.blocks import Block
+from comove_services.runtime.messages import Checkpoint, Report
+from comove_services.runtime.stage import Source
+
+# As long as the group waits for a member that is computing.
+_STUCK_AFTER = 1800.0
+
+
+class Health(Collector):
+    """A stage's figures are those of its last commit, so counters survive restarts and never count work twice."""
+
+    def __init__(self) -> None:
+        self._ready = False
+        self._last_beat = time.monotonic()
+        self._reports: dict[int, list[Report]] = {}
+        self._lag: dict[Source, int] = {}
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(self)
+        self.restarts = Counter("comove_restarts", "Restores after a Kafka error", registry=registry)
+        self._commits = Counter("comove_commits", "Transactions committed", registry=registry)
+        self._records = Counter("comove_output_records", "Records committed", registry=registry)
+        self._bytes = Counter("comove_output_bytes", "Bytes committed, before compression", registry=registry)
+
+    def beat(self, ready: bool) -> None:
+        self._ready, self._last_beat = ready, time.monotonic()
+
+    def committed(self, records: int, size: int) -> None:
+        self.beat(ready=True)
+        self._commits.inc()
+        self._records.inc(records)
+        self._bytes.inc(size)
+
+    def publish(self, checkpoints: dict[int, Block[Checkpoint]]) -> None:
+        self._reports = {
+            partition: [*block.header.reports, Report("", {"step": block.header.step})]
+            for partition, block in checkpoints.items()
+        }
+
+    def lagging(self, lag: dict[Source, int]) -> None:
+        self._lag = lag
+
+    def collect(self) -> Iterator[Metric]:
+        lag = GaugeMetricFamily("comove_lag_messages", "Offsets not yet read", labels=["topic", "partition"])
+        for source, behind in self._lag.items():
+            lag.add_metric([source.topic, str(source.partition)], behind)
+        yield lag
+        families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
+        for partition, reports in self._reports.items():
+            for report in reports:
+                for name, value in report.figures.items():
+                    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+                    family = kind(f"comove_{name}", name.replace("_", " "), labels=["monitor", "partition"])
+                    families.setdefault(name, family).add_metric([report.monitor, str(partition)], value)
+        yield from families.values()
+
+    def listen(self, address: str) -> None:
+        """Serve `/metrics`, `/healthz` and `/readyz` at `[host:]port`. The host is loopback by default."""
+        host, _, port = address.rpartition(":")
+        try:
+            server = make_server(host or "127.0.0.1", int(port), self._respond, _Server, _QuietHandler)
+        except (OSError, ValueError, OverflowError) as error:
+            raise InputError(f"cannot listen on {address!r}: {error}") from None
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+
+    def _respond(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        if environ["PATH_INFO"] == "/metrics":
+            return list(make_wsgi_app(self._registry)(environ, start_response))
+        well = {"/healthz": time.monotonic() - self._last_beat < _STUCK_AFTER, "/readyz": self._ready}
+        status = {True: "200 OK", False: "503 Service Unavailable", None: "404 Not Found"}[
+            well.get(environ["PATH_INFO"])
+        ]
+        start_response(status, [("Content-Type", "text/plain")])
+        return [status.encode()]
+
+
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _QuietHandler(WSGIRequestHandler):
+    timeout = 10
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

@@ -1,0 +1,171 @@
+"""The one Kafka loop: own some partitions, restore their stage, and commit its work in transactions.
+
+Nothing is repaired in place. After a rebalance or any Kafka error, the stage is thrown away and built again from
+what was committed.
+"""
+
+import threading
+import time
+from contextlib import closing, suppress
+
+import structlog
+from confluent_kafka import KafkaError, KafkaException
+
+from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, Unreachable, send
+from comove_services.runtime.kafka.health import Health
+from comove_services.runtime.kafka.inbox import Inbox
+from comove_services.runtime.kafka.membership import Membership
+from comove_services.runtime.kafka.setup import prepare
+from comove_services.runtime.kafka.stored import read_open_pairs, read_state, state_outputs
+from comove_services.runtime.messages import TICKS, Checkpoint
+from comove_services.runtime.stage import Assignment, Output, Source
+from comove_services.services import NORMALIZER, VERIFIER, Service
+
+_MOST_RECORDS, _MOST_BYTES = 20_000, 32 << 20
+_COMMIT_EVERY = 1.0
+_CONFIRM_TICKS_EVERY, _MEASURE_LAG_EVERY, _COUNT_PARTITIONS_EVERY = 0.1, 2.0, 5.0
+
+log = structlog.get_logger()
+
+
+def serve(cluster: Cluster, service: Service, health: Health, stop: threading.Event) -> None:
+    """Run until `stop`. Only a config or stored state that cannot be used ends it sooner."""
+    while not stop.is_set():
+        try:
+            cluster.connect(stop)
+            prepare(cluster)
+            with closing(Membership(cluster, service)) as membership:
+                while not stop.is_set():
+                    membership.poll(0.1)
+                    health.beat(ready=membership.partitions == [])
+                    if membership.partitions:
+                        with closing(Shift(cluster, service, membership, health)) as shift:
+                            shift.run(stop)
+        except (KafkaException, Unreachable) as error:
+            health.beat(ready=False)
+            health.restarts.inc()
+            log.warning("starting again from the last commit", cause=str(error))
+            stop.wait(0.5)
+    log.info("stopped")
+
+
+class Shift:
+    """One assignment's work."""
+
+    def __init__(self, cluster: Cluster, service: Service, membership: Membership, health: Health) -> None:
+        self._cluster, self._service, self._membership, self._health = cluster, service, membership, health
+        self._changes, self._metadata = membership.changes, membership.metadata
+        self._partitions = list(membership.partitions or ())
+        # The id is the partition's and not the replica's, so this aborts what a dead owner left open.
+        self._producer = cluster.producer(f"{service.name}.{self._partitions[0]}")
+        self._producer.init_transactions(3 * TIMEOUT)
+        self._assignment = self._restore()
+        self._stage = service.stage(cluster.config, self._assignment)
+        self._stage.confirm_ends(None, time.time())
+        self._assignment.checkpoints.clear()
+        self._inbox = Inbox(cluster, self._stage.readers)
+        self._outputs: list[Output] = []
+        self._output_bytes = 0
+        self._changed = False
+        self._commit_due = self._confirm_due = self._count_due = 0.0
+
+    def _restore(self) -> Assignment:
+        stored = read_state(self._cluster, self._service.state_partition, Checkpoint)
+        assignment = Assignment(self._partitions, {p: stored[p] for p in self._partitions if p in stored})
+        if self._service is VERIFIER:
+            assignment.open_pairs = read_open_pairs(self._cluster, self._partitions)
+        if self._service is NORMALIZER:
+            assignment.tick_partitions = len(self._cluster.sources(TICKS))
+        self._health.publish(assignment.checkpoints)
+        log.info(
+            "restored", partitions=self._partitions, steps=[assignment.checkpoint(p).step for p in self._partitions]
+        )
+        return assignment
+
+    def run(self, stop: threading.Event) -> None:
+        while self._still_owner() and not stop.is_set():
+            self._changed |= self._inbox.deliver()
+            self._confirm_ends()
+            for outputs in self._stage.work():
+                self._outputs += outputs
+                self._output_bytes += sum(len(output.value or b"") for output in outputs)
+                self._changed = True
+                if not self._still_owner() or stop.is_set():
+                    break
+                if self._overdue() or len(self._outputs) >= _MOST_RECORDS or self._output_bytes >= _MOST_BYTES:
+                    self._commit()
+            else:
+                # Results go out at once, unless more input is waiting that could share their transaction.
+                if self._overdue() or (self._outputs and not self._inbox.backlog):
+                    self._commit()
+        if self._changed and self._membership.changes == self._changes:
+            self._commit()
+
+    def _still_owner(self) -> bool:
+        self._membership.poll()
+        return self._membership.changes == self._changes
+
+    def _overdue(self) -> bool:
+        return self._changed and time.monotonic() >= self._commit_due
+
+    def _commit(self) -> None:
+        started, producer, topic = time.monotonic(), self._producer, self._cluster.config.topic
+        checkpoints = self._stage.checkpoints()
+        try:
+            # 1. The work is already done, so the transaction is short however long that took.
+            producer.begin_transaction()
+            for output in self._outputs + state_outputs(self._service.state_partition, checkpoints):
+                send(producer, topic(output.topic), output.value, output.key, output.partition)
+            # 2. Once the records are in their logs, a new owner will wait to see how this transaction ends.
+            if producer.flush(TIMEOUT):
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker did not take the records"))
+            # 3. This fails if there already is a new owner. The offsets themselves only serve lag monitors.
+            producer.send_offsets_to_transaction(
+                [self._cluster.partition(*place) for place in self._offsets()], self._metadata, TIMEOUT
+            )
+            # 4. Outputs, checkpoints and offsets become visible together.
+            producer.commit_transaction(TIMEOUT)
+        except KafkaException:
+            with suppress(KafkaException):
+                producer.abort_transaction(1)
+            raise
+        self._health.publish(checkpoints)
+        self._health.committed(len(self._outputs), self._output_bytes)
+        self._outputs, self._output_bytes, self._changed = [], 0, False
+        # A large checkpoint is written less often, so that it cannot take over a service that is catching up.
+        self._commit_due = time.monotonic() + min(5.0, max(_COMMIT_EVERY, 10 * (time.monotonic() - started)))
+
+    def _offsets(self) -> list[tuple[Source, int]]:
+        owned = dict.fromkeys((Source(self._service.divides, partition) for partition in self._partitions), 0)
+        read = {source: at for source, at in self._inbox.positions.items() if source in owned or source.topic == TICKS}
+        return list((owned | read).items())
+
+    def _confirm_ends(self) -> None:
+        if time.monotonic() < self._confirm_due:
+            return
+        positions, is_normalizer = self._inbox.positions, self._service is NORMALIZER
+        try:
+            ends = self._cluster.ends(positions, timeout=1)
+        except KafkaException:
+            ends = None
+        self._health.beat(ready=ends is not None)
+        if ends is not None:
+            self._health.lagging({source: max(0, end - positions[source]) for source, end in ends.items()})
+            if is_normalizer:
+                self._check_tick_partitions()
+        ended = None if ends is None else {source for source, end in ends.items() if positions[source] >= end}
+        self._stage.confirm_ends(ended, time.time())
+        pause = _CONFIRM_TICKS_EVERY * (5 if self._inbox.backlog else 1) if is_normalizer else _MEASURE_LAG_EVERY
+        self._confirm_due = time.monotonic() + pause
+
+    def _check_tick_partitions(self) -> None:
+        if time.monotonic() >= self._count_due:
+            self._count_due = time.monotonic() + _COUNT_PARTITIONS_EVERY
+            if len(self._cluster.sources(TICKS)) > self._assignment.tick_partitions:
+                raise KafkaException(KafkaError(KafkaError._OUTDATED, "the tick topic has gained partitions"))
+
+    def close(self) -> None:
+        self._health.publish({})
+        self._health.lagging({})
+        self._inbox.close()
+        self._producer.purge()

@@ -1,0 +1,150 @@
+"""Creating a pipeline's topics, and refusing topics or stored state that do not fit its config."""
+
+import time
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import ConfigResource, NewTopic
+
+from comove.errors import InputError
+from comove.steps import format_duration
+from comove_services.runtime import messages
+from comove_services.runtime.blocks import Block
+from comove_services.runtime.config import Config
+from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, send
+from comove_services.runtime.kafka.stored import read_state, state_outputs
+from comove_services.runtime.messages import StoredConfig
+
+# Each service has a partition of `state`, and there is room for more.
+_STATE_PARTITIONS, _CONFIG_PARTITION = 16, 15
+_LEAST_MESSAGE_BYTES = 1_000_000
+# No stored state depends on these.
+_FREE_TO_CHANGE = {"threshold", "release", "method", "recall", "margin"}
+
+_TRIMMED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_COMPACTED = {"cleanup.policy": "compact"}
+# Only closed segments are compacted or deleted, so short ones keep restores quick and disks small.
+_SHORT_SEGMENTS = {"segment.bytes": str(64 << 20), "segment.ms": "600000", "max.message.bytes": str(2 << 20)}
+_EAGER_CLEANING = _SHORT_SEGMENTS | {"min.cleanable.dirty.ratio": "0.1", "delete.retention.ms": "3600000"}
+
+
+class Topic(NamedTuple):
+    """An existing topic must have `needs`, and exactly `partitions` unless any number will do."""
+
+    partitions: int
+    needs: dict[str, str]
+    prefers: dict[str, str]
+    any_partitions: bool = False
+
+
+def topics_for(config: Config) -> dict[str, Topic]:
+    shards, partitions = config.kafka.shards, config.kafka.partitions
+    return {
+        messages.TICKS: Topic(partitions, {}, {}, any_partitions=True),
+        messages.STEPS: Topic(shards, _TRIMMED, _SHORT_SEGMENTS),
+        messages.CELLS: Topic(partitions, _TRIMMED, _SHORT_SEGMENTS),
+        messages.CANDIDATES: Topic(partitions, _TRIMMED, _SHORT_SEGMENTS),
+        messages.PAIRS: Topic(partitions, _COMPACTED, _EAGER_CLEANING),
+        messages.STATE: Topic(_STATE_PARTITIONS, _COMPACTED, _EAGER_CLEANING),
+        messages.SEATS: Topic(partitions, {}, {}),
+        messages.DEAD_LETTERS: Topic(1, {"cleanup.policy": "delete"}, {}, any_partitions=True),
+        **dict.fromkeys((*messages.ALERTS, messages.ENTROPY), Topic(partitions, {"cleanup.policy": "delete"}, {})),
+    }
+
+
+def create_topics(cluster: Cluster, names: list[str]) -> None:
+    config, existing = cluster.config, cluster.admin.list_topics(timeout=TIMEOUT).topics
+    missing = [
+        NewTopic(config.topic(name), topic.partitions, config.kafka.replication, config=topic.needs | topic.prefers)
+        for name, topic in topics_for(config).items()
+        if name in names and config.topic(name) not in existing
+    ]
+    for name, outcome in (cluster.admin.create_topics(missing, request_timeout=30) if missing else {}).items():
+        if (error := outcome.exception()) and (cause := error.args[0]).code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            if cause.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT, KafkaError.REQUEST_TIMED_OUT):
+                raise error
+            raise InputError(f"cannot create topic {name}: {cause.str()}")
+    # A new topic is announced a moment before its partitions have leaders.
+    deadline = time.monotonic() + 3 * TIMEOUT
+    while True:
+        try:
+            found = [cluster.sources(name) for name in names]
+            if all(found) and cluster.ends(source for sources in found for source in sources):
+                return
+        except KafkaException:
+            if time.monotonic() > deadline:
+                raise
+        if time.monotonic() > deadline:
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the new topics did not appear"))
+        time.sleep(0.1)
+
+
+def prepare(cluster: Cluster) -> None:
+    """Make the cluster ready for this config, or raise an error that says what to do."""
+    create_topics(cluster, list(topics_for(cluster.config)))
+    _check_topics(cluster)
+    _check_stored_config(cluster)
+
+
+def _check_topics(cluster: Cluster) -> None:
+    config = cluster.config
+    ours = {name: topic for name, topic in topics_for(config).items() if name != messages.TICKS}
+    resources = {name: ConfigResource(ConfigResource.Type.TOPIC, config.topic(name)) for name in ours}
+    described = cluster.admin.describe_configs(list(resources.values()), request_timeout=TIMEOUT)
+    for name, topic in ours.items():
+        full_name, count = config.topic(name), len(cluster.sources(name))
+        if count != topic.partitions and not topic.any_partitions:
+            setting = {messages.STEPS: "kafka.shards", messages.STATE: ""}.get(name, "kafka.partitions")
+            remedy = f"set {setting} = {count} if the other topics agree, or " if setting else ""
+            raise InputError(
+                f"topic {full_name} has {count} partitions, not {topic.partitions}: {remedy}use another kafka.prefix"
+            )
+        actual = {key: entry.value for key, entry in described[resources[name]].result().items()}
+        wrong = {key: value for key, value in topic.needs.items() if actual[key] != value}
+        if int(actual["max.message.bytes"]) < _LEAST_MESSAGE_BYTES:
+            wrong["max.message.bytes"] = _SHORT_SEGMENTS["max.message.bytes"]
+        for key, value in wrong.items():
+            raise InputError(
+                f"topic {full_name} has {key}={actual[key]}, which would lose data. Change it with: kafka-configs.sh "
+                f"--alter --entity-type topics --entity-name {full_name} --add-config {key}={value}"
+            )
+
+
+def stored_settings(config: Config) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "step": config.step_ns,
+        "aggregate": config.aggregate,
+        "ticks.topic": config.topic("ticks"),
+    }
+    for monitor in config.monitors:
+        label = f"{type(monitor).__name__.lower()} {monitor.name!r}"
+        settings[label] = "present"
+        options = monitor.options() | {"streams": monitor.streams, "max_gap": monitor.gap}
+        settings |= {f"{key} of {label}": value for key, value in options.items() if key not in _FREE_TO_CHANGE}
+    return settings
+
+
+def _check_stored_config(cluster: Cluster) -> None:
+    settings = stored_settings(cluster.config)
+    # Asked first, since another service that is starting stores the config before any step.
+    has_steps = any(cluster.ends(cluster.sources(messages.STEPS)).values())
+    stored = read_state(cluster, _CONFIG_PARTITION, StoredConfig)
+    remedy = "or start afresh under another kafka.prefix"
+    if not stored and has_steps:
+        raise InputError(
+            f"topic {cluster.config.topic(messages.STATE)} has lost the pipeline's state: restore it, {remedy}"
+        )
+    if not stored:
+        producer = cluster.producer()
+        for output in state_outputs(_CONFIG_PARTITION, {0: Block(StoredConfig(settings))}):
+            send(producer, cluster.config.topic(output.topic), output.value, output.key, output.partition)
+        producer.flush(TIMEOUT)
+        stored = read_state(cluster, _CONFIG_PARTITION, StoredConfig)
+        if not stored:
+            raise KafkaException(KafkaError(KafkaError._FAIL, "the config could not be stored"))
+    before = stored[0].header.settings
+    for key in before | settings:
+        was, now = before.get(key, "absent"), settings.get(key, "absent")
+        if was != now:
+            was, now = (format_duration(was), format_duration(now)) if key == "step" else (was, now)
+            raise InputError(f"{key} is {now} in the config, but {was} in the stored state: change it back, {remedy}")

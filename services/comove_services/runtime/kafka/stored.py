@@ -1,0 +1,90 @@
+"""Reading back what has been committed: checkpoints and open pairs."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import Any, TypeVar
+
+import msgspec
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message
+
+from comove_services.runtime.blocks import Assembler, Block, require_version, to_chunks
+from comove_services.runtime.kafka.cluster import Cluster
+from comove_services.runtime.messages import PAIRS, STATE, Checkpoint
+from comove_services.runtime.stage import Output, Source
+
+Header = TypeVar("Header")
+
+# Longer than an abandoned transaction takes to time out.
+_PATIENCE = 120.0
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def read_to_end(cluster: Cluster, sources: Iterable[Source], settled: bool = True) -> Iterator[Message]:
+    """Every committed message. With `settled`, it waits for the transactions that are open now to end.
+
+    That is what lets a new owner trust what it reads: its predecessor's last commit may still be under way.
+    """
+    ends = {(cluster.config.topic(s.topic), s.partition): end for s, end in cluster.ends(sources).items() if end}
+    if not ends:
+        return
+    with closing(cluster.consumer()) as consumer:
+        consumer.assign([cluster.partition(source, OFFSET_BEGINNING) for source in sources])
+        heard = time.monotonic()
+        while ends:
+            batch = consumer.consume(10_000, 0.02)
+            heard = time.monotonic() if batch else heard
+            if time.monotonic() > heard + _PATIENCE:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "a transaction in the stored state stays open"))
+            for message in batch:
+                place, error, offset = (
+                    (message.topic() or "", message.partition() or 0),
+                    message.error(),
+                    message.offset() or 0,
+                )
+                if error is None:
+                    yield message
+                elif error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+                if offset + (error is None) >= ends.get(place, 0) or (error and not settled):
+                    ends.pop(place, None)
+
+
+def state_outputs(partition: int, blocks: dict[int, Block[Any]]) -> list[Output]:
+    """A key per chunk, so that compaction keeps the whole of each owner's latest block."""
+    return [
+        Output(STATE, partition, b"%d/%d" % (owner, index), chunk)
+        for owner, block in blocks.items()
+        for index, chunk in enumerate(to_chunks(Block(block.header, block.arrays, owner)))
+    ]
+
+
+def read_state(
+    cluster: Cluster, partition: int, header: type[Header], settled: bool = True
+) -> dict[int, Block[Header]]:
+    assembler, latest = Assembler(header), {}
+    for message in read_to_end(cluster, [Source(STATE, partition)], settled):
+        if block := assembler.add(message.value(), message.offset() or 0):
+            latest[block.sender] = block
+    return latest
+
+
+def current_checkpoints(cluster: Cluster, partition: int) -> list[Checkpoint]:
+    """For onlookers, who need not wait for open transactions."""
+    return [block.header for block in read_state(cluster, partition, Checkpoint, settled=False).values()]
+
+
+def read_open_pairs(cluster: Cluster, partitions: list[int]) -> dict[int, set[bytes]]:
+    keys: dict[int, set[bytes]] = {partition: set() for partition in partitions}
+    decode = msgspec.json.Decoder(_Versioned).decode
+    for message in read_to_end(cluster, [Source(PAIRS, partition) for partition in partitions]):
+        opened, key = keys[message.partition() or 0], message.key() or b""
+        if (value := message.value()) is None:
+            opened.discard(key)
+        else:
+            require_version(decode(value).version)
+            opened.add(key)
+    return keys

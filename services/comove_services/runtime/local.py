@@ -1,0 +1,108 @@
+"""The in-process runner: the same stages and the same messages, with lists in place of topics."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from comove.arrays import Array
+from comove.steps import Ticks
+from comove_services.normalizer.parser import Parsed
+from comove_services.normalizer.stage import NormalizerStage
+from comove_services.runtime import messages
+from comove_services.runtime.config import Config
+from comove_services.runtime.messages import Checkpoint
+from comove_services.runtime.stage import Assignment, Batch, Output, Source, Stage, oldest_offsets
+from comove_services.services import NORMALIZER, services_for
+
+_TICKS_AT_ONCE = 200_000
+
+
+@dataclass
+class Log:
+    """One partition. `first` is the offset of the oldest value that is still kept."""
+
+    first: int = 0
+    values: list[bytes | None] = field(default_factory=list)
+
+    def trim(self, offset: int) -> None:
+        del self.values[: offset - self.first]
+        self.first = max(self.first, offset)
+
+
+class Replica:
+    """A stage, and how far it has read."""
+
+    def __init__(self, stage: Stage, logs: dict[Source, Log]) -> None:
+        self.stage = stage
+        self.positions: dict[Source, int] = {}
+        self._logs = logs
+
+    def read(self, most: int) -> bool:
+        """Give each reader up to `most` messages, and say whether there were any."""
+        delivered = False
+        for reader in self.stage.readers:
+            if reader.seek_to is not None:
+                self.positions[reader.source], reader.seek_to = reader.seek_to, None
+            log, position = self._logs[reader.source], self.positions[reader.source]
+            if not reader.full and (values := log.values[position - log.first :][:most]):
+                reader.take(Batch(reader.source, values, position.__add__))
+                self.positions[reader.source] += len(values)
+                delivered = True
+        return delivered
+
+
+class LocalPipeline:
+    """One replica of each service. One shard does, since the stages share a process."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config = msgspec.structs.replace(
+            config, kafka=msgspec.structs.replace(config.kafka, shards=1, partitions=1)
+        )
+        self._logs: dict[Source, Log] = defaultdict(Log)
+        self._normalizer = NormalizerStage(config, Assignment([0]))
+        self._replicas = {
+            service.name: Replica(
+                self._normalizer if service is NORMALIZER else service.stage(config, Assignment([0])), self._logs
+            )
+            for service in services_for(config)
+        }
+
+    def run(self, names: Array, ticks: Ticks) -> Iterator[tuple[int, list[Output]]]:
+        """Take ticks in time order. Yields how many have been taken, and the latest public messages."""
+        for start in range(0, len(ticks.times), _TICKS_AT_ONCE):
+            some = ticks.select(slice(start, start + _TICKS_AT_ONCE))
+            taken = start + len(some.times)
+            parsed = Parsed(names[some.streams].tolist(), some.times, some.values, [], taken == len(ticks.times))
+            self._normalizer.take_parsed(0, parsed)
+            self._normalizer.confirm_ends({Source(messages.TICKS, 0)} if parsed.ends_replay else None, time.time())
+            for outputs in self._normalizer.work():
+                yield taken, self._route(outputs) + self._drain()
+
+    def _route(self, outputs: list[Output]) -> list[Output]:
+        """Append the internal messages to their logs, and give back the others."""
+        for output in outputs:
+            if output.topic in messages.TRIMMED:
+                self._logs[Source(output.topic, output.partition)].values.append(output.value)
+        return [output for output in outputs if output.topic not in messages.TRIMMED]
+
+    def _drain(self) -> list[Output]:
+        public = []
+        for replica in self._replicas.values():
+            while replica.read(most=1000):
+                for outputs in replica.stage.work():
+                    public += self._route(outputs)
+        downstream = [
+            saved for name in self._replicas if name != NORMALIZER.name for saved in self._checkpoints_of(name)
+        ]
+        for source, offset in oldest_offsets(downstream).items():
+            self._logs[source].trim(offset)
+        return public
+
+    def _checkpoints_of(self, service: str) -> list[Checkpoint]:
+        return [block.header for block in self._replicas[service].stage.checkpoints().values()]
+
+    def checkpoints(self) -> dict[str, list[Checkpoint]]:
+        return {service: self._checkpoints_of(service) for service in self._replicas}

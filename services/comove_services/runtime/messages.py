@@ -1,0 +1,186 @@
+"""Every message. `schemas/` is generated from these classes, and their docstrings become its descriptions."""
+
+import hashlib
+from collections import Counter
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+FORMAT_VERSION = 1
+
+TICKS, STEPS, CELLS, CANDIDATES = "ticks", "steps", "cells", "candidates"
+PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS = "alerts.correlation", "alerts.discord", "alerts.entropy"
+ALERTS = (PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS)
+PAIRS, ENTROPY, DEAD_LETTERS = "pairs", "entropy", "dead-letters"
+STATE, SEATS = "state", "seats"
+# Kept for as long as a checkpoint points into them, however old they grow.
+TRIMMED = (STEPS, CELLS, CANDIDATES)
+
+END_OF_REPLAY = b'{"comove":"end-of-replay"}'
+
+EntropyAlertType: TypeAlias = Literal["entropy.rise", "entropy.fall"]
+
+encode = msgspec.json.Encoder().encode
+
+
+def alert_id(*event: str | int) -> str:
+    return hashlib.blake2b(encode(event), digest_size=16).hexdigest()
+
+
+class Tick(Struct):
+    """One observation. `ts` is epoch milliseconds or RFC 3339. The config can rename fields and change the unit."""
+
+    stream: str
+    ts: int | float | str
+    value: float
+
+
+class EndOfReplay(Struct):
+    """Sent to every tick partition after a file, so that its last steps close at once."""
+
+    comove: Literal["end-of-replay"]
+
+
+class DeadLetter(Struct):
+    """A message or tick that was set aside. `payload` is its first 1,000 bytes; a tick of an array has no offset."""
+
+    reason: Literal["malformed", "too-large", "time-unit", "late", "ahead", "name-too-long", "too-many-streams"]
+    detail: str
+    partition: int
+    offset: int | None
+    payload: str
+
+
+class PairAlert(Struct, omit_defaults=True):
+    """Two streams started or stopped moving together. `a` sorts before `b`. `correlation` is null if one sat out."""
+
+    id: str
+    type: Literal["pair.formed", "pair.broken"]
+    monitor: str
+    ts: int
+    a: str
+    b: str
+    correlation: float | None
+    initial: bool
+    reason: Literal["fell", "sat-out"] | None = None
+
+
+class OpenPair(Struct):
+    """A pair that is open now, as it was when it formed at `ts`. Its key is the JSON array [monitor, a, b]."""
+
+    version: int
+    monitor: str
+    ts: int
+    a: str
+    b: str
+    correlation: float
+
+
+class DiscordAlert(Struct):
+    """A stream took a shape that stands out. It began at `start`; the most like it began at `neighbor`."""
+
+    id: str
+    type: Literal["discord"]
+    monitor: str
+    ts: int
+    stream: str
+    start: int
+    neighbor: int
+    distance: float
+    baseline: float
+    values: list[float]
+    neighbor_values: list[float]
+
+
+class EntropyPoint(Struct):
+    """One window of a group's entropy curve, in bits. It is null if no series took part."""
+
+    monitor: str
+    ts: int
+    entropy: float | None
+    clusters: int
+    series: int
+
+
+class Cluster(Struct):
+    """`streams` names the first 20 of its `size` members. `parts` are the sizes of its 20 largest pieces."""
+
+    size: int
+    streams: list[str]
+    parts: list[int]
+
+
+class EntropyAlert(Struct):
+    """Entropy left its usual range, `low` to `high`. `clusters` are the largest to split or merge after `since`."""
+
+    id: str
+    type: EntropyAlertType
+    monitor: str
+    ts: int
+    entropy: float
+    low: float
+    high: float
+    since: int
+    clusters: list[Cluster]
+
+
+class StepsHeader(Struct):
+    """Consecutive steps of one shard. Arrays: `times` (ms), and `values` (steps x slots, NaN for none).
+
+    A keyframe has the whole `roster`, a name or null for each slot. Other blocks list only who `joined`.
+    """
+
+    first_step: int
+    roster: list[str | None] | None = None
+    joined: dict[int, str] = {}
+
+
+class WindowHeader(Struct):
+    monitor: str
+    step: int
+
+
+class CellsHeader(WindowHeader):
+    """One shard's part of a window, which also marks its end. Under `sketch`, arrays: `slots`, `signatures`."""
+
+    method: str
+
+
+class CandidatesHeader(WindowHeader):
+    """What the cells of one partition proposed. Arrays: `tiles`, and `keys` (slot << 32 | slot) sorted by tile.
+
+    Tiles of the shards in `unsketched` are candidates as a whole. `plan` names the grid.
+    """
+
+    plan: str
+    unsketched: list[int]
+
+
+class Report(Struct):
+    """Figures for metrics and `comove status`, about one monitor, or about none in particular."""
+
+    monitor: str = ""
+    figures: dict[str, float] = {}
+    notes: dict[str, str] = {}
+
+
+class Checkpoint(Struct):
+    """How far one partition of a service has come, and the [topic, partition, offset] to read again from."""
+
+    offsets: list[tuple[str, int, int]]
+    step: int
+    monitor: str = ""
+    reports: list[Report] = []
+    state: dict[str, Any] = {}
+
+    def totals(self, monitor: str = "") -> Counter[str]:
+        """The counters that a new stage carries on from."""
+        figures = next((report.figures for report in self.reports if report.monitor == monitor), {})
+        return Counter({name: int(value) for name, value in figures.items() if name.endswith("_total")})
+
+
+class StoredConfig(Struct):
+    """The settings that stored state depends on."""
+
+    settings: dict[str, Any]

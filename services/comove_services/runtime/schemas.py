@@ -1,0 +1,37 @@
+"""A JSON Schema for each message. `python -m comove_services.runtime.schemas` rewrites `schemas/`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from comove_services.runtime import messages
+from comove_services.runtime.blocks import Envelope
+
+_TYPES: dict[str, Any] = {
+    messages.TICKS: messages.Tick | list[messages.Tick],
+    "ticks.end-of-replay": messages.EndOfReplay,
+    messages.STEPS: Envelope[messages.StepsHeader],
+    messages.CELLS: Envelope[messages.CellsHeader],
+    messages.CANDIDATES: Envelope[messages.CandidatesHeader],
+    messages.PAIR_ALERTS: messages.PairAlert,
+    messages.DISCORD_ALERTS: messages.DiscordAlert,
+    messages.ENTROPY_ALERTS: messages.EntropyAlert,
+    messages.PAIRS: messages.OpenPair,
+    messages.ENTROPY: messages.EntropyPoint,
+    messages.DEAD_LETTERS: messages.DeadLetter,
+    messages.STATE: Envelope[messages.Checkpoint],
+    "state.config": Envelope[messages.StoredConfig],
+}
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    """By file name."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {f"{name}.json": dialect | msgspec.json.schema(kind) for name, kind in _TYPES.items()}
+
+
+if __name__ == "__main__":
+    for file, schema in schemas().items():
+        Path("schemas", file).write_text(json.dumps(schema, indent=2) + "\n")

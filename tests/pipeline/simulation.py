@@ -1,0 +1,152 @@
+"""The stages over in-memory logs, with replicas that are slow, crash and trade partitions at random."""
+
+import json
+from collections import defaultdict
+
+import numpy as np
+
+from comove_services.runtime import messages
+from comove_services.runtime.blocks import Assembler, to_chunks
+from comove_services.runtime.local import Log, Replica
+from comove_services.runtime.stage import Assignment, Source, oldest_offsets
+from comove_services.services import NORMALIZER, services_for
+
+START = 1_700_000_000_000
+
+
+def tick(stream, second, value):
+    return json.dumps({"stream": stream, "ts": START + round(1000 * second), "value": value}).encode()
+
+
+def step_of(message):
+    return (message["ts"] - START) // 1000
+
+
+class Worker(Replica):
+    def __init__(self, stage, logs):
+        super().__init__(stage, logs)
+        self.outputs = []
+
+
+class Simulation:
+    def __init__(self, config, tick_partitions=1, seed=0):
+        self.config, self.tick_partitions = config, tick_partitions
+        self.random = np.random.default_rng(seed)
+        self.now = START / 1000 + 1e8
+        self.logs = defaultdict(Log)
+        self.committed = []
+        self.saved = defaultdict(dict)
+        self.open_pairs = defaultdict(set)
+        self.workers = {}
+        for service in services_for(config):
+            self.rebalance(service)
+
+    def rebalance(self, service, replicas=1):
+        """Whatever the service had not committed is lost."""
+        self.workers[service] = []
+        for partitions in np.array_split(self.random.permutation(service.shares(self.config)), replicas):
+            if partitions := sorted(partitions.tolist()):
+                stored = {p: self._load(self.saved[service][p]) for p in partitions if p in self.saved[service]}
+                pairs = {p: set(self.open_pairs[p]) for p in partitions}
+                stage = service.stage(self.config, Assignment(partitions, stored, pairs, self.tick_partitions))
+                stage.confirm_ends(None, self.now)
+                self.workers[service].append(Worker(stage, self.logs))
+
+    @staticmethod
+    def _load(chunks):
+        assembler = Assembler(messages.Checkpoint)
+        return [assembler.add(chunk, 0) for chunk in chunks][-1]
+
+    def commit(self, service, worker):
+        for output in worker.outputs:
+            if output.topic in messages.TRIMMED:
+                self.logs[Source(output.topic, output.partition)].values.append(output.value)
+            elif output.topic == messages.PAIRS:
+                (set.add if output.value else set.discard)(self.open_pairs[output.partition], output.key)
+        self.committed += worker.outputs
+        worker.outputs = []
+        self.saved[service] |= {p: to_chunks(block) for p, block in worker.stage.checkpoints().items()}
+
+    def trim(self):
+        downstream = [service for service in self.workers if service is not NORMALIZER]
+        if all(len(self.saved[service]) == service.shares(self.config) for service in downstream):
+            headers = [self._load(chunks).header for service in downstream for chunks in self.saved[service].values()]
+            for source, offset in oldest_offsets(headers).items():
+                self.logs[source].trim(offset)
+
+    def send(self, partition, *values):
+        self.logs[Source(messages.TICKS, partition)].values.extend(values)
+
+    def send_table(self, names, values, end=True):
+        for step, row in enumerate(values):
+            for column in np.flatnonzero(~np.isnan(row)):
+                value = float(np.nan_to_num(row[column]))
+                self.send(int(self.random.integers(self.tick_partitions)), tick(names[column], step, value))
+        for partition in range(self.tick_partitions * end):
+            self.send(partition, messages.END_OF_REPLAY)
+
+    @property
+    def normalizer(self):
+        return self.workers[NORMALIZER][0]
+
+    def confirm(self, connected=True):
+        logs, positions = self.logs, self.normalizer.positions
+        ended = {source for source, at in positions.items() if at == len(logs[source].values)}
+        self.normalizer.stage.confirm_ends(ended if connected else None, self.now)
+
+    def settle(self):
+        """Run everything until nothing is left to do."""
+        busy = True
+        while busy:
+            busy = False
+            for service, workers in self.workers.items():
+                for worker in workers:
+                    busy |= worker.read(most=5000)
+                    if service is NORMALIZER:
+                        self.confirm()
+                    for outputs in worker.stage.work():
+                        worker.outputs += outputs
+                        busy = True
+                    self.commit(service, worker)
+
+    def wait(self, seconds, connected=True):
+        for _ in range(round(seconds * 2)):
+            self.now += 0.5
+            self.confirm(connected)
+            if connected:
+                self.settle()
+
+    def struggle(self, moves):
+        """Each move gives one replica a little input and stops it somewhere in its work."""
+        random, services = self.random, list(self.workers)
+        for _ in range(moves):
+            service = services[random.integers(len(services))]
+            worker = self.workers[service][random.integers(len(self.workers[service]))]
+            worker.read(most=int(random.integers(1, 600 if service is NORMALIZER else 30)))
+            if service is NORMALIZER:
+                self.confirm()
+            for outputs in worker.stage.work():
+                worker.outputs += outputs
+                if random.random() < 0.3:
+                    self.commit(service, worker)
+                if random.random() < 0.04:
+                    self.rebalance(service, replicas=random.integers(1, 4))
+                    break
+            if random.random() < 0.1:
+                self.trim()
+
+    def public(self, *topics):
+        return [json.loads(output.value) for output in self.committed if output.topic in topics and output.value]
+
+    def steps(self):
+        """{second: {stream: value}} as the steps topic has it."""
+        table, names = {}, defaultdict(dict)
+        assemblers = defaultdict(lambda: Assembler(messages.StepsHeader))
+        for output in self.committed:
+            if output.topic == messages.STEPS and (block := assemblers[output.partition].add(output.value, 0)):
+                roster = names[output.partition]
+                roster |= dict(enumerate(block.header.roster or ())) | block.header.joined
+                for time, row in zip(block.arrays["times"].tolist(), block.arrays["values"], strict=True):
+                    found = {roster[slot]: float(row[slot]) for slot in np.flatnonzero(~np.isnan(row))}
+                    table.setdefault((time - START) / 1000, {}).update(found)
+        return table
