@@ -9,6 +9,7 @@ from comove.pairs.find import FoundPairs, find_pairs
 from comove.pairs.monitor import PairMonitor, Pairs
 from comove.pairs.parameters import GridParameters, StatStreamParameters
 from comove.threads import set_threads
+from comove.tuning import Tuning, tune
 
 __all__ = [
     "Clusters",
@@ -21,9 +22,11 @@ __all__ = [
     "PairMonitor",
     "Pairs",
     "StatStreamParameters",
+    "Tuning",
     "find_clusters",
     "find_discords",
     "find_entropy",
     "find_pairs",
     "set_threads",
+    "tune",
 ]

@@ -69,7 +69,7 @@ def fill_grids(points: Singles, ballot: Ballot) -> tuple[Array, Array, Singles]:
 
 
 @kernel
-def _is_close(placed: Singles, group: int, place: int, point: tuple[float, float, float], limit: float) -> bool:
+def _is_close(placed: Singles, group: int, place: int, point: tuple[float, float, float], limit: np.float32) -> bool:
     x, y, z = placed[group, 0, place] - point[0], placed[group, 1, place] - point[1], placed[group, 2, place] - point[2]
     return bool(x * x + y * y + z * z <= limit)
 
@@ -134,7 +134,7 @@ def elect(points: Singles, grids: tuple[Array, Array, Singles], ballot: Ballot, 
                 if votes[member] >= ballot.votes:
                     elected[member] = any_elected = True
                 if votes[member] >= most_votes - luck:
-                    most_votes, b = max(most_votes, votes[member]), start + np.int64(member)
+                    most_votes, b = max(most_votes, votes[member]), start + int(np.int64(member))
                     distance = _squared_distance(flat_query, flat[b])
                     if distance < least_distance:
                         least_distance, closest = distance, a << KEY_SHIFT | b

@@ -12,7 +12,7 @@ from comove.pairs.parameters import StatStreamParameters, Vectors
 from comove.pairs.settings import WindowSettings
 
 # Equally likely entries, with mean 0 and variance 1.
-_ENTRIES = {"signs": [-1, 1], "sparse": [-math.sqrt(3), 0, 0, 0, 0, math.sqrt(3)]}
+_ENTRIES = {"signs": [-1.0, 1.0], "sparse": [-math.sqrt(3), 0, 0, 0, 0, math.sqrt(3)]}
 # Up to this length, one product with the whole window costs less than convolving and adding up its parts.
 _SHORT_WINDOW = 256
 

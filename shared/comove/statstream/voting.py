@@ -18,6 +18,8 @@ _WIDTH = 6.0
 _MOST_CELLS = 4096
 # Where more pairs than this would share neighbouring cells, one cell is faster: its loop is vectorised.
 _CROWDED = 0.12
+# On the scale of `costs`: a pair in a lone cell, finding a row's cells (per pair), and a pair in those cells.
+_COMPARISON, _VISIT, _MEETING = 0.46, 0.2, 2.0
 _LEAST_BAND, _MOST_BAND = 512, 4096
 
 
@@ -47,6 +49,12 @@ def ballot_for(settings: PairSettings, parameters: StatStreamParameters) -> Ball
     along = 1 if crowded else math.ceil(_WIDTH / side)
     cells = (along if axes > 2 else 1, along if axes > 1 else 1, along)
     return Ballot(radius, votes_needed(parameters, settings.recall), SIGNS[settings.sign], side, cells)
+
+
+def voting_cost(ballot: Ballot, neighbors: float) -> float:
+    """Nanoseconds for one pair in one grid, if a share `neighbors` of pairs lie in neighbouring cells."""
+    one_sign = _COMPARISON if ballot.cells[-1] == 1 else _VISIT + neighbors * _MEETING
+    return one_sign * (1 if ballot.sign else 2)
 
 
 def vote(sketches: Singles, ids: Ints, group_size: int, ballot: Ballot) -> Proposal:
