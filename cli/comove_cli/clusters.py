@@ -58,7 +58,7 @@ def _describe(found: "Clusters", recall: float) -> list[str]:
     sizes = found.sizes
     lines = [
         f"{counted(len(sizes), 'cluster')} of {sizes.sum():,} series. "
-        f"The largest has {sizes.max(initial=0):,}, and {counted(int((sizes == 1).sum()), 'cluster')} only one."
+        f"Largest: {sizes.max(initial=0):,} series. Alone: {(sizes == 1).sum():,}."
     ]
     if found.tree is None:
         return [*lines, f"Method: sketch, with recall {recall}. --method exact misses no link."]

@@ -69,7 +69,7 @@ def _describe(alert: "EntropyAlert", table: "Table", times: "Series") -> str:
     largest = alert.changes[0]
     moved, changed = ("rose", "split into") if alert.direction == "rise" else ("fell", "merged from")
     return (
-        f"{times[alert.step]}: entropy {moved} to {alert.entropy:.2f}, from a usual {max(0, alert.low):.2f} to "
+        f"{times[alert.step]}: entropy {moved} to {alert.entropy:.2f}, from a usual {alert.low:.2f} to "
         f"{alert.high:.2f}. A cluster of {len(largest.members):,} {changed} {len(largest.parts):,}: "
         f"{examples(table.names, largest.members)}."
     )

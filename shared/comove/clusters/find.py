@@ -131,7 +131,9 @@ def _whole(table: Table, settings: PairSettings) -> tuple[Window, Attendance]:
 def _matches(window: Window, other: Table, settings: PairSettings) -> Matches:
     others, attendance = _whole(other, settings)
     if not len(others.active()):
-        raise InputError("every series of the second set sits out: each is constant, or has a gap too long to fill")
+        raise InputError(
+            "every series of the second set sits out: over the first set's steps, each is constant or has a long gap"
+        )
     rows = window.active()
     keys, _ = best_matches(members_of(window, rows, settings.sign), members_of(others, others.active(), settings.sign))
     column, name, correlation = np.full(len(window), SAT_OUT), np.full(len(window), None), np.full(len(window), np.nan)

@@ -40,9 +40,9 @@ class Baseline:
     """Leaves out the last `lag` steps, so that a change has half a window to unfold before it becomes usual."""
 
     def __init__(self, settings: PairSettings) -> None:
-        self.lag = math.ceil(settings.window // 2 / settings.every) * settings.every
+        self.lag = math.ceil(settings.window // 2 / settings.every) * int(settings.every)
         self._settings = settings
-        self._length = max(settings.window, settings.every)
+        self._length = int(max(settings.window, settings.every))
         self._span_length = math.ceil(settings.window / _SPANS_PER_WINDOW)
         self._spans: list[Span] = []
         self._offset = 0.0
@@ -84,7 +84,7 @@ class Baseline:
         if low - margin <= level <= high + margin:
             return None
         direction, room = (1, high - latest.high) if level > high else (-1, latest.low - low)
-        return Departure(direction, low + self._offset, high + self._offset, room + margin)
+        return Departure(direction, max(0.0, low + self._offset), max(0.0, high + self._offset), room + margin)
 
     def snapshot(self) -> dict[str, Any]:
         return {"offset": self._offset, "armed_from": self._armed_from, "spans": [list(span) for span in self._spans]}

@@ -1,0 +1,98 @@
+"""Entropy speed and alerts: `COMOVE_DATA=... python -m benchmarks.entropy [speed | alerts]`."""
+
+import os
+import sys
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from comove import EntropyMonitor, find_entropy
+from comove.arrays import Floats
+from comove.files.layout import Layout
+from comove.files.read import read_table
+from comove.table import Table
+from comove.threads import thread_count
+
+STOCKS, WINDOW, THRESHOLD = 4000, 60, 0.8
+PEER_EVERY = 40
+QUIET_STEPS = 25_000
+
+
+def peer_entropy(window: Floats) -> float:
+    """The sparse matrix is built from the pairs' positions, which is faster than converting the dense one."""
+    window = window[:, np.ptp(window, axis=0) > 0]  # NaN compares false, so holes sit out too.
+    series = window.shape[1]
+    matrix = np.corrcoef(window, rowvar=False)
+    linked = np.flatnonzero(np.abs(matrix, out=matrix) >= THRESHOLD)
+    starts = np.searchsorted(linked, np.arange(series + 1) * series)
+    graph = csr_array((np.ones(len(linked)), linked % series, starts), shape=(series, series))
+    # The graph is symmetric, and SciPy finds strong components without transposing it.
+    shares = np.bincount(connected_components(graph, connection="strong")[1]) / series
+    return float(-(shares * np.log2(shares)).sum())
+
+
+def speed(stocks: Table) -> None:
+    fullest = np.sort(np.argsort(np.isnan(stocks.values).sum(axis=0), kind="stable")[:STOCKS])
+    prices = np.ascontiguousarray(stocks.values[:, fullest])
+    positive = np.where(prices > 0, prices, np.nan)
+    returns = positive / np.roll(positive, 1, axis=0) - 1
+    print(f"{STOCKS:,} stocks, window {WINDOW}, threshold {THRESHOLD}, fed a step at a time; {thread_count()} threads")
+    print(f"Milliseconds a window; the peer is timed on one window in {PEER_EVERY}")
+    print(f"{'':10}{'windows':>8}{'peer':>8}{'comove':>8}{'gain':>8}{'worst':>8}{'largest difference':>20}")
+    for transform, prepared in (("returns", returns), ("none", prices)):
+        settings = {"window": WINDOW, "threshold": THRESHOLD, "transform": transform, "max_gap": 0}
+        find_entropy(prices[: 2 * WINDOW, :600], **settings)
+        monitor, ours, entropies = EntropyMonitor(STOCKS, **settings), [], {}
+        for row in prices:
+            start = time.perf_counter()
+            for point in monitor.update(row):
+                ours.append(time.perf_counter() - start)
+                entropies[point.step] = point.entropy
+        theirs, differences = [], []
+        for step in list(entropies)[::PEER_EVERY]:
+            start = time.perf_counter()
+            entropy = peer_entropy(prepared[step + 1 - WINDOW : step + 1])
+            theirs.append(time.perf_counter() - start)
+            differences.append(abs(entropy - entropies[step]))
+        peer, mean, worst = 1e3 * np.mean(theirs), 1e3 * np.mean(ours), 1e3 * max(ours)
+        print(
+            f"{transform:10}{len(ours):8}{peer:8.0f}{mean:8.1f}{peer / mean:7.1f}x{worst:8.0f}{max(differences):20.0e}"
+        )
+    tracemalloc.start()
+    EntropyMonitor(STOCKS, WINDOW, threshold=THRESHOLD).update(prices[500:565])
+    print(f"Peak memory on prices in March 2020: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+    tracemalloc.stop()
+
+
+def alerts(data: Path, stocks: Table) -> None:
+    top = read_table(str(data / "us_stocks_daily/adj_close_top500_2000_2024.parquet"), Layout())
+    for name, table, window, transform in (
+        ("Trail counters", read_table(str(data / "burke_gilman/daily_2019.csv"), Layout()), 10, "none"),
+        ("500 stocks, 2000 to 2024", top, WINDOW, "returns"),
+        ("6,031 stocks, 2018 to 2022", stocks, WINDOW, "returns"),
+    ):
+        curve = find_entropy(table, THRESHOLD, window=window, transform=transform)
+        print(f"{name}:", ", ".join(f"{table.times[alert.step]!s:.10} {alert.direction}" for alert in curve.alerts))
+    random, steps = np.random.default_rng(0), np.arange(QUIET_STEPS)[:, None]
+    factors = random.standard_normal((QUIET_STEPS, 10)).repeat(5, axis=1)
+    for name, values in {
+        "4 series of noise": random.standard_normal((QUIET_STEPS, 4)),
+        "50 series of noise": random.standard_normal((QUIET_STEPS, 50)),
+        "8 sines": np.sin(2 * np.pi * steps / [12, 12, 24, 24, 24, 48, 48, 48] + np.arange(8)),
+        "10 steady groups of 5, r = 0.8": 2 * factors + random.standard_normal(factors.shape),
+    }.items():
+        counts = {window: len(find_entropy(values, THRESHOLD, window=window).alerts) for window in (10, WINDOW)}
+        print(f"{name}: alerts in {QUIET_STEPS:,} steps, by window: {counts}")
+
+
+if __name__ == "__main__":
+    folder = Path(os.environ["COMOVE_DATA"])
+    all_stocks = read_table(str(folder / "us_stocks_daily/adj_close_all_2018_2022.parquet"), Layout())
+    if sys.argv[1:] != ["alerts"]:
+        speed(all_stocks)
+    if sys.argv[1:] != ["speed"]:
+        alerts(folder, all_stocks)
