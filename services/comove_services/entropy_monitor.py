@@ -68,7 +68,7 @@ def _interleaved(shards: tuple[Steps, ...]) -> Steps:
     """All shards as one, in which a stream's slot is its id."""
     count, first = len(shards), shards[0]
     values = np.full((len(first.times), count * max(shard.values.shape[1] for shard in shards)), np.nan)
-    renamed = {}
+    renamed: dict[int, str | None] = {}
     for number, shard in enumerate(shards):
         values[:, number::count][:, : shard.values.shape[1]] = shard.values
         renamed |= {slot * count + number: name for slot, name in shard.renamed.items()}
@@ -103,7 +103,7 @@ class _Group:
         for point in self._monitor.update(values[known:], self._selection.names):
             time = self._times[point.step - end]
             curve = EntropyPoint(self.name, time, point.entropy if point.series else None, point.clusters, point.series)
-            self.figures |= {"series": point.series, "entropy_bits": curve.entropy or 0.0}
+            self.figures["series"] = point.series
             yield Output(messages.ENTROPY, partition, key, encode(curve))
             if point.alert:
                 self.figures["alerts_total"] += 1

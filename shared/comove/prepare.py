@@ -29,7 +29,7 @@ def as_numbers(values: ArrayLike) -> Floats:
         if np.iscomplexobj(values):
             raise TypeError("complex numbers have no order")
         if isinstance(values, np.ma.MaskedArray):
-            return np.asarray(values.astype(np.float64).filled(np.nan))
+            return np.where(np.ma.getmaskarray(values), np.nan, values.data).astype(np.float64)
         return np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"values must be real numbers: {error}") from error
@@ -78,7 +78,7 @@ class Preparer:
 
     def apply(self, block: Floats) -> Floats:
         """The block's prepared values, step for step. Holes are NaN."""
-        block = np.require(block, requirements="CW")  # One layout, so that the kernel compiles once.
+        block = np.require(block, requirements=["C", "W"])  # One layout, so that the kernel compiles once.
         out = np.empty(block.shape)
         state = self._previous, self._missed, self._counts
         run_ranges(

@@ -62,7 +62,7 @@ class Ticks(NamedTuple):
         return cls(*(np.concatenate(column) for column in zip(empty, *parts, strict=True)))
 
     def select(self, which: Array | slice) -> "Ticks":
-        return Ticks(*(column[which] for column in self))
+        return self._make(column[which] for column in self)
 
 
 def number_steps(times: Ints, step: int) -> tuple[Ints, Ints]:
@@ -78,7 +78,7 @@ def number_steps(times: Ints, step: int) -> tuple[Ints, Ints]:
 def _reduce(ticks: Ticks, cells: Ints, count: int, aggregate: Aggregate) -> tuple[Floats, Ints, Array]:
     require_choice("aggregate", aggregate, AGGREGATES)
     out = np.full(count, np.nan), np.zeros(count, np.int64), np.zeros(count, np.int32)
-    times, values = np.require(ticks.times, requirements="CW"), np.require(ticks.values, requirements="CW")
+    times, values = np.require(ticks.times, requirements=["C", "W"]), np.require(ticks.values, requirements=["C", "W"])
     kernels.reduce(cells, times, ticks.ranks, values, ticks.weights, AGGREGATES.index(aggregate), *out)
     return out
 

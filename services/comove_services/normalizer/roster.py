@@ -1,6 +1,10 @@
 """Which stream has which slot of which shard. A stream's id is `slot * shards + shard`."""
 
 import heapq
+from collections.abc import Sequence
+from contextlib import suppress
+from operator import itemgetter
+from typing import cast
 
 import numpy as np
 
@@ -12,9 +16,7 @@ from comove_services.runtime.windows import shard_of
 NAME_TOO_LONG, TOO_MANY_STREAMS = -1, -2
 
 
-class Roster(dict[str, int]):
-    """Maps a name to its id, and admits a name that it has not seen. A refused one gets a negative id."""
-
+class Roster:
     def __init__(self, config: Config, names: list[list[str | None]] | None = None, seen: Array | None = None) -> None:
         self._limits = config.limits
         self._shards = config.kafka.shards
@@ -23,14 +25,24 @@ class Roster(dict[str, int]):
         self.seen: Array = np.empty((0, 2), np.int64) if seen is None else seen
         self._free = [[slot for slot, name in enumerate(shard) if name is None] for shard in self.names]
         self._joined: list[dict[int, str]] = [{} for _ in self.names]
-        super().__init__(
-            (name, slot * self._shards + shard)
+        self._ids = {
+            name: slot * self._shards + shard
             for shard, slots in enumerate(self.names)
             for slot, name in enumerate(slots)
             if name is not None
-        )
+        }
 
-    def __missing__(self, name: str) -> int:
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def ids_of(self, names: Sequence[str]) -> Sequence[int]:
+        """Admits the names that are new. One that is refused gets a negative id."""
+        if len(names) > 1:
+            with suppress(KeyError):
+                return cast(Sequence[int], itemgetter(*names)(self._ids))
+        return [self._ids[name] if name in self._ids else self._admit(name) for name in names]
+
+    def _admit(self, name: str) -> int:
         if len(name.encode()) > self._limits.name_bytes:
             return NAME_TOO_LONG
         if len(self) >= self._limits.streams:
@@ -41,8 +53,8 @@ class Roster(dict[str, int]):
             self.names[shard].append(None)
         slot = heapq.heappop(self._free[shard])
         self.names[shard][slot] = self._joined[shard][slot] = name
-        self[name] = slot * self._shards + shard
-        return self[name]
+        self._ids[name] = slot * self._shards + shard
+        return self._ids[name]
 
     @property
     def width(self) -> int:
@@ -69,7 +81,7 @@ class Roster(dict[str, int]):
         for stream in np.flatnonzero(gone).tolist():
             slot, shard = divmod(stream, self._shards)
             if slot < len(self.names[shard]) and (name := self.names[shard][slot]) is not None:
-                del self[name]
+                del self._ids[name]
                 self.names[shard][slot] = None
                 heapq.heappush(self._free[shard], slot)
 

@@ -9,17 +9,19 @@ from comove.arrays import Array
 from comove.kernels.ticks import NEVER
 from comove.steps import NANOSECONDS, SECOND, Ticks, condensed, number_steps, on_grid
 from comove_services.normalizer.clock import Clock, Lane
-from comove_services.normalizer.parser import PAYLOAD_BYTES, Parsed, Parser
-from comove_services.normalizer.roster import NAME_TOO_LONG, Roster
+from comove_services.normalizer.parser import Parsed, Parser
+from comove_services.normalizer.roster import Roster
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import DEAD_LETTERS, STEPS, TICKS, Checkpoint, DeadLetter, Report, encode
+from comove_services.runtime.messages import DEAD_LETTERS, STEPS, TICKS, Checkpoint, DeadLetter, Refusal, Report, encode
 from comove_services.runtime.stage import Assignment, Batch, Output, Reader, Source, Stage, block_outputs
 
 _KEYFRAME_EVERY = 64
 _BLOCK_STEPS, _BLOCK_VALUES = 256, 1 << 21
 # With more ticks than this in open steps, the partitions that are ahead wait.
 _FULL_TICKS = 1_000_000
+# Read in a unit 1,000 times too small, the years from 2001 on fall here.
+_EARLY_1970 = range(10**15, 10**16)
 
 
 class _TickReader(Reader):
@@ -41,9 +43,9 @@ class NormalizerStage(Stage):
         arrays = assignment.checkpoints[0].arrays if assignment.checkpoints else {}
         partitions = range(assignment.tick_partitions)
         self._config = config
-        self.parser = Parser(config)
         self.readers = [_TickReader(self, p, assignment.offset(0, Source(TICKS, p))) for p in partitions]
-        self._roster = Roster(config, saved.state.get("names"), arrays.get("seen"))
+        self.roster = Roster(config, saved.state.get("names"), arrays.get("seen"))
+        self.parser = Parser(config, self.roster.ids_of)
         held = _unpack(arrays, "held")
         lanes = [Lane(time, replay_ended=ended) for time, ended in saved.state.get("lanes", [])]
         lanes += [Lane() for _ in partitions[len(lanes) :]]
@@ -61,42 +63,23 @@ class NormalizerStage(Stage):
         self._notes = {key: note for report in saved.reports for key, note in report.notes.items()}
 
     def take_parsed(self, partition: int, parsed: Parsed) -> None:
-        streams = np.fromiter(map(self._roster.__getitem__, parsed.names), np.int32, len(parsed.names))
-        ticks = Ticks.of(streams, parsed.times, parsed.values, partition)
+        ticks = Ticks.of(parsed.streams, parsed.times, parsed.values, partition)
         self._letters += parsed.refused
-        self._totals["ticks_total"] += len(streams)
-        if (refused := (streams < 0) | self._in_wrong_unit(parsed.times)).any():
-            self._letters += [
-                self._refusal(partition, parsed, index, streams[index]) for index in np.flatnonzero(refused)
-            ]
-            ticks = ticks.select(~refused)
+        self._totals["ticks_total"] += len(ticks.times) + len(parsed.refused)
+        if len(ticks.times) and (earliest := ticks.times.min()) < _EARLY_1970.stop:
+            ticks = self._without_wrong_unit(ticks, earliest)
         self._clock.admit(partition, ticks, parsed.ends_replay)
         self._collect()
 
-    def _in_wrong_unit(self, times: Array) -> Array:
-        """Read in a unit 1,000 times too small, the years from 2001 on fall into early 1970."""
-        suspect = (times >= 10**15) & (times < 10**16) & (self._config.ticks.time_unit != "s")
-        # Unless the data really has come through January 1970.
-        return np.asarray(
-            suspect & (suspect.any() and not NEVER < self._clock.newest < 10**16 and times.min() >= 10**15)
-        )
-
-    def _refusal(self, partition: int, parsed: Parsed, index: int, stream: int) -> DeadLetter:
-        limits, unit = self._config.limits, self._config.ticks.time_unit
-        payload = self._payload(parsed.names[index], parsed.times[index], parsed.values[index])
-        if stream >= 0:
-            detail = f'read in {unit}, the time is in early 1970; set ticks.time_unit to its unit, such as "s"'
-            return DeadLetter("time-unit", detail, partition, None, payload)
-        if stream == NAME_TOO_LONG:
-            return DeadLetter("name-too-long", f"limits.name_bytes is {limits.name_bytes:,}", partition, None, payload)
-        return DeadLetter("too-many-streams", f"limits.streams is {limits.streams:,}", partition, None, payload)
-
-    def _payload(self, name: str, time: int, value: float) -> str:
-        form = self._config.ticks
-        whole, part = divmod(int(time), NANOSECONDS[form.time_unit])
-        spelled = whole + part / NANOSECONDS[form.time_unit] if part else whole
-        tick = {form.time_field: spelled, form.value_field: float(value), form.stream_field: name}
-        return encode(tick)[:PAYLOAD_BYTES].decode(errors="replace")
+    def _without_wrong_unit(self, ticks: Ticks, earliest: int) -> Ticks:
+        unit = self._config.ticks.time_unit
+        # Data may also really come through 1970.
+        if unit == "s" or earliest < _EARLY_1970.start or NEVER < self._clock.newest < _EARLY_1970.stop:
+            return ticks
+        suspect = ticks.times < _EARLY_1970.stop
+        detail = f'read in {unit}, the time is in early 1970; set ticks.time_unit to its unit, such as "s"'
+        self._set_aside(ticks.select(suspect), "time-unit", detail)
+        return ticks.select(~suspect)
 
     def confirm_ends(self, ended: set[Source] | None, now: float) -> None:
         partitions = None if ended is None else {source.partition for source in ended}
@@ -116,10 +99,10 @@ class NormalizerStage(Stage):
         clock.accepted, clock.refused = [], []
         clock.close(regardless)
 
-    def _set_aside(self, ticks: Ticks, reason: str, detail: str) -> None:
+    def _set_aside(self, ticks: Ticks, reason: Refusal, detail: str) -> None:
         for stream, time, value, partition in zip(*(column.tolist() for column in ticks[:4]), strict=True):
-            payload = self._payload(self._roster.name_of(stream), time, value)
-            self._letters.append(DeadLetter(reason, detail, partition, None, payload))  # type: ignore[arg-type]
+            payload = self.parser.shown(self.roster.name_of(stream), time, value)
+            self._letters.append(DeadLetter(reason, detail, partition, None, payload))
 
     def work(self) -> Iterator[list[Output]]:
         if self._letters:
@@ -142,7 +125,7 @@ class NormalizerStage(Stage):
         ticks, self._written_until = Ticks.joined(self._open), self._clock.open_from
         starts, rows = number_steps(ticks.times, self._config.step_ns)
         closed = int(np.searchsorted(starts, self._clock.open_from))
-        height = max(1, min(_BLOCK_STEPS, _BLOCK_VALUES // max(1, self._roster.width)))
+        height = max(1, min(_BLOCK_STEPS, _BLOCK_VALUES // max(1, self.roster.width)))
         if closed > height:
             order = np.argsort(rows, kind="stable")
             ticks, rows = ticks.select(order), rows[order]
@@ -157,7 +140,7 @@ class NormalizerStage(Stage):
             if keyframe:
                 self._retire(ticks)
             values = on_grid(
-                ticks.select(now), rows[now] - top, (bottom - top, self._roster.width), self._config.aggregate
+                ticks.select(now), rows[now] - top, (bottom - top, self.roster.width), self._config.aggregate
             )
             ticks, rows = ticks.select(later), rows[later]
             self._keep_open(ticks)
@@ -167,33 +150,33 @@ class NormalizerStage(Stage):
         self._last_keyframe = self._next_step
         remembered = max(monitor.history for monitor in self._config.monitors)
         streams = np.concatenate([waiting.streams, *(lane.held.streams for lane in self._clock.lanes)])
-        self._roster.retire(self._next_step - remembered - 1, streams)
+        self.roster.retire(self._next_step - remembered - 1, streams)
 
     def _blocks(self, times: Array, values: Array, keyframe: bool) -> list[Output]:
         outputs, shards = [], self._config.kafka.shards
-        for shard, names in enumerate(self._roster.names):
+        for shard, names in enumerate(self.roster.names):
             arrays = {"times": times, "values": values[:, shard::shards][:, : len(names)]}
             outputs += block_outputs(
-                STEPS, [shard], Block(self._roster.announce(shard, self._next_step, keyframe), arrays)
+                STEPS, [shard], Block(self.roster.announce(shard, self._next_step, keyframe), arrays)
             )
-        self._roster.record(self._next_step, values)
+        self.roster.record(self._next_step, values)
         self._next_step += len(times)
         return outputs
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
         lanes = self._clock.lanes
         state = {
-            "names": self._roster.names,
+            "names": self.roster.names,
             "lanes": [(lane.time, lane.replay_ended) for lane in lanes],
             "open_from": self._clock.open_from,
         }
-        arrays = {"seen": self._roster.seen} | _pack(self._open, "open") | _pack([lane.held for lane in lanes], "held")
+        arrays = {"seen": self.roster.seen} | _pack(self._open, "open") | _pack([lane.held for lane in lanes], "held")
         offsets = [(*reader.source, reader.next_offset) for reader in self.readers]
         return {0: Block(Checkpoint(offsets, self._next_step - 1, "", [self._report()], state), arrays)}
 
     def _report(self) -> Report:
-        clock, strides = self._clock, self._roster.seen[:, 1]
-        figures: dict[str, float] = {**self._totals, "streams": len(self._roster), "ticks_open": self._open_count}
+        clock, strides = self._clock, self.roster.seen[:, 1]
+        figures: dict[str, float] = {**self._totals, "streams": len(self.roster), "ticks_open": self._open_count}
         figures["ticks_held"] = sum(len(lane.held.times) for lane in clock.lanes)
         notes = dict(self._notes, seldom="")
         if clock.open_from > NEVER:
@@ -202,7 +185,7 @@ class NormalizerStage(Stage):
         figures["streams_seldom"] = len(seldom)
         if len(seldom):
             figures["seldom_stride_steps"] = float(np.median(strides[seldom]))
-            notes["seldom"] = ", ".join(repr(self._roster.name_of(stream)) for stream in seldom[:5])
+            notes["seldom"] = ", ".join(repr(self.roster.name_of(stream)) for stream in seldom[:5])
         return Report("", figures, notes)
 
 

@@ -7,7 +7,7 @@ its share of the body. The body is the JSON's length (uint32), the JSON, and the
 import struct
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -69,7 +69,7 @@ class Assembler(Generic[Header]):
     """Joins the chunks of one partition, where those of different senders may be interleaved."""
 
     def __init__(self, header: type[Header]) -> None:
-        self._decoder = _decoder(header)
+        self._decoder = _decoder(cast(Any, header))
         self._begun: dict[int, tuple[int, list[memoryview]]] = {}
 
     def unfinished(self) -> list[int]:

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import msgspec
+import numpy as np
 
 from comove.arrays import Array
+from comove.errors import InputError
 from comove.steps import Ticks
 from comove_services.normalizer.parser import Parsed
 from comove_services.normalizer.stage import NormalizerStage
@@ -75,7 +77,12 @@ class LocalPipeline:
         for start in range(0, len(ticks.times), _TICKS_AT_ONCE):
             some = ticks.select(slice(start, start + _TICKS_AT_ONCE))
             taken = start + len(some.times)
-            parsed = Parsed(names[some.streams].tolist(), some.times, some.values, [], taken == len(ticks.times))
+            present = np.flatnonzero(np.bincount(some.streams))
+            ids = np.zeros(len(names), np.int32)
+            ids[present] = self._normalizer.roster.ids_of(names[present].tolist())
+            if ids.min() < 0:
+                raise InputError(f"stream {names[ids.argmin()][:80]!r} is past limits.streams or limits.name_bytes")
+            parsed = Parsed(ids[some.streams], some.times, some.values, [], taken == len(ticks.times))
             self._normalizer.take_parsed(0, parsed)
             self._normalizer.confirm_ends({Source(messages.TICKS, 0)} if parsed.ends_replay else None, time.time())
             for outputs in self._normalizer.work():

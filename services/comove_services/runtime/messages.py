@@ -19,6 +19,9 @@ TRIMMED = (STEPS, CELLS, CANDIDATES)
 
 END_OF_REPLAY = b'{"comove":"end-of-replay"}'
 
+Refusal: TypeAlias = Literal[
+    "malformed", "too-large", "time-unit", "late", "ahead", "name-too-long", "too-many-streams"
+]
 EntropyAlertType: TypeAlias = Literal["entropy.rise", "entropy.fall"]
 
 encode = msgspec.json.Encoder().encode
@@ -45,7 +48,7 @@ class EndOfReplay(Struct):
 class DeadLetter(Struct):
     """A message or tick that was set aside. `payload` is its first 1,000 bytes; a tick of an array has no offset."""
 
-    reason: Literal["malformed", "too-large", "time-unit", "late", "ahead", "name-too-long", "too-many-streams"]
+    reason: Refusal
     detail: str
     partition: int
     offset: int | None

@@ -45,7 +45,7 @@ def replay(cluster: Cluster, names: Array, ticks: Ticks, speed: float | None = N
         for stream, at, value in zip(
             some.streams.tolist(), times.tolist(), np.nan_to_num(some.values).tolist(), strict=True
         ):
-            send(producer, topic, encode(tick(names[stream], at, value)), keys[stream])
+            send(producer, topic, encode(tick(at, value, names[stream])), keys[stream])
         producer.poll(0 if len(times) else 0.01)
         start = stop
         yield len(times)

@@ -1,0 +1,1 @@
+"""The pipeline on a real broker. Each module is a command: `python -m benchmarks.pipeline.throughput`."""

@@ -1,0 +1,78 @@
+"""From a step's end plus `lateness` to its last committed alert at a consumer, at 100,000 live ticks a second."""
+
+import argparse
+import json
+import tempfile
+import threading
+import time
+
+import numpy as np
+
+from benchmarks.pipeline.load import Market, Progress, Publisher, monitor
+from comove_services.runtime import messages
+from comove_services.runtime.kafka.observe import tail
+from comove_services.runtime.kafka.setup import prepare
+from tests.broker import running_broker
+from tests.kafka.deployment import Deployment
+
+STREAMS, WINDOW, EVERY, LATENESS = 50_000, 256, 4, 2
+BURSTS = 50
+
+
+def listen(cluster, arrivals, stop):
+    for batch in tail(cluster, [messages.PAIR_ALERTS], only_new=True, follow=True):
+        arrivals.update((json.loads(alert)["ts"] / 1000, time.time()) for alert in batch)
+        if stop.is_set():
+            return
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--evaluations", type=int, default=100)
+    parser.add_argument("--array", type=int, default=1, help="ticks in a message")
+    options = parser.parse_args()
+    with (
+        running_broker() as broker,
+        tempfile.TemporaryDirectory() as folder,
+        Deployment(folder, broker.bootstrap, monitor(WINDOW, EVERY), shards=8, partitions=8) as deployment,
+    ):
+        prepare(deployment.cluster)
+        deployment.start_all()
+        market, publisher, progress = Market(STREAMS), Publisher(deployment.cluster), Progress(deployment.cluster)
+        keys = [name.encode() for name in market.names]
+        first = int(time.time()) - WINDOW - 2 * EVERY
+        for second in range(first, first + WINDOW + 2 * EVERY):
+            publisher.in_arrays(market.ticks(1000 * second, market.next_prices()))
+        publisher.flush()
+        progress.wait_for(WINDOW + EVERY)
+        progress.close()
+        arrivals, stop = {}, threading.Event()
+        listener = threading.Thread(target=listen, args=(deployment.cluster, arrivals, stop))
+        listener.start()
+        # The gap since the window was filled has no steps, like a night.
+        live = int(time.time()) + 1
+        measured_from = live + 2 * EVERY
+        measured_to = measured_from + options.evaluations * EVERY
+        size, behind = 2 * STREAMS // BURSTS, 0.0
+        for second in range(live, measured_to + LATENESS + 2):
+            prices = market.next_prices()
+            for burst in range(BURSTS):
+                span = slice(burst * size % STREAMS, burst * size % STREAMS + size)
+                due = second + burst / BURSTS
+                ticks = market.ticks(round(1000 * due), prices[span], market.names[span])
+                behind = max(behind, time.time() - due)
+                time.sleep(max(0, due - time.time()))
+                publisher.singly(ticks, keys[span]) if options.array == 1 else publisher.in_arrays(ticks, options.array)
+        stop.set()
+        listener.join()
+        delays = [at - (step + 1 + LATENESS) for step, at in arrivals.items() if measured_from <= step < measured_to]
+        median, p99 = np.percentile(delays, [50, 99])
+        print(f"{len(delays)} evaluations: median {median:.2f} s, p99 {p99:.2f} s, worst {max(delays):.2f} s")
+        print(
+            f"The producer was at most {behind:.2f} s behind; "
+            f"{len(deployment.read(messages.DEAD_LETTERS))} dead letters"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""Each service's memory over a long run in which streams come and go."""
+
+import argparse
+import tempfile
+import time
+
+import polars as pl
+import psutil
+
+from benchmarks.pipeline.load import Market, Publisher, monitor
+from comove_services.runtime import messages
+from comove_services.runtime.kafka.setup import prepare
+from tests.broker import running_broker
+from tests.kafka.deployment import Deployment
+
+STREAMS, LIFETIME, STEPS_A_SECOND = 2000, 400, 4
+MONITORS = (
+    monitor(64, 8)
+    + '[[discord]]\nname = "d"\nstreams = ["*0.*"]\nlength = 16\nwindow = 128\n'
+    + '[[entropy]]\nname = "e"\nstreams = ["*1.*"]\nwindow = 32\nevery = 8\nthreshold = 0.8\ntransform = "returns"\n'
+)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=int, default=20)
+    minutes = parser.parse_args().minutes
+    with (
+        running_broker() as broker,
+        tempfile.TemporaryDirectory() as folder,
+        Deployment(folder, broker.bootstrap, MONITORS, 'step = "250ms"') as deployment,
+    ):
+        prepare(deployment.cluster)
+        deployment.start_all()
+        processes = {name: psutil.Process(process.pid) for name, [process] in deployment.replicas.items()}
+        market, publisher, started = Market(STREAMS), Publisher(deployment.cluster), int(time.time())
+        print("minute  " + "  ".join(processes) + "  (MB)", flush=True)
+        for step in range(60 * STEPS_A_SECOND * minutes + 1):
+            due = started + step / STEPS_A_SECOND
+            time.sleep(max(0, due - time.time()))
+            # Each stream is replaced by a new one every `LIFETIME` steps, at a moment of its own.
+            generation = (pl.int_range(STREAMS, eager=True) // 5 + step) // LIFETIME
+            publisher.in_arrays(
+                market.ticks(round(1000 * due), market.next_prices(), market.names + "." + generation.cast(pl.String))
+            )
+            if step and step % (120 * STEPS_A_SECOND) == 0:
+                sizes = (f"{process.memory_info().rss / 1e6:{len(name)}.0f}" for name, process in processes.items())
+                print(f"{step // (60 * STEPS_A_SECOND):6}  " + "  ".join(sizes), flush=True)
+        print(
+            f"{STREAMS * (LIFETIME + step) // LIFETIME:,} streams in all; "
+            f"{len(deployment.read(messages.DEAD_LETTERS))} dead letters"
+        )
+        print(deployment.command("status").stdout)
+
+
+if __name__ == "__main__":
+    main()
