@@ -43,6 +43,15 @@ def windows(values, window, every=1, transform="none", max_gap=None):
         yield step, ready[step + 1 - window : step + 1]
 
 
+def lagged_correlations(values, window, max_lag, every=1, transform="none", max_gap=None):
+    """Each evaluated step, with r at `[max_lag + lag, a, b]` for b following a by `lag` steps."""
+    gap = window // 10 if max_gap is None else max_gap
+    for step, recent in windows(values, window + max_lag, every, transform, gap):
+        latest, *earlier = (standardised(recent[max_lag - lag :][:window]) for lag in range(max_lag + 1))
+        following = [unit.T @ latest for unit in earlier]
+        yield step, np.array([*(matrix.T for matrix in following[::-1]), latest.T @ latest, *following])
+
+
 def strength(r, sign="both"):
     return {"both": np.abs(r), "positive": r, "negative": -r}[sign]
 

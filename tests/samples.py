@@ -41,3 +41,8 @@ def in_blocks(random, values, longest=50):
         size = random.integers(longest)
         yield values[start : start + size]
         start += size
+
+
+def delayed(random, values, max_lag):
+    """Each series moved later by up to `max_lag` steps, wrapping round."""
+    return np.column_stack([np.roll(series, random.integers(max_lag + 1)) for series in values.T])

@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 @options.sign
 @click.option(
     "--method",
-    type=click.Choice(["auto", "exact", "sketch", "statstream"]),
+    type=click.Choice(["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]),
     default="auto",
     help="How candidates are found.",
 )
 @click.option("--recall", type=float, default=0.999, help="A sketch's least chance of finding a new pair.")
+@click.option("--wavelet", type=click.Choice(["haar", "db2"]), default="haar", help="For the method dwt.")
+@click.option("--max-lag", type=int, default=0, help="Also look for one series following another by up to this.")
 @options.max_gap
 @options.output
 @parameters.filter_parameters
@@ -48,19 +50,25 @@ def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
                             "b": names.gather(found.b),
                             "correlation": found.correlation.round(9),
                         }
+                        | ({"lag": found.lag} if monitor.settings.max_lag else {})
                     )
                 progress.update(found.step + 1 - progress.n)
     note("\n".join(_describe(monitor.summary, table)))
 
 
 def _describe(summary: "PairSummary", table: "Table") -> list[str]:
-    from comove_cli.summary import counted, describe_attendance
+    from comove.wording import counted
+    from comove_cli.summary import describe_attendance
 
     methods = ", ".join(
         name if len(summary.methods) == 1 else f"{name} in {count:,}" for name, count in summary.methods.items()
     )
     windows = counted(summary.attendance.windows, "window")
     lines = [f"{counted(summary.pairs, 'pair')} in {windows} of {len(table.names):,} series. Method: {methods}."]
+    if (audit := summary.audit).recall is not None:
+        lines.append(f"Audited recall: {audit.recall:.2%} ({audit.found:,} of {counted(audit.pairs, 'pair')}).")
+    elif audit.windows:
+        lines.append("Audited recall: not known, as the audited series had no pairs.")
     if summary.strongest:
         a, b, r = summary.strongest
         lines.append(f"The strongest r seen was {r:.4f}, between {table.names[a]!r} and {table.names[b]!r}.")

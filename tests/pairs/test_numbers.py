@@ -79,11 +79,11 @@ def test_impossible_prices_are_counted_holes(method, transform, price):
 
 def test_ten_million_steps_of_drift(method):
     random = np.random.default_rng(0)
-    x = (random.standard_normal(10_000_000) + 0.05).cumsum()
+    x = (random.standard_normal(10_004_000) + 0.05).cumsum()
     values = np.column_stack([x, x + 20 * random.standard_normal(len(x))])
-    found, _ = run(method, *values.T, window=8000, every=2000)
+    found, _ = run(method, *values.T, window=24_000, every=10_000)
     assert found[-1].step == len(x) - 1
-    assert found[-1].correlation == pytest.approx([oracles.correlations(values[-8000:])[0, 1]], abs=1e-9)
+    assert found[-1].correlation == pytest.approx([oracles.correlations(values[-24_000:])[0, 1]], abs=1e-9)
 
 
 def test_two_thousand_copies(method):

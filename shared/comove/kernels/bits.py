@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from comove.arrays import Ints
@@ -18,7 +20,21 @@ def _popcount(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, signature, words: builder.ctpop(words[0])
 
 
-popcount = intrinsic(_popcount)
+def _prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Ask for the element at a flat offset of a contiguous array. Beyond its end, that does no harm."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address, number = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(3), number(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), emit
+
+
+popcount, prefetch = intrinsic(_popcount), intrinsic(_prefetch)
 
 
 @kernel

@@ -5,11 +5,13 @@ window. The mean is held in two parts so that a level of 1e9 costs no precision.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from comove.arrays import Array, Floats, Ints
-from comove.kernels.jit import kernel, vector_kernel
+from comove.kernels.bits import prefetch
+from comove.kernels.jit import inline_kernel, inner_kernel, kernel, loop_kernel, vector_kernel
 
 # Columns of `moments`. DECAY is the new scale over the old. ERROR bounds, in units of one rounding, the
 # error of any running sum that this series is part of.
@@ -24,16 +26,64 @@ _FARTHEST_MEAN = 100.0
 _SMALLEST_SPREAD = 1e-290
 # BLAS adds up a long product in blocks no longer than this, which bounds the error that a sum starts with.
 _LONGEST_SUM = 512
+# Rings lie far apart, so each is asked for this many series before its turn.
+_AHEAD = 4
 
 
-@kernel
+class Ring(NamedTuple):
+    """The windows that end `lag` steps before `step`. `departed` has the last values to leave, oldest first."""
+
+    values: Floats
+    departed: Floats
+    step: int
+    lag: int
+
+
+class Side(NamedTuple):
+    """The arrays of one `View`."""
+
+    ring: Ring
+    moments: Floats
+    change: Floats
+    status: Array
+
+
+@inner_kernel
+def _delay(ring: Ring, series: int, out: Floats) -> None:
+    length = len(out)
+    turn = ring.lag % length
+    values, ahead = ring.values[series], out[turn:]
+    for index in range(length - turn):
+        ahead[index] = values[index]
+    for index in range(turn):
+        out[index] = values[length - turn + index]
+    position = (ring.step + 1) % length
+    for index in range(min(ring.lag, length)):
+        out[position] = ring.departed[series, index - ring.lag]
+        position = position + 1 if position + 1 < length else 0
+
+
+@inline_kernel
+def window_of(ring: Ring, series: int, scratch: Floats) -> Floats:
+    """A series' window in ring order. Under a lag, each position has the value from that many steps earlier."""
+    values: Floats = ring.values[series]
+    if ring.lag:
+        _delay(ring, series, scratch)
+        values = scratch
+    return values
+
+
+@loop_kernel
 def push(
     block: Floats, step: int, ring: Floats, marks: Ints, change: Floats, column: int, start: int, stop: int
 ) -> None:
     """Write `block`, which begins at `step`. From `column` on, `change` gets what entered, then what left."""
     length, every = ring.shape[1], change.shape[1] // 2
+    first = step % length
     for series in range(start, stop):
-        position = step % length
+        position = first
+        for offset in range(first - 1, first + min(len(block), 64) + 7, 8):
+            prefetch(ring, (series + _AHEAD) * length + offset)
         before = ring[series, position - 1]
         last_hole, last_change = marks[series, LAST_HOLE], marks[series, LAST_CHANGE]
         for row in range(block.shape[0]):
@@ -59,13 +109,13 @@ def _total(values: Floats, reference: float) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def _minus(value: float, reference: float) -> float:
     # Compiled strictly, so that a vector kernel cannot reorder the subtraction that removes the level.
     return value - reference
 
 
-@kernel
+@inner_kernel
 def centred(value: float, reference: float, offset: float, scale: float) -> float:
     return (value - reference - offset) * scale
 
@@ -131,54 +181,47 @@ def _slide(moments: Floats, change: Floats, length: int, error_limit: float) -> 
     return True
 
 
-@kernel
-def advance(
-    ring: Floats,
-    marks: Ints,
-    step: int,
-    moments: Floats,
-    change: Floats,
-    status: Array,
-    error_limit: Floats,
-    start: int,
-    stop: int,
-) -> None:
-    """Bring the moments to the window that ends at `step`. Only an UPDATED series keeps a `change`."""
-    length = ring.shape[1]
+@loop_kernel
+def advance(side: Side, marks: Ints, error_limit: Floats, scratch: Floats, start: int, stop: int) -> None:
+    """Bring the moments to the ring's windows. Only an UPDATED series keeps a `change`."""
+    ring, moments, change, status = side
+    length, step = len(scratch), ring.step - ring.lag
     for series in range(start, stop):
-        if marks[series, LAST_HOLE] > step - length:
+        if step - length < marks[series, LAST_HOLE] <= step:
             status[series] = HOLE
         elif marks[series, LAST_CHANGE] <= step - length + 1:
             status[series] = CONSTANT
         elif status[series] <= FRESH and _slide(
-            moments[series], change[series], length, error_limit[series % len(error_limit)]
+            moments[series], change[series], length, error_limit[series & (len(error_limit) - 1)]
         ):
             status[series] = UPDATED
             continue
         else:
-            reference, offset, unit = centring = _centring(ring[series])
-            status[series] = FRESH if unit else CONSTANT
+            values = window_of(ring, series, scratch)
+            reference, offset, unit = centring = _centring(values)
+            # Under a lag, a later hole hides this one from `marks`.
+            status[series] = FRESH if unit else HOLE if math.isnan(offset) else CONSTANT
             moments[series, REFERENCE], moments[series, OFFSET] = reference, offset
-            moments[series, SCALE] = unit / math.sqrt(_product(ring[series], centring, ring[series], centring))
+            moments[series, SCALE] = unit / math.sqrt(_product(values, centring, values, centring))
         moments[series, DECAY], moments[series, ERROR] = 0.0, min(length, _LONGEST_SUM)
         for index in range(change.shape[1]):
             change[series, index] = 0.0
 
 
-@kernel
+@inner_kernel
 def standardise_one(values: Floats, moments: Floats, out: Array) -> None:
     reference, offset, scale = moments[REFERENCE], moments[OFFSET], moments[SCALE]
     for index in range(len(values)):
         out[index] = centred(values[index], reference, offset, scale)
 
 
-@kernel
-def standardise(ring: Floats, moments: Floats, status: Array, rows: Ints, out: Array) -> None:
+@loop_kernel
+def standardise(side: Side, rows: Ints, scratch: Floats, out: Array) -> None:
     """The standardised windows of `rows`, in ring order. A series that sits out is all zeros."""
     for index in range(len(rows)):
         row = rows[index]
-        if status[row] <= FRESH:
-            standardise_one(ring[row], moments[row], out[index])
+        if side.status[row] <= FRESH:
+            standardise_one(window_of(side.ring, row, scratch), side.moments[row], out[index])
         else:
             for position in range(out.shape[1]):
                 out[index, position] = 0.0

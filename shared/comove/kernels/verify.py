@@ -4,37 +4,49 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Array, Floats, Ints
-from comove.kernels.bits import KEY_MASK, KEY_SHIFT
-from comove.kernels.jit import kernel, vector_kernel
-from comove.kernels.moments import DECAY, FRESH, UPDATED, correlate, standardise_one, two_pass
+from comove.arrays import Floats, Ints
+from comove.kernels.bits import KEY_MASK, KEY_SHIFT, prefetch
+from comove.kernels.jit import inner_kernel, kernel, loop_kernel, vector_kernel
+from comove.kernels.moments import DECAY, FRESH, Side, correlate, standardise_one, two_pass, window_of
 
-# Far more than a running r can be off by. Closer than this to a level, it is computed afresh.
-_DOUBT = 1e-7
+# How many pairs ahead memory is asked for.
+_AHEAD = 3
 _NO_KEY = np.iinfo(np.int64).max
 
 
-class Side(NamedTuple):
-    """The arrays of one `Window`."""
-
-    ring: Floats
-    moments: Floats
-    change: Floats
-    status: Array
-
-
 class Levels(NamedTuple):
-    """`sign` is 1, -1, or 0 for both. A pair that is not a candidate is followed down to `keep`."""
+    """`sign` is 1, -1, or 0 for both. A pair that is not a candidate is followed down to `keep`.
+
+    Closer than `doubt` to the threshold or the release level, an r is computed afresh by two passes. If `current`,
+    the known r are already those of this evaluation.
+    """
 
     sign: int
     threshold: float
     release: float
     keep: float
+    doubt: float
+    current: bool = False
+
+
+class Followed(NamedTuple):
+    """Sorted keys, and their r. NaN is an r that is no longer known."""
+
+    keys: Ints
+    correlations: Floats
 
 
 @kernel
 def strength(r: float, sign: int) -> float:
     return r * sign if sign else abs(r)
+
+
+@inner_kernel
+def _fetch(side: Side, series: int) -> None:
+    values = side.change if side.change.shape[1] else side.ring.values
+    prefetch(side.moments, series * side.moments.shape[1] + DECAY)
+    for offset in range(0, min(values.shape[1], 64), 8):
+        prefetch(values, series * values.shape[1] + offset)
 
 
 @vector_kernel
@@ -46,41 +58,44 @@ def _gain(left: Floats, a: int, right: Floats, b: int) -> float:
     return total
 
 
-@kernel
+@loop_kernel
 def follow(
-    left: Side, right: Side, levels: Levels, known: Ints, known_r: Floats, proposed: Ints
-) -> tuple[Ints, Floats]:
-    """Merge two sorted lists of keys, and give each pair worth keeping its r in the current window."""
-    left_ring, left_moments, left_change, left_status = left
-    right_ring, right_moments, right_change, right_status = right
-    keys = np.empty(len(known) + len(proposed), np.int64)
-    correlations = np.empty(len(keys))
-    standardised, standardised_row = np.empty(left_ring.shape[1]), -1
+    left: Side, right: Side, levels: Levels, known: Followed, proposed: Ints, scratch: Floats, out: Followed
+) -> int:
+    """Merge two sorted lists of keys, and give each pair worth keeping its r in the current window.
+
+    `scratch` has room for three windows. Returns how much of `out` was filled.
+    """
+    standardised, standardised_row = scratch[0], -1
     kept = at_known = at_proposed = 0
-    while at_known < len(known) or at_proposed < len(proposed):
-        next_known = known[at_known] if at_known < len(known) else _NO_KEY
-        next_proposed = proposed[at_proposed] if at_proposed < len(proposed) else _NO_KEY
+    while at_known < len(known.keys) or at_proposed < len(proposed):
+        next_known = known.keys[np.uint64(at_known)] if at_known < len(known.keys) else _NO_KEY
+        next_proposed = proposed[np.uint64(at_proposed)] if at_proposed < len(proposed) else _NO_KEY
         key = min(next_known, next_proposed)
         at_known += key == next_known
         at_proposed += key == next_proposed
-        a, b = key >> KEY_SHIFT, key & KEY_MASK
-        status = max(left_status[a], right_status[b])
+        if key != next_proposed and levels.keep > 1:
+            continue
+        a, b = (key >> KEY_SHIFT) & KEY_MASK, key & KEY_MASK
+        status = max(left.status[a], right.status[b])
         if status > FRESH:
             continue
-        if status == UPDATED and key == next_known and not np.isnan(known_r[at_known - 1]):
-            r = known_r[at_known - 1] * left_moments[a, DECAY] * right_moments[b, DECAY]
-            r += _gain(left_change, a, right_change, b)
-        else:
+        if at_proposed + _AHEAD < len(proposed) and not levels.current:
+            _fetch(right, proposed[np.uint64(at_proposed + _AHEAD)] & KEY_MASK)
+        r = known.correlations[np.uint64(at_known - 1)] if key == next_known else np.nan
+        if np.isnan(r) or (status == FRESH and not levels.current):
             if a != standardised_row:
-                standardise_one(left_ring[a], left_moments[a], standardised)
+                standardise_one(window_of(left.ring, a, scratch[1]), left.moments[a], standardised)
                 standardised_row = a
-            r = correlate(standardised, right_ring[b], right_moments[b])
+            r = correlate(standardised, window_of(right.ring, b, scratch[2]), right.moments[b])
+        elif not levels.current:
+            r = r * left.moments[a, DECAY] * right.moments[b, DECAY] + _gain(left.change, a, right.change, b)
         size = strength(r, levels.sign)
-        if min(abs(size - levels.threshold), abs(size - levels.release)) < _DOUBT:
-            r = two_pass(left_ring[a], right_ring[b])
-        keys[kept], correlations[kept] = key, r
+        if min(abs(size - levels.threshold), abs(size - levels.release)) < levels.doubt:
+            r = two_pass(window_of(left.ring, a, scratch[1]), window_of(right.ring, b, scratch[2]))
+        out.keys[kept], out.correlations[kept] = key, r
         kept += (key == next_proposed) | (strength(r, levels.sign) >= levels.keep)
-    return keys[:kept], correlations[:kept]
+    return kept
 
 
 @kernel

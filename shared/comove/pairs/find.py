@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Floats
-from comove.errors import InputError
+from comove.arrays import Array, Floats, Ints
+from comove.errors import InputError, require_count
 from comove.pairs.monitor import PairMonitor
 from comove.pairs.summary import PairSummary
 from comove.prepare import Transform, steps_used
@@ -15,39 +15,45 @@ from comove.table import Table, as_table
 
 @dataclass(frozen=True)
 class FoundPairs:
-    """One entry per pair and window. `time`, `a` and `b` are a frame's labels, or positions in an array."""
+    """One entry per pair and window. `time`, `a` and `b` are a frame's labels, or positions in an array.
+
+    With `max_lag`, `b` follows `a` by `lag` steps.
+    """
 
     time: Array
     a: Array
     b: Array
     correlation: Floats
     summary: PairSummary
+    lag: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.correlation)
 
     def to_dict(self) -> dict[str, Array]:
         """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
-        return {"time": self.time, "a": self.a, "b": self.b, "correlation": self.correlation}
+        columns = {"time": self.time, "a": self.a, "b": self.b, "correlation": self.correlation}
+        return columns if self.lag is None else columns | {"lag": self.lag}
 
 
-def window_for(table: Table, window: int | None, every: int, transform: Transform) -> tuple[int, int]:
+def window_for(table: Table, window: int | None, every: int, transform: Transform, max_lag: int = 0) -> tuple[int, int]:
     """`window` and `every` for a table, all of which is one window unless `window` says otherwise."""
     steps, series = table.values.shape
-    usable = steps - steps_used(transform)
+    require_count("max_lag", max_lag, 0)
+    usable = steps - steps_used(transform) - max_lag
     if series < 2:
         raise InputError(f"at least two series are needed, one per column; found {series}")
     if usable < (window or 2):
         after = f", and the transform '{transform}' uses up one" if steps_used(transform) else ""
+        after += f", and lags use up {max_lag}" if max_lag else ""
         raise InputError(f"a window needs {window or 'at least 2'} steps; there are only {steps}{after}")
     return (usable, usable) if window is None else (window, every)
 
 
 def monitor_for(table: Table, window: int | None, every: int, transform: Transform, **options: Any) -> PairMonitor:
     steps, series = table.values.shape
-    return PairMonitor(
-        series, *window_for(table, window, every, transform), transform=transform, steps=steps, **options
-    )
+    window, every = window_for(table, window, every, transform, options.get("max_lag", 0))
+    return PairMonitor(series, window, every, transform=transform, steps=steps, **options)
 
 
 def find_pairs(
@@ -76,4 +82,5 @@ def find_pairs(
         table.names[np.concatenate([pairs.b for pairs in windows])],
         np.concatenate([pairs.correlation for pairs in windows]),
         monitor.summary,
+        np.concatenate([pairs.lag for pairs in windows]) if monitor.settings.max_lag else None,
     )

@@ -6,20 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from comove.arrays import Array, Ints
+from comove.kernels import keys as kernels
 from comove.kernels.bits import KEY_MASK, KEY_SHIFT
+from comove.kernels.verify import Followed
+from comove.threads import run_tasks, thread_count
 
 NO_KEYS: Ints = np.empty(0, np.int64)
+SAMPLE = 256
+_WORTH_COUNTING = 20_000
 
 
 class Proposal(NamedTuple):
-    """What a filter found: sorted candidates, and its strongest pairs even if they fell short."""
+    """What a filter found: sorted candidates, and its strongest pairs even if they fell short.
+
+    `settled` has those whose r the filter already knows in float64.
+    """
 
     keys: Ints
     closest: Ints = NO_KEYS
+    settled: Followed | None = None
 
 
 def to_keys(a: Array, b: Array) -> Ints:
-    return a.astype(np.int64) << KEY_SHIFT | b
+    return np.asarray(a.astype(np.int64) << KEY_SHIFT | b)
 
 
 def from_keys(keys: Ints) -> tuple[Ints, Ints]:
@@ -30,7 +39,41 @@ def joined(parts: Sequence[Ints]) -> Ints:
     return parts[0] if len(parts) == 1 else np.concatenate([NO_KEYS, *parts])
 
 
+def in_order(parts: Sequence[Ints]) -> Ints:
+    """All the keys, sorted. Many keys of few series are sorted by counting, on every thread."""
+    keys = joined(parts)
+    if len(keys) < _WORTH_COUNTING or (series := kernels.series_count(keys)) > len(keys):
+        return np.sort(keys)
+    starts, out = kernels.row_starts(keys, series), np.empty(len(keys), np.int64)
+    rows = np.searchsorted(starts, np.linspace(0, len(keys), thread_count() + 1)).tolist()
+    run_tasks(
+        lambda part: kernels.sort_rows(keys, starts, rows[part], rows[part + 1], out),
+        range(len(rows) - 1),
+        len(keys) * 8,
+    )
+    return out
+
+
 def union(*parts: Ints) -> Ints:
     """Sorted, without repeats. Several times faster than `np.unique`, which hashes."""
-    keys = np.sort(joined(parts))
-    return keys[np.diff(keys, prepend=-1) != 0]
+    keys = in_order(parts)
+    return keys.compress(np.diff(keys, prepend=-1) != 0)
+
+
+def lower_first(keys: Ints) -> Ints:
+    """Pairs within one window as `a < b`, without those of a series with itself."""
+    out = np.empty(len(keys), np.int64)
+    return out[: kernels.lower_first(keys, out)]
+
+
+def places_in(keys: Ints, sought: Ints) -> Ints:
+    """Where each of `sought` is among the sorted `keys`, or -1."""
+    places = np.searchsorted(keys, sought)
+    return np.where(keys.take(places, mode="clip") == sought, places, -1) if len(keys) else np.full(len(sought), -1)
+
+
+def sample_rows(count: int) -> Ints:
+    """A few rows, picked so that neither neighbours nor a stride in their order bias the sample."""
+    if count <= SAMPLE:
+        return np.arange(count)
+    return np.arange(SAMPLE) * count // SAMPLE + np.arange(SAMPLE) ** 2 * 7919 % (count // SAMPLE)

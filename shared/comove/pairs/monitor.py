@@ -4,18 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from comove.arrays import Floats, Ints
 from comove.errors import require_count
-from comove.pairs.follower import Follower
-from comove.pairs.keys import Proposal, from_keys
+from comove.pairs.audit import audit_due
+from comove.pairs.keys import Proposal, from_keys, to_keys, union
+from comove.pairs.lags import follower_for
 from comove.pairs.parameters import GridParameters, StatStreamParameters
 from comove.pairs.planner import HORIZON, Planner
-from comove.pairs.product import ProductScan
-from comove.pairs.settings import Method, PairSettings, Sign
+from comove.pairs.settings import MAY_MISS, Method, PairSettings, Sign, Wavelet
 from comove.pairs.sketch import SketchScan
 from comove.pairs.summary import Attendance, PairSummary
+from comove.pairs.sweep import Sweep
 from comove.pairs.window import Window
 from comove.prepare import Transform, as_block
 from comove.statstream.scan import StatStreamScan
@@ -23,12 +25,13 @@ from comove.statstream.scan import StatStreamScan
 
 @dataclass(frozen=True)
 class Pairs:
-    """The pairs of the window that ends at `step`, sorted, with `a < b`."""
+    """The pairs of the window that ends at `step`, sorted, with `a < b`. `b` follows `a` by `lag` steps."""
 
     step: int
     a: Ints
     b: Ints
     correlation: Floats
+    lag: Ints
 
     def __len__(self) -> int:
         return len(self.correlation)
@@ -43,7 +46,8 @@ class PairMonitor:
 
     Every r is computed from the values, so no pair is false. A sketch may miss one: `recall` is the least
     chance of finding a new pair that sits exactly at the threshold. `steps`, if you know how many will come,
-    lets `auto` weigh a method's set-up against its speed.
+    lets `auto` weigh a method's set-up against its speed. With `max_lag`, each pair is reported at its best lag,
+    which is negative if `a` follows `b`.
 
     >>> monitor = PairMonitor(series=3, window=4, threshold=0.9)
     >>> [pairs] = monitor.update([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, 2]])
@@ -65,6 +69,8 @@ class PairMonitor:
         method: Method = "auto",
         recall: float = 0.999,
         max_gap: int | None = None,
+        max_lag: int = 0,
+        wavelet: Wavelet = "haar",
         steps: int | None = None,
         grid: GridParameters | None = None,
         statstream: StatStreamParameters | None = None,
@@ -79,13 +85,15 @@ class PairMonitor:
             method=method,
             recall=recall,
             max_gap=max_gap,
+            max_lag=max_lag,
+            wavelet=wavelet,
             grid=grid,
             statstream=statstream,
         )
         self._window = Window(settings, series)
         horizon = HORIZON if steps is None else max(1, (steps - 1 - settings.first_evaluation) // every + 1)
         self._planner = Planner(settings, self._window, horizon=horizon)
-        self._follower = Follower(settings, self._window, self._window)
+        self._follower = follower_for(settings, self._window, self._window)
         self._filters: dict[Method, Filter] = {}
         self.summary = PairSummary(Attendance(self._window))
 
@@ -100,7 +108,11 @@ class PairMonitor:
             if method not in self._filters:
                 self._filters = {method: self._new_filter(method)}
             proposal = self._filters[method].propose()
-            self._follower.verify(proposal.keys, method)
+            # Until there is a pair, the filter's strongest are checked too, for the summary.
+            candidates = proposal.keys
+            if not self.summary.pairs and len(proposal.closest):
+                candidates = union(candidates, proposal.closest)
+            self._follower.verify(candidates, method, proposal.settled)
             pairs = Pairs(step, *self._follower.reaching())
             self._record(method, proposal, pairs)
             yield pairs
@@ -110,7 +122,7 @@ class PairMonitor:
             return StatStreamScan(self.settings, self._window)
         if method == "sketch":
             return SketchScan(self.settings, self._window)
-        return ProductScan(self.settings, self._window, self._window)
+        return Sweep(self.settings, method, self._window, self._window)
 
     def _record(self, method: Method, proposal: Proposal, pairs: Pairs) -> None:
         summary = self.summary
@@ -118,10 +130,12 @@ class PairMonitor:
         summary.methods[method] += 1
         summary.candidates += len(proposal.keys)
         summary.pairs += len(pairs)
+        if method in MAY_MISS and audit_due(self.settings, pairs.step):
+            summary.audit.check(self.settings, self._window, self._window, to_keys(pairs.a, pairs.b))
         if summary.pairs:
             summary.strongest = None
-        elif len(proposal.closest):
-            r = float(self._follower.recompute(proposal.closest)[0])
+        elif len((seen := self._follower.followed()).keys):
+            best = np.argmax(self.settings.strength(seen.correlations), keepdims=True)
+            (a, b), r = from_keys(seen.keys[best]), float(seen.correlations[best][0])
             if summary.strongest is None or abs(r) > abs(summary.strongest[2]):
-                a, b = from_keys(proposal.closest)
                 summary.strongest = int(a[0]), int(b[0]), r

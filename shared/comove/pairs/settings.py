@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
+import numpy as np
+
+from comove.arrays import Array
 from comove.errors import InputError, require_choice, require_count, require_threshold
 from comove.pairs.parameters import GridParameters, StatStreamParameters
 from comove.prepare import TRANSFORMS, Transform, default_gap, steps_used
 
 Sign: TypeAlias = Literal["both", "positive", "negative"]
-Method: TypeAlias = Literal["auto", "exact", "sketch", "statstream"]
+Method: TypeAlias = Literal["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]
+Wavelet: TypeAlias = Literal["haar", "db2"]
 
 SIGNS: dict[Sign, int] = {"both": 0, "positive": 1, "negative": -1}
 METHODS: tuple[Method, ...] = get_args(Method)
@@ -23,12 +27,14 @@ class WindowSettings:
     every: int = 1
     transform: Transform = "none"
     max_gap: int | None = None
+    max_lag: int = 0
 
     def __post_init__(self) -> None:
         require_count("window", self.window, 2)
         require_count("every", self.every, 1)
         require_choice("transform", self.transform, TRANSFORMS)
         require_count("max_gap", self.gap, 0)
+        require_count("max_lag", self.max_lag, 0)
 
     @property
     def gap(self) -> int:
@@ -36,17 +42,22 @@ class WindowSettings:
 
     @property
     def first_evaluation(self) -> int:
-        return self.window - 1 + steps_used(self.transform)
+        return self.window - 1 + steps_used(self.transform) + self.max_lag
 
     @property
     def history(self) -> int:
         """How many raw steps, ending with its last, decide a window."""
-        return self.window + steps_used(self.transform) + self.gap
+        return self.window + steps_used(self.transform) + self.gap + self.max_lag
 
     @property
     def slides(self) -> bool:
         """Whether updating a sum is less work than taking it afresh."""
         return 2 * self.every < self.window
+
+    @property
+    def lags(self) -> list[int]:
+        """Every lag, in the order that settles a tie."""
+        return sorted(range(-self.max_lag, self.max_lag + 1), key=lambda lag: (abs(lag), -lag))
 
     def next_evaluation(self, step: int) -> int:
         """The first evaluated step from `step` on."""
@@ -60,6 +71,7 @@ class PairSettings(WindowSettings):
     method: Method = "auto"
     recall: float = 0.999
     release: float | None = None
+    wavelet: Wavelet = "haar"
     grid: GridParameters | None = None
     statstream: StatStreamParameters | None = None
 
@@ -68,10 +80,13 @@ class PairSettings(WindowSettings):
         require_threshold(self.threshold)
         require_choice("sign", self.sign, SIGNS)
         require_choice("method", self.method, METHODS)
+        require_choice("wavelet", self.wavelet, get_args(Wavelet))
         if not 0 < self.recall < 1:
             raise InputError(f"recall must be between 0 and 1, not {self.recall!r}; method 'exact' misses nothing")
         if not 0 <= self.release_level <= self.threshold:
             raise InputError(f"release must be from 0 to the threshold, {self.threshold}, not {self.release!r}")
+        if self.max_lag and self.method == "statstream":
+            raise InputError("method 'statstream' takes no max_lag; every other method does")
         for given, kind, method in (
             (self.grid, GridParameters, "sketch"),
             (self.statstream, StatStreamParameters, "statstream"),
@@ -80,6 +95,10 @@ class PairSettings(WindowSettings):
                 raise InputError(f"the parameters of method '{method}' must be a {kind.__name__}, not {given!r}")
             if given is not None and self.method != method:
                 raise InputError(f"these parameters are for method '{method}', but the method is '{self.method}'")
+
+    def strength(self, correlations: Array) -> Array:
+        """What is compared with the threshold."""
+        return correlations * SIGNS[self.sign] if SIGNS[self.sign] else np.abs(correlations)
 
     @property
     def release_level(self) -> float:

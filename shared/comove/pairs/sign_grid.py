@@ -1,22 +1,24 @@
 """The sign grid: its shape, derived from `recall`, and the search for close signatures in its cells."""
 
 import math
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Floats, Ints, Words
+from comove.arrays import Array, Floats, Ints, Words
 from comove.kernels import sign_grid as kernels
-from comove.kernels.sign_grid import BITS, Cuts, Share
+from comove.kernels.sign_grid import BITS, WORDS, Cuts, Share, Signatures, Task
 from comove.pairs import costs
-from comove.pairs.keys import Proposal, from_keys, joined, to_keys
+from comove.pairs.keys import Proposal, from_keys, in_order, sample_rows, to_keys
 from comove.pairs.parameters import MOST_CELL_BITS
 from comove.pairs.settings import SIGNS, PairSettings
 from comove.threads import run_tasks, thread_count
 
 _MOST_GRIDS = 192
-_SAMPLE = 256
+__all__ = ["Matches", "Shape", "SignGrid", "layout", "sample_rows"]
+
 _EVERYTHING = Share(0, 1)
 # Shares of the misses that `recall` allows. They leave a margin, because on real data misses come in bunches.
 _CUT_SHARE, _GRID_SHARE = 0.08, 0.4
@@ -58,6 +60,16 @@ def _agreement() -> Floats:
     return np.cumprod(np.maximum(BITS - np.arange(BITS + 1) - drawn, 0) / (BITS - drawn), axis=0)
 
 
+def _passing(words: int, cut: int) -> Floats:
+    """By the distance of two signatures, about the chance that so many of their words differ in `cut` bits at most."""
+    share, distance = words / WORDS, np.minimum(np.arange(BITS + 1), np.arange(BITS, -1, -1))
+    return _below(cut, distance * share, distance * (1 - distance / BITS) * share * (1 - share))
+
+
+def _below(cut: int, means: Array, variances: Array) -> Floats:
+    return np.array([math.erfc(z) / 2 for z in (means - cut - 0.5) / np.sqrt(2 * variances + 1e-4)])
+
+
 @lru_cache(maxsize=16)
 def layout(shape: Shape) -> tuple[Ints, Words]:
     """Each grid's bits, as positions and as a mask. They are drawn independently, as `SignGrid` assumes."""
@@ -68,25 +80,20 @@ def layout(shape: Shape) -> tuple[Ints, Words]:
     return bits, np.packbits(chosen, axis=1, bitorder="little").view(np.uint64)
 
 
-def _tasks(shape: Shape, owner: Share) -> list[tuple[int, Share, Share]]:
-    """The owner's work, as a grid, a share of its cells, and a share of each cell's rows.
+def _tasks(shape: Shape, owner: Share) -> list[Task]:
+    """The owner's work.
 
     Sorting the series into a grid is paid by each owner of any of its cells, so grids are split no more than
     it takes to even out the work.
     """
     if shape.bits == 1:
         parts = 2 * thread_count()
-        return [(0, _EVERYTHING, Share(part * owner.count + owner.index, parts * owner.count)) for part in range(parts)]
+        return [
+            Task(0, _EVERYTHING, Share(part * owner.count + owner.index, parts * owner.count)) for part in range(parts)
+        ]
     slices = 1 if owner.count == 1 else math.ceil(4 * owner.count / shape.grids)
     owned = range(owner.index, shape.grids * slices, owner.count)
-    return [(task // slices, Share(task % slices, slices), _EVERYTHING) for task in owned]
-
-
-def sample_rows(count: int) -> Ints:
-    """A few rows, picked so that neither neighbours nor a stride in their order bias the sample."""
-    if count <= _SAMPLE:
-        return np.arange(count)
-    return np.arange(_SAMPLE) * count // _SAMPLE + np.arange(_SAMPLE) ** 2 * 7919 % (count // _SAMPLE)
+    return [Task(task // slices, Share(task % slices, slices), _EVERYTHING) for task in owned]
 
 
 class SignGrid:
@@ -96,7 +103,7 @@ class SignGrid:
         # Capped, because float32 rounding flips a few bits even between copies.
         differing = math.acos(min(settings.threshold, 0.999)) / math.pi
         misses = 1 - settings.recall
-        half, whole = (_cut(bits, differing, misses * _CUT_SHARE) for bits in (BITS // 2, BITS))
+        quarter, half, whole = (_cut(BITS // part, differing, misses * _CUT_SHARE) for part in (4, 2, 1))
         self.shapes = [Shape(1, 1)]
         grids, at_threshold = np.arange(1, _MOST_GRIDS + 1), _binomial(BITS, differing)
         for bits in () if settings.grid else range(4, MOST_CELL_BITS + 1):
@@ -107,44 +114,64 @@ class SignGrid:
         if given := settings.grid:
             self.shapes = [Shape(given.cell_bits, given.grids if given.cell_bits > 1 else 1)]
             half, whole = half_cut(given.differing_bits), given.differing_bits
-        self.cuts = Cuts(half, whole, SIGNS[settings.sign])
+        self.cuts = Cuts(half, whole, SIGNS[settings.sign], quarter)
         meetings = np.array([shape.grids * _agreement()[shape.bits - 1] for shape in self.shapes])
-        near = np.minimum(np.arange(BITS + 1), np.arange(BITS, -1, -1)) <= 2 * half
-        self._pair_costs = (meetings + meetings[:, ::-1]) * (costs.MEETING + costs.CLOSE_MEETING * near)
+        # By the number of words that are compared first.
+        heads = {WORDS // 2: half} if settings.grid else {WORDS // 4: quarter, WORDS // 2: half}
+        self._pair_costs = {
+            words: (meetings + meetings[:, ::-1]) * (costs.MEETING * words + costs.CLOSE_MEETING * _passing(words, cut))
+            for words, cut in heads.items()
+        }
 
     @property
     def near_miss(self) -> float:
         """The r below which a pair is seldom a candidate."""
         return math.cos(math.pi * min(1, (self.cuts.whole + 2 * math.sqrt(self.cuts.whole)) / BITS))
 
-    def cheapest(self, distances: Floats, series: int) -> tuple[Shape, float]:
-        """The best shape and its cost, given the share of pairs at each distance."""
+    @cached_property
+    def proposing(self) -> Floats:
+        """By the distance that two signatures are expected to have, about the chance that they pass the cuts."""
+        distances = np.arange(BITS + 1)
+        return _below(self.cuts.whole, distances, distances * (1 - distances / BITS))
+
+    def cheapest(self, distances: Floats, series: int, current: int | None = None) -> tuple[Shape, float]:
+        """The best shape and its cost, given the share of pairs at each distance. `current` is as in `match`."""
+        return min((self._cheapest(words, distances, series, current) for words in self._pair_costs), key=itemgetter(1))
+
+    def _cheapest(self, words: int, distances: Floats, series: int, current: int | None) -> tuple[Shape, float]:
+        current = series if current is None else current
         placing = [
             shape.grids * (series * costs.PLACING + 2**shape.bits * costs.CELL + costs.CALL) for shape in self.shapes
         ]
-        total = np.round(placing + self._pair_costs @ distances * series * (series - 1) / 2)
+        total = np.round(placing + self._pair_costs[words] @ distances * current * (series - (current + 1) / 2))
         return self.shapes[int(np.argmin(total))], float(total.min())
 
-    def match(self, signatures: Words, ids: Ints, owner: Share = _EVERYTHING) -> Matches:
-        """Close pairs in the owner's cells, as keys of `ids`, which ascend.
+    def match(self, signatures: Words, ids: Ints, owner: Share = _EVERYTHING, current: int | None = None) -> Matches:
+        """Close pairs in the owner's cells, as keys of `ids`. They are sorted if `ids` ascend.
 
-        The shape depends on the signatures alone, so owners that were sent the same ones agree on it.
+        The shape depends on the signatures alone, so owners that were sent the same ones agree on it. With lags,
+        the first `current` are of the latest windows, and one of each pair must be among them.
         """
+        current = len(signatures) if current is None else current
+        cuts = self.cuts._replace(current=current)
         counts = kernels.distance_counts(signatures[sample_rows(len(signatures))])
-        shape, cost = self.cheapest(counts / max(1, counts.sum()), len(signatures))
-        bits, masks = layout(shape)
-        columns = np.ascontiguousarray(signatures.view(np.uint32).T)
-        tasks = _tasks(shape, owner)
+        shares = counts / max(1, counts.sum())
+        plans = {words: self._cheapest(words, shares, len(signatures), current) for words in self._pair_costs}
+        words = min(plans, key=lambda words: plans[words][1])
+        shape, cost = plans[words]
+        arranged = Signatures(
+            signatures, np.ascontiguousarray(signatures.view(np.uint32).T), np.ascontiguousarray(signatures[:, :words])
+        )
 
-        def meet(task: tuple[int, Share, Share]) -> tuple[Ints, int, int, int]:
-            return kernels.meet(signatures, columns, bits, masks, self.cuts, *task)
+        def meet(task: Task) -> tuple[Ints, int, int, int]:
+            return kernels.meet(arranged, layout(shape), cuts, task)
 
         def renumbered(keys: Ints) -> Ints:
-            if not len(ids) or ids[-1] == len(ids) - 1:
+            if np.array_equal(ids, np.arange(len(ids))):
                 return keys
             a, b = from_keys(keys)
             return to_keys(ids[a], ids[b])
 
-        keys, meetings, leads, closest = zip(*run_tasks(meet, tasks, cost / owner.count), strict=True)
+        keys, meetings, leads, closest = zip(*run_tasks(meet, _tasks(shape, owner), cost / owner.count), strict=True)
         best = np.array([closest[np.argmax(leads)]] if max(leads) else [], np.int64)
-        return Matches(Proposal(renumbered(np.sort(joined(keys))), renumbered(best)), shape, sum(meetings))
+        return Matches(Proposal(renumbered(in_order(keys)), renumbered(best)), shape, sum(meetings))

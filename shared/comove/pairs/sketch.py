@@ -1,54 +1,99 @@
 """The `sketch` filter: the signs of random projections, matched in the sign grid."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Singles, Words
+from comove.arrays import Ints, Singles, Words
 from comove.errors import require_memory
+from comove.kernels import tiles
 from comove.kernels.sign_grid import BITS, WORDS
-from comove.pairs.keys import Proposal
-from comove.pairs.projection import Projection
+from comove.kernels.tiles import Factor, Search
+from comove.pairs.keys import Proposal, joined, lower_first, union
+from comove.pairs.projection import Projection, Slider
+from comove.pairs.scan import ALL_PANELS, NOTHING, in_panels
 from comove.pairs.settings import PairSettings
 from comove.pairs.sign_grid import SignGrid
-from comove.pairs.window import Window
+from comove.pairs.window import View, Window
+
+_TINY = 1e-30
 
 
 @lru_cache(maxsize=4)
 def random_basis(length: int) -> Singles:
     """Gaussian vectors: with +-1 entries, the chance that two signs agree would not hold for sparse data."""
-    require_memory(f"sketching a window of {length:,} steps", 12 * length * BITS)
+    require_memory(f"sketching a window of {length:,} steps", 16 * length * BITS)
     # NumPy keeps only this generator's stream the same between releases, and replicas must agree.
     basis = np.random.RandomState(20_050_821).standard_normal((length, BITS))
     basis -= basis.mean(axis=0)
     return basis.astype(np.float32)
 
 
-class Sketcher:
-    """Gives each series of a window a signature, in which a bit agrees with chance `1 - acos(r) / pi`."""
+@lru_cache(maxsize=4)
+def _in_lane_order(length: int) -> Singles:
+    """Lanes fill a byte from its lowest bit. Reordered, the vectors give the signatures that `np.packbits` would."""
+    return np.ascontiguousarray(random_basis(length)[:, np.arange(BITS) ^ 7])
 
-    def __init__(self, window: Window) -> None:
-        self._window = window
-        self._projection = Projection(window, random_basis(window.settings.window))
+
+class Sketcher(Projection):
+    """Gives each series of a view a signature, in which a bit agrees with chance `1 - acos(r) / pi`."""
+
+    def __init__(self, window: View) -> None:
+        super().__init__(window, _in_lane_order(window.settings.window))
+        self._signs: Words = np.empty((0, WORDS), np.uint64)
 
     def signatures(self) -> Words:
         """One row for each series that takes part. Call it once per evaluation."""
-        packed = np.empty((len(self._window), WORDS), np.uint64)
-
-        def pack(rows: slice) -> None:
-            signs = np.packbits(self._projection.coordinates[rows].reshape(-1) < 0)
-            packed[rows] = signs.view(np.uint64).reshape(-1, WORDS)
-
-        self._projection.update(then=pack)
+        self._signs = np.zeros((len(self._window), WORDS), np.uint64)
+        self.update()
         active = self._window.active()
-        return packed if len(active) == len(packed) else packed[active]
+        return self._signs if len(active) == len(self._signs) else self._signs[active]
+
+    def _slider(self, entering: Singles) -> Slider:
+        """An update is a scan whose sums are the coordinates, and whose marks are the negative ones."""
+        vectors = in_panels(Factor(entering.T, np.ones(BITS, np.float32), NOTHING))
+        negative, marks = Search(-1, _TINY, BITS), self._signs.view(np.uint16)
+
+        def slide(rows: slice, decay: Singles, difference: Singles) -> None:
+            series = Factor(difference, decay, NOTHING)
+            tiles.scan(vectors, series, self.coordinates[rows], ALL_PANELS, negative, marks[rows], np.ones(3))
+
+        return slide
+
+    def _assign(self, rows: Ints, coordinates: Singles) -> None:
+        super()._assign(rows, coordinates)
+        self._signs[rows] = np.packbits(coordinates < 0, axis=1, bitorder="little").view(np.uint64)
+
+
+class Signed(NamedTuple):
+    """Signatures, and the series of each. The first `current` are of the latest windows, the rest of lagged ones."""
+
+    signatures: Words
+    series: Ints
+    current: int
+
+
+class WindowSketcher:
+    """Signs a window at every lag."""
+
+    def __init__(self, window: Window) -> None:
+        self._views = window.views
+        self._sketchers = [Sketcher(view) for view in self._views]
+
+    def sign(self) -> Signed:
+        series = [view.active() for view in self._views]
+        signatures = np.concatenate([sketcher.signatures() for sketcher in self._sketchers])
+        return Signed(signatures, joined(series), len(series[0]))
 
 
 class SketchScan:
     def __init__(self, settings: PairSettings, window: Window) -> None:
-        self._window = window
-        self._sketcher = Sketcher(window)
+        self._lagged = settings.max_lag > 0
+        self._sketcher = WindowSketcher(window)
         self._grid = SignGrid(settings)
 
     def propose(self) -> Proposal:
-        return self._grid.match(self._sketcher.signatures(), self._window.active()).proposal
+        signatures, series, current = self._sketcher.sign()
+        proposal = self._grid.match(signatures, series, current=current).proposal
+        return Proposal(union(lower_first(proposal.keys)), lower_first(proposal.closest)) if self._lagged else proposal

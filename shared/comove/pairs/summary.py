@@ -7,6 +7,7 @@ import numpy as np
 
 from comove.arrays import Ints, extended
 from comove.kernels.moments import CONSTANT, HOLE
+from comove.pairs.audit import Audit
 from comove.pairs.window import Window
 
 
@@ -51,10 +52,14 @@ class Attendance:
 
 @dataclass
 class PairSummary:
-    """`methods` counts windows by filter. `strongest` is `(a, b, r)`, and is kept until the first pair."""
+    """`methods` counts windows by filter. `strongest` is `(a, b, r)`, and is kept until the first pair.
+
+    `audit` has the recall that was measured in windows whose filter could miss a pair.
+    """
 
     attendance: Attendance
     pairs: int = 0
     candidates: int = 0
     methods: Counter[str] = field(default_factory=Counter)
+    audit: Audit = field(default_factory=Audit)
     strongest: tuple[int, int, float] | None = None

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from comove.arrays import Floats, Ints
-from comove.pairs.follower import Follower
-from comove.pairs.keys import NO_KEYS, union
-from comove.pairs.settings import SIGNS, Method, PairSettings
+from comove.kernels.verify import Followed
+from comove.pairs.keys import NO_KEYS, places_in, union
+from comove.pairs.lags import follower_for
+from comove.pairs.settings import Method, PairSettings
 from comove.pairs.window import Window
 
 
@@ -26,19 +27,22 @@ class Tracker:
 
     def __init__(self, settings: PairSettings, left: Window, right: Window) -> None:
         self._settings = settings
-        self._follower = Follower(settings, left, right)
+        self._follower = follower_for(settings, left, right)
         self.open = NO_KEYS
 
-    def update(self, candidates: Ints, method: Method) -> Changes:
-        self._follower.verify(union(candidates, self.open), method)
+    def update(self, candidates: Ints, method: Method, settled: Followed | None = None) -> Changes:
+        self._follower.verify(union(candidates, self.open), method, settled)
         keys, r = self._follower.followed()
-        sign = SIGNS[self._settings.sign]
-        strength = r * sign if sign else np.abs(r)
-        places = np.searchsorted(keys, self.open)
-        defined = np.append(keys, -1)[places] == self.open
+        strength = self._settings.strength(r)
+        places = places_in(keys, self.open)
+        defined = places >= 0
         was_open = np.zeros(len(keys), np.bool_)
         was_open[places[defined]] = True
         is_open = strength >= np.where(was_open, self._settings.release_level, self._settings.threshold)
         formed, fell, sat_out = keys[is_open & ~was_open], keys[was_open & ~is_open], self.open[~defined]
         self.open = keys[is_open]
         return Changes(formed, self._follower.recompute(formed), fell, self._follower.recompute(fell), sat_out)
+
+    def lags(self, keys: Ints) -> Ints:
+        """The best lags of pairs that have just formed or fallen."""
+        return self._follower.lags(keys)
