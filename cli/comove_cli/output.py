@@ -1,6 +1,5 @@
 """Results, written batch by batch to standard output or to a file that appears only when it is whole."""
 
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +8,8 @@ from typing import IO, Any
 
 import polars as pl
 
+from comove.arrays import Array
+from comove.atomic import whole_file
 from comove.errors import InputError
 from comove.table import Table
 
@@ -28,7 +29,10 @@ class Output:
         self._started = False
 
     def names(self, table: Table) -> pl.Series:
-        names = pl.Series([str(name) for name in table.names], dtype=pl.String)
+        return self.labels(table.names)
+
+    def labels(self, labels: Array) -> pl.Series:
+        names = pl.Series([str(name) for name in labels], dtype=pl.String)
         if self._form == "csv":
             # A spreadsheet would run these as formulas.
             return names.str.replace(r"^([=+\-@\t\r])", "'$1")
@@ -75,21 +79,6 @@ def _aligned(frame: pl.DataFrame, header: bool) -> str:
     rows = [tuple(frame.columns)] * header + cells.rows()
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
-
-
-@contextmanager
-def whole_file(path: str) -> Iterator[IO[bytes]]:
-    """A file that takes `path`'s place only if the block ends well."""
-    target = Path(path)
-    if not target.parent.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {target.parent}")
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as sink:
-            yield sink
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @contextmanager

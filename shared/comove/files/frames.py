@@ -6,6 +6,8 @@ import io
 import re
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -17,6 +19,8 @@ from comove.files.layout import Layout
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "ND", "-", "."]
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}")
+# No one names a column so: it is a number gone wrong, and must be reported as one.
+_SPOILED = re.compile(r"^#[A-Z/0]+[!?]$|(^|\s)[-+\u2212(]?\d+[.\uff0e]\d+[-)]?$")
 _TIME_NAMES = {
     "time",
     "timestamp",
@@ -36,11 +40,29 @@ _SAMPLE_ROWS = 50
 
 def read_frame(path: str, layout: Layout) -> pl.DataFrame:
     """`path` may be `-`, for standard input. Text leaves the time and stream columns as it spells them."""
-    try:
-        if Path(path).suffix.lower() in (".parquet", ".pq"):
+    with reading(path, layout):
+        if is_parquet(path):
             return pl.read_parquet(path, glob=False)
         content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-        return _parse(_decode(gzip.decompress(content) if path.lower().endswith(".gz") else content, layout), layout)
+        content = gzip.decompress(content) if path.lower().endswith(".gz") else content
+        return parse(io.TextIOWrapper(io.BytesIO(content), layout.encoding).read(), layout)
+
+
+def is_parquet(path: str) -> bool:
+    return Path(path).suffix.lower() in (".parquet", ".pq")
+
+
+@contextmanager
+def reading(path: str, layout: Layout) -> Iterator[None]:
+    """Turn a failure to read into a message."""
+    try:
+        yield
+    except (IndexError, KeyError):
+        raise  # Not the LookupError of an unknown encoding.
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"the file is not {layout.encoding} text ({error}); name its encoding with --encoding"
+        ) from error
     except (OSError, EOFError, csv.Error, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"cannot read {path}: {getattr(error, 'strerror', None) or str(error).splitlines()[0]}"
@@ -51,16 +73,7 @@ def named_like_time(column: str) -> bool:
     return column.lower() in _TIME_NAMES or column == "Unnamed: 0"
 
 
-def _decode(content: bytes, layout: Layout) -> str:
-    try:
-        return io.TextIOWrapper(io.BytesIO(content), layout.encoding).read()
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"the file is not {layout.encoding} text ({error}); name its encoding with --encoding"
-        ) from error
-
-
-def _parse(text: str, layout: Layout) -> pl.DataFrame:
+def parse(text: str, layout: Layout) -> pl.DataFrame:
     text = text.split("\n", layout.skip_rows)[-1].strip("\n")
     head = [line for line in text[: 1 << 22].split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS] if line.strip()]
     if not head:
@@ -80,6 +93,11 @@ def _parse(text: str, layout: Layout) -> pl.DataFrame:
             "pass --skip-rows for a title above the header, or --separator and --decimal-comma"
         )
     header = _is_header(first) if layout.header is None else layout.header
+    filled = [row for row in rows[1:] if any(row)]
+    if header and len(filled) > 1 and not any(map(_has_digits, filled[0])) and any(map(_has_digits, filled[-1])):
+        raise InputError(
+            f"the line {separator.join(filled[0])[:60]!r} has no values; if it is the header, or above it, pass --skip-rows"
+        )
     names = first if header else [str(position) for position in range(len(first))]
     if repeated := [name for name, count in Counter(names).items() if count > 1 and name]:
         raise InputError(f"two columns are named {repeated[0]!r}; rename one")
@@ -122,11 +140,15 @@ def _is_number(cell: str) -> bool:
     return cell.strip() in MISSING or bool(_NUMBER.fullmatch(cell.strip()))
 
 
+def _has_digits(cell: str) -> bool:
+    return any(map(str.isdigit, cell)) or (cell.strip() in MISSING[1:])
+
+
 def _is_header(cells: list[str]) -> bool:
     counting = [str(position) for position in range(len(cells))]
     if len(cells) > 1 and cells in (counting, ["", *counting[:-1]]):
         return True  # As pandas writes an array.
-    return not all(_is_number(cell) or _DATE.match(cell) for cell in cells)
+    return not all(_is_number(cell) or _DATE.match(cell) or _SPOILED.search(cell) for cell in cells)
 
 
 def as_values(column: pl.Series, layout: Layout) -> pl.Series:
@@ -143,6 +165,8 @@ def as_values(column: pl.Series, layout: Layout) -> pl.Series:
     cell = text[wrong[0]]
     if _NUMBER.fullmatch(cell):
         advice = "pass --decimal-comma if that is a decimal comma"
+    elif re.fullmatch(r"\W*\d[\d\W]*", cell) and not _DATE.match(cell):
+        advice = "save it as a plain number, with no thousands separator, unit or brackets"
     elif numbers.null_count() == len(numbers):
         advice = f"pass --ignore {column.name!r}, or, if each row is a tick, name the columns with --stream and --value"
     else:

@@ -15,7 +15,7 @@ from comove.table import Table, in_time_order, without_empty_steps
 
 
 @dataclass(frozen=True)
-class _Contents:
+class Contents:
     """`values` is rows x series for a wide file. For a long one it is flat, and `streams` indexes `names`."""
 
     values: Floats
@@ -27,34 +27,38 @@ class _Contents:
 def read_table(path: str, layout: Layout) -> Table:
     contents = _read(path, layout)
     times = contents.times
-    zone = None if times is None else getattr(times.dtype, "time_zone", None)
     if contents.streams is None and layout.step is None:
         labels = np.arange(len(contents.values)) if times is None else times.to_numpy()
-        return without_empty_steps(in_time_order(Table(contents.values, contents.names, labels, zone)))
+        return without_empty_steps(in_time_order(Table(contents.values, contents.names, labels, _zone(times))))
     if times is None:
         raise InputError("a long file, or --step, needs a time column; name it with --time")
-    ticks = _as_ticks(contents, _nanoseconds(times))
+    ticks = as_ticks(contents, nanoseconds(times))
     starts, rows = number_steps(ticks.times, parse_duration("--step", layout.step or "1ns"))
     values = on_grid(ticks, rows, (len(starts), len(contents.names)), layout.aggregate)
+    return Table(values, contents.names, *step_labels(starts, times, layout))
+
+
+def step_labels(starts: Ints, times: pl.Series, layout: Layout) -> tuple[Array, str | None]:
+    """Steps that start at these nanoseconds, in the kind of time that the file has; and its zone."""
     if times.dtype.is_numeric() and layout.step is None:
-        return Table(values, contents.names, (starts / NANOSECONDS["ms"]).astype(times.to_numpy().dtype))
-    return Table(
-        values,
-        contents.names,
-        starts.astype("datetime64[ns]").astype("datetime64[D]" if times.dtype == pl.Date else "datetime64[ns]"),
-        zone,
-    )
+        return (starts / NANOSECONDS["ms"]).astype(times.to_numpy().dtype), None
+    unit = "datetime64[D]" if times.dtype == pl.Date else "datetime64[ns]"
+    return starts.astype("datetime64[ns]").astype(unit), _zone(times)
+
+
+def _zone(times: pl.Series | None) -> str | None:
+    return None if times is None else getattr(times.dtype, "time_zone", None)
 
 
 def read_ticks(path: str, layout: Layout, step: int) -> tuple[Array, Ticks]:
     """Stream names, and ticks in time order. Without a time column, each row is one `step` from the epoch."""
     contents = _read(path, layout)
-    times = np.arange(len(contents.values)) * step if contents.times is None else _nanoseconds(contents.times)
-    ticks = _as_ticks(contents, times)
+    times = np.arange(len(contents.values)) * step if contents.times is None else nanoseconds(contents.times)
+    ticks = as_ticks(contents, times)
     return contents.names, ticks.select(np.argsort(ticks.times, kind="stable"))
 
 
-def _nanoseconds(times: pl.Series) -> Ints:
+def nanoseconds(times: pl.Series) -> Ints:
     if times.dtype.is_numeric():
         return np.asarray((times * NANOSECONDS["ms"]).round().cast(pl.Int64).to_numpy())
     if not times.dt.year().is_between(1678, 2261).all():
@@ -62,7 +66,7 @@ def _nanoseconds(times: pl.Series) -> Ints:
     return np.asarray(times.dt.epoch("ns").to_numpy())
 
 
-def _as_ticks(contents: _Contents, times: Ints) -> Ticks:
+def as_ticks(contents: Contents, times: Ints) -> Ticks:
     present = ~np.isnan(contents.values)
     if contents.streams is not None:
         return Ticks.of(contents.streams[present], times[present], contents.values[present])
@@ -70,21 +74,29 @@ def _as_ticks(contents: _Contents, times: Ints) -> Ticks:
     return Ticks.of(columns, times[rows], contents.values[present])
 
 
-def _read(path: str, layout: Layout) -> _Contents:
-    frame = read_frame(path, layout)
+def _read(path: str, layout: Layout) -> Contents:
+    contents = contents_of(read_frame(path, layout), layout)
+    if not contents.values.size:
+        raise InputError("the file has no values")
+    return contents
+
+
+def resolved(frame: pl.DataFrame, layout: Layout) -> Layout:
+    """`layout`, with the time and stream columns that the frame makes obvious."""
     for name in filter(None, (layout.time, layout.stream, layout.value, *layout.ignore)):
         if name not in frame.columns:
             raise InputError(f"there is no column {name!r}; the first ones are {', '.join(frame.columns[:12])}")
     frame = frame.drop(layout.ignore)
     if layout.stream is None and {"stream", layout.value or "value"} <= set(frame.columns):
         layout = replace(layout, stream="stream")
-    time = layout.time if layout.time is not None else _find_time(frame, layout)
-    times = None if time is None else parse_times(frame[time], layout)
-    frame = frame.drop([] if time is None else [time])
-    contents = _long(frame, times, layout) if layout.stream else _wide(frame, times, layout)
-    if not contents.values.size:
-        raise InputError("the file has no values")
-    return contents
+    return layout if layout.time is not None else replace(layout, time=_find_time(frame, layout))
+
+
+def contents_of(frame: pl.DataFrame, layout: Layout) -> Contents:
+    layout = resolved(frame, layout)
+    times = None if layout.time is None else parse_times(frame[layout.time], layout)
+    frame = frame.drop(layout.ignore).drop([] if layout.time is None else [layout.time])
+    return _long(frame, times, layout) if layout.stream else _wide(frame, times, layout)
 
 
 def _find_time(frame: pl.DataFrame, layout: Layout) -> str | None:
@@ -106,7 +118,7 @@ def _timed_rows(times: pl.Series, has_value: Array) -> Array:
     return timed
 
 
-def _wide(frame: pl.DataFrame, times: pl.Series | None, layout: Layout) -> _Contents:
+def _wide(frame: pl.DataFrame, times: pl.Series | None, layout: Layout) -> Contents:
     if layout.value:
         frame = frame.select(layout.value)
     frame = pl.DataFrame([as_values(column, layout) for column in frame])
@@ -117,10 +129,10 @@ def _wide(frame: pl.DataFrame, times: pl.Series | None, layout: Layout) -> _Cont
         times = times.filter(rows)
     elif frame.width > 1 and frame[:, 0].null_count():
         rows = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
-    return _Contents(values if rows.all() else values[rows], np.array(frame.columns, object), times)
+    return Contents(values if rows.all() else values[rows], np.array(frame.columns, object), times)
 
 
-def _long(frame: pl.DataFrame, times: pl.Series | None, layout: Layout) -> _Contents:
+def _long(frame: pl.DataFrame, times: pl.Series | None, layout: Layout) -> Contents:
     others = [name for name in frame.columns if name != layout.stream]
     value = layout.value or ("value" if "value" in others else others[0] if len(others) == 1 else None)
     if times is None:
@@ -134,7 +146,7 @@ def _long(frame: pl.DataFrame, times: pl.Series | None, layout: Layout) -> _Cont
         row = np.flatnonzero(rows)[streams.is_null().arg_true()[0]]
         raise InputError(f"data row {row + 1} has no name in column {streams.name!r}")
     names = streams.unique().sort()
-    return _Contents(
+    return Contents(
         values[rows],
         names.to_numpy(),
         times.filter(rows),

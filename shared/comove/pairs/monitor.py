@@ -20,6 +20,7 @@ from comove.pairs.summary import Attendance, PairSummary
 from comove.pairs.sweep import Sweep
 from comove.pairs.window import Window
 from comove.prepare import Transform, as_block
+from comove.search.live import LiveSearch
 from comove.statstream.scan import StatStreamScan
 
 
@@ -47,7 +48,7 @@ class PairMonitor:
     Every r is computed from the values, so no pair is false. A sketch may miss one: `recall` is the least
     chance of finding a new pair that sits exactly at the threshold. `steps`, if you know how many will come,
     lets `auto` weigh a method's set-up against its speed. With `max_lag`, each pair is reported at its best lag,
-    which is negative if `a` follows `b`.
+    which is negative if `a` follows `b`. `search` finds the series most like a given one.
 
     >>> monitor = PairMonitor(series=3, window=4, threshold=0.9)
     >>> [pairs] = monitor.update([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, 2]])
@@ -95,6 +96,8 @@ class PairMonitor:
         self._planner = Planner(settings, self._window, horizon=horizon)
         self._follower = follower_for(settings, self._window, self._window)
         self._filters: dict[Method, Filter] = {}
+        self._live = LiveSearch(self._window)
+        self.search = self._live.search
         self.summary = PairSummary(Attendance(self._window))
 
     def update(self, block: ArrayLike) -> list[Pairs]:
@@ -115,6 +118,7 @@ class PairMonitor:
             self._follower.verify(candidates, method, proposal.settled)
             pairs = Pairs(step, *self._follower.reaching())
             self._record(method, proposal, pairs)
+            self._live.follow()
             yield pairs
 
     def _new_filter(self, method: Method) -> Filter:

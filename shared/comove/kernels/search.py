@@ -1,0 +1,205 @@
+"""Correlations of one query with many rows, and the choice of the best."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from comove.arrays import Array, Floats, Ints, Singles, Words
+from comove.kernels.bits import popcount, prefetch
+from comove.kernels.jit import inner_kernel, kernel, loop_kernel, vector_kernel
+from comove.kernels.moments import centred
+
+CORRELATED, OPPOSED, STRONGEST, UNCORRELATED = range(4)
+
+_SAFE_SQUARES = 1e-280, 1e280
+# Shortlisted rows lie far apart, so each is asked for this many rows before its turn.
+_AHEAD = 2
+
+
+class Best(NamedTuple):
+    """For each query, the best rows so far and their r, best first. An empty place has row -1."""
+
+    rows: Ints
+    correlation: Floats
+
+
+@inner_kernel
+def _merit(r: float, order: int) -> float:
+    if order == CORRELATED:
+        return r
+    if order == OPPOSED:
+        return -r
+    return abs(r) if order == STRONGEST else -abs(r)
+
+
+@inner_kernel
+def _first_kept(query: Floats) -> int:
+    for step in range(len(query)):
+        if not math.isnan(query[step]):
+            return step
+    return 0
+
+
+@inner_kernel
+def _unit_scale(values: Array, query: Floats, reference: float) -> float:
+    largest = 0.0
+    for step in range(len(query)):
+        if not math.isnan(query[step]):
+            largest = max(largest, abs(values[step] - reference))
+    return 1 / largest
+
+
+@vector_kernel
+def _sums(values: Array, query: Floats, reference: float, scale: float) -> tuple[float, float, float]:
+    product = total = squares = 0.0
+    for step in range(len(query)):
+        weight = query[step]
+        value = centred(values[step], reference, 0.0, scale)
+        value = value if weight == weight else 0.0
+        weight = weight if weight == weight else 0.0
+        product += value * weight
+        total += value
+        squares += value * value
+    return product, total, squares
+
+
+@kernel
+def standardise(queries: Floats) -> tuple[Floats, Ints]:
+    """Mean 0 and length 1 over the steps that are not NaN, and how many those are: 0 for a constant query."""
+    units, kept = np.empty(queries.shape), np.zeros(len(queries), np.int64)
+    for index, query in enumerate(queries):
+        reference = query[_first_kept(query)]
+        scale = _unit_scale(query, query, reference)
+        _, total, squares = _sums(query, query, reference, scale)
+        for value in query:
+            kept[index] += not math.isnan(value)
+        spread = math.sqrt(squares - total * total / kept[index])
+        for step in range(len(query)):
+            units[index, step] = ((query[step] - reference) * scale - total / kept[index]) / spread
+        kept[index] *= spread > 0
+    return units, kept
+
+
+@inner_kernel
+def _correlation(values: Array, unit: Floats, kept: int) -> float:
+    """r over the steps that a standardised query keeps; NaN if `values` has a hole there, or is constant.
+
+    Measured from one of the values, the variance loses at most a factor `kept` of its precision.
+    """
+    reference = np.float64(values[_first_kept(unit)])
+    product, total, squares = _sums(values, unit, reference, 1.0)
+    if squares < _SAFE_SQUARES[0] or squares > _SAFE_SQUARES[1]:
+        product, total, squares = _sums(values, unit, reference, _unit_scale(values, unit, reference))
+    return product / math.sqrt(squares - total * total / kept)
+
+
+@vector_kernel
+def _dot(row: Array, unit: Floats) -> float:
+    total = 0.0
+    for step in range(len(unit)):
+        total += row[step] * unit[step]
+    return total
+
+
+@inner_kernel
+def _row_correlation(row: Array, standardised: bool, unit: Floats, kept: int) -> float:
+    r = _dot(row, unit) if standardised and kept == len(unit) else _correlation(row, unit, kept)
+    return math.copysign(1.0, r) if abs(r) > 1 else r
+
+
+@loop_kernel
+def correlate(rows: Array, standardised: bool, unit: Floats, kept: int, out: Floats) -> None:
+    for index in range(len(rows)):
+        out[index] = _row_correlation(rows[index], standardised, unit, kept)
+
+
+@inner_kernel
+def _offer(best: Best, query: int, row: int, r: float, order: int) -> None:
+    rows, correlation = best.rows, best.correlation
+    place = rows.shape[1]
+    while place and (rows[query, place - 1] < 0 or _merit(correlation[query, place - 1], order) < _merit(r, order)):
+        if place < rows.shape[1]:
+            rows[query, place], correlation[query, place] = rows[query, place - 1], correlation[query, place - 1]
+        place -= 1
+    if place < rows.shape[1]:
+        rows[query, place], correlation[query, place] = row, r
+
+
+@loop_kernel
+def rerank(rows: Singles, units: Floats, kept: Ints, shortlists: Ints, sign: int, order: int, best: Best) -> None:
+    """Offer each shortlisted row whose r has `sign`, or every one if that is 0."""
+    last = shortlists.shape[1] - 1
+    for query in range(len(units)):
+        for place, row in enumerate(shortlists[query]):
+            ahead = shortlists[query, min(place + _AHEAD, last)] * rows.shape[1]
+            for offset in range(0, min(rows.shape[1], 256), 16):
+                prefetch(rows, ahead + offset)
+            r = _row_correlation(rows[row], True, units[query], kept[query]) if row >= 0 else np.nan
+            if not math.isnan(r) and (sign == 0 or (r >= 0) == (sign > 0)):
+                _offer(best, query, row, r, order)
+
+
+@loop_kernel
+def keep_highest(scores: Singles, first_row: int, best: Best) -> None:
+    for query in range(len(scores)):
+        floor = -np.inf
+        for column in range(scores.shape[1]):
+            if scores[query, column] > floor:
+                _offer(best, query, first_row + column, np.float64(scores[query, column]), CORRELATED)
+                floor = best.correlation[query, -1] if best.rows[query, -1] >= 0 else -np.inf
+
+
+@kernel
+def differing_bits(signatures: Words, signature: Words) -> Array:
+    counts = np.empty(len(signatures), np.int16)
+    for row in range(len(signatures)):
+        total = 0
+        for word in range(len(signature)):
+            total += popcount(signatures[row, word] ^ signature[word])
+        counts[row] = total
+    return counts
+
+
+@kernel
+def correlate_chosen(ring: Floats, rows: Ints, unit: Floats) -> Floats:
+    out = np.empty(len(rows))
+    for index, row in enumerate(rows):
+        out[index] = _row_correlation(ring[row], False, unit, len(unit))
+    return out
+
+
+@vector_kernel
+def turns(change: Floats, steps: int, scale: Floats, rows: Ints) -> Floats:
+    """The greatest angle by which replacing `steps` values can have turned each standardised window."""
+    angles, every = np.empty(len(rows)), change.shape[1] // 2
+    for index, row in enumerate(rows):
+        entered, left, moved = change[row, :steps], change[row, every:], 0.0
+        for step in range(len(entered)):
+            moved += centred(entered[step], left[step], 0.0, scale[row]) ** 2
+        angles[index] = math.asin(math.sqrt(moved)) if moved < 1 else math.pi
+    return angles
+
+
+@vector_kernel
+def to_bytes(rows: Singles, codes: Array, grains: Floats) -> None:
+    """Each value as a whole number of its row's grain, from -127 to 127."""
+    for index in range(len(rows)):
+        row, code = rows[index], codes[index]
+        # Without their signs, floats sort as their bits do, and a maximum of integers vectorises.
+        bits, largest = row.view(np.int32), np.int32(0)
+        for step in range(len(bits)):
+            largest = max(largest, np.int32(bits[step] & 0x7FFFFFFF))
+        per_grain = np.float32(127) / np.int32(largest).view(np.float32)
+        for step in range(len(row)):
+            code[step] = np.int8(np.int32(np.rint(row[step] * per_grain)))
+        grains[index] = 1 / per_grain
+
+
+@loop_kernel
+def byte_scores(codes: Array, grains: Floats, weights: Array, out: Floats) -> None:
+    for index in range(len(codes)):
+        code, total = codes[index], np.int32(0)
+        for step in range(len(weights)):
+            total = np.int32(total + np.int32(np.int32(code[step]) * np.int32(weights[step])))
+        out[index] = abs(total * grains[index])

@@ -1,0 +1,196 @@
+"""`SearchIndex`: one or more saved indexes, searched as one."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from comove.arrays import Array, Floats, Ints, Singles
+from comove.errors import InputError
+from comove.kernels import search as kernels
+from comove.kernels.search import Best
+from comove.prepare import Transform
+from comove.search import index_file
+from comove.search.calibration import Effort, nothing_yet
+from comove.search.index_file import Quantised
+from comove.search.quantiser import Scorer
+from comove.search.question import (
+    ORDERS,
+    Order,
+    Period,
+    Question,
+    position_of,
+    require_one_query,
+    unknown_series,
+    variants,
+)
+from comove.search.scan import Similar, best_places, over_shifts, ranked
+from comove.threads import run_ranges, serial_blas
+
+# Beyond this, keeping a sorted list of the best costs more than the scan.
+_LONGEST_TOP = 1000
+_QUERY_WORK = 200_000
+
+
+class _Part:
+    """One file."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.contents = index_file.load(path)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        quantised = self.contents.quantised
+        assert quantised
+        return Scorer(quantised.codebooks, quantised.cells, quantised.codes)
+
+    def search(self, units: Floats, kept: Ints, question: Question, recall: float, own: int | None) -> list[Similar]:
+        """An answer for each query, whose variants at every shift are consecutive in `units`."""
+        contents, count = self.contents, 2 * question.max_shift + 1
+        quantised, top = contents.quantised, question.top + (own is not None)
+        effort = None
+        if quantised and question.order != "uncorrelated" and top <= _LONGEST_TOP:
+            missing = 1 - int(kept.min()) / units.shape[1]
+            effort = quantised.calibration.effort(recall, top, missing, len(contents.rows))
+        groups = [slice(start, start + count) for start in range(0, len(units), count)]
+        if not quantised or not effort:
+            scans = (over_shifts(contents.rows, units[group], kept[group], question, True) for group in groups)
+            return [
+                ranked(contents.names, *scan, question, kept[group.start], own)
+                for scan, group in zip(scans, groups, strict=True)
+            ]
+        best = self._look_up(quantised, units, kept, question.order, top, effort)
+        if count == 1 and own is None and best.rows.min() >= 0:
+            names, shifts = contents.names[best.rows], np.zeros(best.rows.shape, np.int64)
+            return list(map(Similar, names, best.correlation, shifts, kept.tolist()))
+        return [
+            self._answer(best.rows[group], best.correlation[group], question, kept[group.start], own)
+            for group in groups
+        ]
+
+    def _look_up(self, quantised: Quantised, units: Floats, kept: Ints, order: Order, top: int, effort: Effort) -> Best:
+        rows, subspace, scorer = self.contents.rows, quantised.subspace, self._scorer
+        best = nothing_yet(len(units), top)
+
+        def look_up(start: int, stop: int) -> None:
+            these = slice(start, stop)
+            coordinates: Singles = subspace.of_queries(units[these])
+            for index, steps in enumerate(kept[these].tolist()):
+                if steps < units.shape[1]:
+                    coordinates[index] = subspace.of_partial_query(units[start + index])
+            for sign in (1, -1) if order == "strongest" else (1,) if order == "correlated" else (-1,):
+                shortlists = scorer.shortlists(coordinates if sign > 0 else -coordinates, *effort)
+                only = sign if order == "strongest" else 0  # A row on both shortlists is offered once.
+                found = Best(best.rows[these], best.correlation[these])
+                kernels.rerank(rows, units[these], kept[these], shortlists, only, ORDERS.index(order), found)
+
+        if len(units) == 1:
+            look_up(0, 1)
+        else:
+            with serial_blas():
+                run_ranges(look_up, len(units), _QUERY_WORK * len(units))
+        return best
+
+    def _answer(self, rows: Ints, r: Floats, question: Question, steps: int, own: int | None) -> Similar:
+        """From the best rows at each shift."""
+        places = best_places(np.where(rows == own, np.nan, r).ravel(), question.order, r.size)
+        places = places[np.sort(np.unique(rows.ravel()[places], return_index=True)[1])][: question.top]
+        shifts = np.array(question.shifts)[places // rows.shape[1]]
+        return Similar(self.contents.names[rows.ravel()[places]], r.ravel()[places], shifts, int(steps))
+
+
+class SearchIndex:
+    """Indexes saved by `build_index`, with the same steps and transform, searched as one.
+
+    Every r is computed from the stored series. The look-up may miss a series: `recall` is the share of the true
+    top that it aims to find, and 1 scans everything.
+
+    >>> import tempfile
+    >>> from comove import build_index
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = build_index([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, 2]], f"{folder}/demo.index")
+    ...     found = SearchIndex(f"{folder}/demo.index").search(query=[40, 30, 20, 10], top=1)
+    >>> found.series.tolist(), found.correlation.round(6).tolist()
+    ([1], [1.0])
+
+    It follows Vanderkam, Schonberger, Rowley and Kumar, "Nearest neighbor search in Google Correlate" (2013).
+    """
+
+    def __init__(self, path: str | Path, *more: str | Path) -> None:
+        paths = (path, *more)
+        if len({Path(each).resolve() for each in paths}) < len(paths):
+            raise InputError("an index is given twice")
+        self._parts = [_Part(each) for each in paths]
+        self.parts = [part.contents for part in self._parts]
+        self.calendar = first = self.parts[0].calendar
+        for other_path, other in zip(more, (part.calendar for part in self.parts[1:]), strict=True):
+            if other.transform != first.transform:
+                raise InputError(
+                    f"{path} has the transform '{first.transform}', but {other_path} has '{other.transform}'"
+                )
+            if other.times.dtype.kind != first.times.dtype.kind or not np.array_equal(other.times, first.times):
+                raise InputError(f"{path} and {other_path} have different steps, so they cannot be searched as one")
+
+    def __len__(self) -> int:
+        return sum(len(part.names) for part in self.parts)
+
+    def require_settings(self, transform: Transform, max_gap: int | None) -> None:
+        """Refuse settings that ask for something other than what was built."""
+        built = self.calendar.transform, self.parts[0].max_gap
+        if transform not in ("none", built[0]) or max_gap not in (None, built[1]):
+            raise InputError(f"the index was built with transform '{built[0]}' and max_gap {built[1]}, and keeps them")
+
+    def locate(self, name: Any) -> tuple[int, int]:
+        """The first part that holds a series, and its row there."""
+        for number, part in enumerate(self.parts):
+            if (row := position_of(part.names, str(name) if part.names.dtype.kind == "U" else name)) is not None:
+                return number, row
+        raise unknown_series(name, self.parts[0].names)
+
+    def search(
+        self,
+        like: Any = None,
+        *,
+        query: Any = None,
+        top: int = 10,
+        order: Order = "correlated",
+        max_shift: int = 0,
+        hold_out: Sequence[Period] = (),
+        recall: float = 0.99,
+    ) -> Similar:
+        """As `find_similar`. `query` has raw values: the index's transform is applied to it."""
+        require_one_query(like, query)
+        question = Question(top, order, max_shift, hold_out)
+        if like is None:
+            return self.answer(self.calendar.query(query), question, recall)[0]
+        part, row = self.locate(like)
+        return self.answer(self.parts[part].rows[row : row + 1].astype(float), question, recall, (part, row))[0]
+
+    def search_many(self, queries: Any, *, recall: float = 0.99, **options: Any) -> list[Similar]:
+        """`search` for each column of `queries`, on every core."""
+        return self.answer(self.calendar.queries(queries), Question(**options), recall)
+
+    def answer(
+        self, queries: Floats, question: Question, recall: float, own: tuple[int, int] = (-1, -1)
+    ) -> list[Similar]:
+        """The search for each row of transformed values. `own` is the part and row of a series to pass over."""
+        if not 0 < recall <= 1:
+            raise InputError(f"recall must be above 0 and at most 1, not {recall!r}")
+        if not len(queries):
+            return []
+        units, kept = variants(queries, question, self.calendar)
+        answers = [
+            part.search(units, kept, question, recall, own[1] if number == own[0] else None)
+            for number, part in enumerate(self._parts)
+        ]
+        return answers[0] if len(answers) == 1 else [_merged(each, question) for each in zip(*answers, strict=True)]
+
+
+def _merged(answers: Sequence[Similar], question: Question) -> Similar:
+    columns: list[Array] = [
+        np.concatenate(column) for column in zip(*(each.to_dict().values() for each in answers), strict=True)
+    ]
+    names, r, shifts = columns
+    return ranked(names, r, shifts, question, answers[0].steps, None)

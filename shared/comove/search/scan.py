@@ -1,0 +1,75 @@
+"""The exact search, and the answer that every search gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from comove.arrays import Array, Floats, Ints
+from comove.kernels import search as kernels
+from comove.pairs.summary import Attendance
+from comove.search.question import Order, Question
+from comove.threads import run_ranges
+
+
+@dataclass(frozen=True)
+class Similar:
+    """The series found, best first. Each follows the query by `shift` steps.
+
+    `steps` is how many were compared at shift 0. `attendance` says who sat out a search of an array or a frame.
+    """
+
+    series: Array
+    correlation: Floats
+    shift: Ints
+    steps: int
+    attendance: Attendance | None = None
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def to_dict(self) -> dict[str, Array]:
+        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
+        return {"series": self.series, "correlation": self.correlation, "shift": self.shift}
+
+
+def correlations(rows: Array, unit: Floats, kept: int, standardised: bool = False) -> Floats:
+    """r of each row with a standardised query: NaN for a row that sits out."""
+    out = np.empty(len(rows))
+    run_ranges(
+        lambda start, stop: kernels.correlate(rows[start:stop], standardised, unit, kept, out[start:stop]),
+        len(rows),
+        work=rows.size,
+    )
+    return out
+
+
+def merits(r: Floats, order: Order) -> Floats:
+    signed = np.abs(r) if order in ("strongest", "uncorrelated") else r
+    return -signed if order in ("opposed", "uncorrelated") else signed
+
+
+def best_places(r: Floats, order: Order, top: int) -> Ints:
+    """Best first, and the earlier of equals. NaN is never chosen."""
+    faults = -merits(r, order)
+    worst = np.partition(faults, top - 1)[top - 1] if top < len(r) else np.nan
+    places = np.flatnonzero(faults <= (np.inf if np.isnan(worst) else worst))
+    return places[np.argsort(faults[places], kind="stable")[:top]]
+
+
+def over_shifts(
+    rows: Array, units: Floats, kept: Ints, question: Question, standardised: bool = False
+) -> tuple[Floats, Ints]:
+    """Each row's r at its best shift, and that shift. A row is as uncorrelated as it is at its strongest."""
+    order: Order = "strongest" if question.order == "uncorrelated" else question.order
+    best, shifts = correlations(rows, units[0], kept[0], standardised), np.zeros(len(rows), np.int64)
+    for shift, unit, steps in zip(question.shifts[1:], units[1:], kept[1:], strict=True):
+        r = correlations(rows, unit, steps, standardised)
+        better = (merits(r, order) > merits(best, order)) | np.isnan(best)
+        best[better], shifts[better] = r[better], shift
+    return best, shifts
+
+
+def ranked(names: Array, r: Floats, shifts: Ints, question: Question, steps: int, without: int | None) -> Similar:
+    places = best_places(r, question.order, question.top + (without is not None))
+    places = places[places != without][: question.top]
+    return Similar(names[places], r[places], shifts[places], int(steps))
