@@ -1,0 +1,1 @@
+"""Pairs whose spread keeps returning to its mean: the Engle-Granger test, and spreads followed live."""

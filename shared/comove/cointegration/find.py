@@ -1,0 +1,144 @@
+"""Cointegrated pairs of an array or a frame, in one call."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from comove.arrays import Array, Flags, Floats, Ints
+from comove.cointegration.levels import log_levels
+from comove.cointegration.regressions import Lags, Progress, Regressions, lag_rule
+from comove.cointegration.significance import Correction, p_values, q_values
+from comove.errors import InputError, require_choice, require_memory
+from comove.kernels.engle_granger import CORRELATION, LAGS, PERSISTENCE, STATISTIC
+from comove.pairs.find import monitor_for, window_for
+from comove.pairs.settings import WindowSettings
+from comove.pairs.summary import Attendance
+from comove.pairs.window import Window
+from comove.prepare import Transform
+from comove.table import Table, as_table
+
+Direction: TypeAlias = Literal["both", "given"]
+
+_BYTES_PER_PAIR = 200
+
+
+@dataclass(frozen=True)
+class Cointegration:
+    """One entry per pair tested, strongest first. Its spread is `a - hedge_ratio * b - intercept`.
+
+    `a` and `b` are a frame's labels, or positions in an array. A `degenerate` pair has nothing random left to
+    test: it comes last, with NaN for results. `tests` is the number of pairs that `q_value` allows for.
+    """
+
+    a: Array
+    b: Array
+    hedge_ratio: Floats
+    intercept: Floats
+    statistic: Floats
+    p_value: Floats
+    q_value: Floats
+    half_life: Floats
+    lags: Ints
+    correlation: Floats
+    degenerate: Flags
+    tests: int
+    attendance: Attendance
+
+    def __len__(self) -> int:
+        return len(self.a)
+
+    def to_dict(self) -> dict[str, Array]:
+        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+
+def find_cointegration(
+    data: Any,
+    threshold: float | None = None,
+    *,
+    transform: Transform = "none",
+    log: bool = False,
+    lags: Lags = "aic",
+    max_lags: int | None = None,
+    direction: Direction = "both",
+    correction: Correction = "bh",
+    max_gap: int | None = None,
+    progress: Progress | None = None,
+) -> Cointegration:
+    """Test the pairs of an array (steps x series) or a pandas or Polars frame for cointegration.
+
+    The test is on the values, or with `log` on their logarithms. With a `threshold`, only the pairs that
+    correlate so much after `transform` are tested. Each pair is regressed both ways and the weaker result is
+    kept, so the order of the columns does not matter; `direction="given"` regresses the earlier on the later.
+    `progress` is called with the number of pairs done, and the total.
+
+    >>> random = np.random.default_rng(0)
+    >>> x, y = random.standard_normal((2, 500)).cumsum(axis=1)
+    >>> found = find_cointegration(np.column_stack([x, y, x + 0.5 * random.standard_normal(500)]))
+    >>> sorted([int(found.a[0]), int(found.b[0])]), (found.q_value < 0.01).tolist()
+    ([0, 2], [True, False, False])
+
+    Engle and Granger, "Co-integration and error correction: representation, estimation, and testing" (1987).
+    """
+    require_choice("direction", direction, get_args(Direction))
+    require_choice("correction", correction, get_args(Correction))
+    if threshold is None and transform != "none":
+        raise InputError("transform only chooses the pairs to test, so it needs a threshold; for log prices, use log")
+    table = as_table(data)
+    rule = lag_rule(len(table.values), lags, max_lags)
+    steps, every = window_for(table, None, 1, "none")
+    window = Window(WindowSettings(window=steps, every=every, max_gap=max_gap), len(table.names))
+    attendance = Attendance(window)
+    for _ in window.feed(log_levels(table.values) if log else table.values):
+        attendance.record()
+
+    a, b = _candidates(table, window, threshold, transform)
+    regressions = Regressions(window, rule)
+    results = regressions.run(a, b, direction == "both", progress)
+    order = np.argsort(results[:, STATISTIC], kind="stable")
+    a, b, results = a[order], b[order], results[order]
+    statistic, correlation = results[:, STATISTIC], results[:, CORRELATION]
+    degenerate = np.isnan(statistic)
+
+    # A screen on levels favours the pairs that pass the test by chance, so those it left out count too.
+    considered = math.comb(len(window.active()), 2) if transform == "none" else len(a)
+    tests = considered - int(degenerate.sum())
+    p_value, q_value = p_values(statistic), np.full(len(a), np.nan)
+    q_value[~degenerate] = q_values(p_value[~degenerate], tests, correction)
+    return Cointegration(
+        table.names[a],
+        table.names[b],
+        *regressions.lines(a, b, correlation),
+        statistic,
+        p_value,
+        q_value,
+        _half_life(results[:, PERSISTENCE]),
+        results[:, LAGS].astype(np.int64),
+        correlation,
+        degenerate,
+        tests,
+        attendance,
+    )
+
+
+def _candidates(table: Table, window: Window, threshold: float | None, transform: Transform) -> tuple[Ints, Ints]:
+    active = window.active()
+    if threshold is None:
+        count = math.comb(len(active), 2)
+        require_memory(f"testing all {count:,} pairs, with no threshold to screen them,", _BYTES_PER_PAIR * count)
+        first, second = np.triu_indices(len(active), 1)
+        return active[first], active[second]
+    screen = monitor_for(table, None, 1, transform, threshold=threshold, max_gap=window.settings.gap)
+    [pairs] = screen.update(table.values)
+    require_memory(f"testing the {len(pairs):,} pairs that reach this threshold", _BYTES_PER_PAIR * len(pairs))
+    testable = np.isin(pairs.a, active) & np.isin(pairs.b, active)
+    return pairs.a[testable], pairs.b[testable]
+
+
+def _half_life(persistence: Floats) -> Floats:
+    """In steps, for a spread that keeps `persistence` of itself at each: 0 if it overshoots, infinite if it grows."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(math.log(2) / np.abs(np.log(np.clip(persistence, 0, 1))))
