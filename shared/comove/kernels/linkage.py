@@ -12,7 +12,7 @@ from comove.kernels.moments import two_pass
 from comove.kernels.verify import strength
 
 # No r can beat this by more than rounding. Looking for one would check every pair among copies of a series.
-_PERFECT = 1 - 1e-14
+PERFECT = 1 - 1e-14
 
 
 class Members(NamedTuple):
@@ -42,7 +42,7 @@ def _limits(cut: float, sign: int) -> tuple[np.float32, np.float32]:
 
 
 @kernel
-def _reaches(tile: Singles, row: int, cut: float, sign: int) -> bool:
+def reaches(tile: Singles, row: int, cut: float, sign: int) -> bool:
     below, above = _limits(cut, sign)
     count = np.int32(0)
     for column in range(tile.shape[1]):
@@ -90,13 +90,13 @@ def match(tile: Singles, top: int, left: int, members: Members, others: Members,
     sign, doubt = members.sign, members.doubt
     for row in range(tile.shape[0]):
         a = top + row
-        if strengths[a] >= _PERFECT or not _reaches(tile, row, strengths[a] - doubt, sign):
+        if strengths[a] >= PERFECT or not reaches(tile, row, strengths[a] - doubt, sign):
             continue
         cut = strengths[a] - doubt
         for column in range(tile.shape[1]):
             cut = max(cut, strength(np.float64(tile[row, column]), sign) - 2 * doubt)
         for column in range(tile.shape[1]):
-            if strength(np.float64(tile[row, column]), sign) >= cut and strengths[a] < _PERFECT:
+            if strength(np.float64(tile[row, column]), sign) >= cut and strengths[a] < PERFECT:
                 own, other = members.rows[a], others.rows[left + column]
                 size = strength(two_pass(members.ring[own], others.ring[other]), sign)
                 if size > strengths[a]:
@@ -120,14 +120,14 @@ def shortcuts(
     for row in range(tile.shape[0]):
         height = 1.0 if left == top else joins_at[row]
         at_end = min(height, lowest)
-        if left > top and (at_end >= _PERFECT or not _reaches(tile, row, at_end - doubt, sign)):
+        if left > top and (at_end >= PERFECT or not reaches(tile, row, at_end - doubt, sign)):
             joins_at[row] = at_end
             continue
         for column in range(row + 1 if left == top else 0, tile.shape[1]):
             if heights[np.uint64(left + column)] < height:
                 height = heights[np.uint64(left + column)]
             size = strength(np.float64(tile[row, np.uint64(column)]), sign)
-            if size >= height - doubt and height < _PERFECT:
+            if size >= height - doubt and height < PERFECT:
                 keys[count], strengths[count] = rows[top + row] << KEY_SHIFT | rows[left + column], size
                 count += 1
         joins_at[row] = height

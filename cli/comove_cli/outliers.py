@@ -1,0 +1,58 @@
+"""`comove outliers`."""
+
+from collections import Counter
+from typing import Any
+
+import click
+
+from comove_cli import options
+
+
+@click.command()
+@click.option("--top", type=int, default=10, help="How many series to list in each window.")
+@click.option("--neighbors", type=int, default=1, metavar="K", help="Judge a series by its Kth nearest neighbour.")
+@click.option("--window", type=int, help="Steps in a window.  [default: the whole file]")
+@options.every
+@options.transform
+@click.option(
+    "--sign",
+    type=click.Choice(["positive", "both", "negative"]),
+    default="positive",
+    help="Which correlations make two series near.",
+)
+@options.max_gap
+@options.output
+@options.table_file
+def outliers(source: options.Source, output: str | None, **settings: Any) -> None:
+    """List the series of FILE that are farthest from their nearest neighbours."""
+    from comove.outliers.find import outlier_monitor_for
+    from comove.wording import counted
+    from comove_cli.output import open_output
+    from comove_cli.progress import bar, note
+    from comove_cli.summary import describe_attendance
+
+    leads: Counter[int] = Counter()
+    with open_output(output, source.path) as out:
+        table = source.table()
+        monitor = outlier_monitor_for(table, **settings)
+        names, times = out.names(table), out.times(table)
+        with bar(len(table.values), "steps") as progress:
+            for found in monitor.stream(table.values):
+                out.write(
+                    {
+                        "time": times.new_from_index(found.step, len(found)),
+                        "series": names.gather(found.series),
+                        "distance": found.distance.round(9),
+                        "neighbor": names.gather(found.neighbor),
+                        "correlation": found.correlation.round(9),
+                    }
+                )
+                leads.update(found.series[:1].tolist())
+                progress.update(found.step + 1 - progress.n)
+    windows = monitor.attendance.windows
+    lines = [f"{counted(windows, 'window')} of {len(table.names):,} series."]
+    for series, count in leads.most_common(1):
+        lines[0] += f" The farthest is {table.names[series]!r}" + (f", in {count:,} of them." if windows > 1 else ".")
+    if empty := windows - leads.total():
+        lines.append(f"In {counted(empty, 'window')}, too few series took part to compare.")
+    note("\n".join(lines + describe_attendance(monitor.attendance, table)))

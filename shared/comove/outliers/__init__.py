@@ -1,0 +1,1 @@
+"""The series that are farthest from their nearest neighbours."""

@@ -1,0 +1,72 @@
+"""The outliers of an array or a frame, in one call."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from comove.arrays import Array, Floats
+from comove.outliers.monitor import OutlierMonitor
+from comove.pairs.find import window_for
+from comove.pairs.summary import Attendance
+from comove.prepare import Transform
+from comove.table import Table, as_table
+
+
+@dataclass(frozen=True)
+class FoundOutliers:
+    """One entry per outlier and window. `time`, `series` and `neighbor` are a frame's labels, or positions."""
+
+    time: Array
+    series: Array
+    distance: Floats
+    neighbor: Array
+    correlation: Floats
+    attendance: Attendance
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def to_dict(self) -> dict[str, Array]:
+        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
+        return {name: getattr(self, name) for name in ("time", "series", "distance", "neighbor", "correlation")}
+
+
+def outlier_monitor_for(
+    table: Table, window: int | None, every: int, transform: Transform, **options: Any
+) -> OutlierMonitor:
+    length, every = window_for(table, window, every, transform)
+    return OutlierMonitor(len(table.names), length, every, transform=transform, **options)
+
+
+def find_outliers(
+    data: Any,
+    top: int = 10,
+    *,
+    window: int | None = None,
+    every: int = 1,
+    transform: Transform = "none",
+    **options: Any,
+) -> FoundOutliers:
+    """The `top` series of an array (steps x series) or a pandas or Polars frame that are least like any other.
+
+    Without `window`, all the data is one window. `options` are those of `OutlierMonitor`.
+
+    >>> found = find_outliers([[1, 2, 4], [2, 4, 1], [3, 7, 1], [4, 8, 4]], top=1)
+    >>> found.series.tolist(), found.neighbor.tolist(), found.distance.round(3).tolist()
+    ([2], [0], [2.828])
+
+    After Ramaswamy, Rastogi and Shim, "Efficient algorithms for mining outliers from large data sets" (2000).
+    """
+    table = as_table(data)
+    monitor = outlier_monitor_for(table, window, every, transform, top=top, **options)
+    windows = monitor.update(table.values)
+    steps, series, distance, neighbor, correlation = (
+        np.concatenate(column)
+        for column in zip(
+            *((np.full(len(w), w.step), w.series, w.distance, w.neighbor, w.correlation) for w in windows), strict=True
+        )
+    )
+    return FoundOutliers(
+        table.times[steps], table.names[series], distance, table.names[neighbor], correlation, monitor.attendance
+    )

@@ -1,0 +1,92 @@
+"""`OutlierMonitor`: the outliers of each window."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from comove.arrays import Floats, Ints
+from comove.clusters.sweep import members_of
+from comove.errors import InputError, require_choice, require_count
+from comove.kernels.verify import recompute
+from comove.outliers.search import NeighborLists
+from comove.pairs.keys import to_keys
+from comove.pairs.settings import SIGNS, Sign, WindowSettings
+from comove.pairs.summary import Attendance
+from comove.pairs.window import Window
+from comove.prepare import Transform, as_block
+
+MOST_NEIGHBORS = 100
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """The outliers of the window that ends at `step`, farthest first, each with the neighbour that it is judged by."""
+
+    step: int
+    series: Ints
+    distance: Floats
+    neighbor: Ints
+    correlation: Floats
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+
+class OutlierMonitor:
+    """Reports, every `every` steps, the `top` series that are farthest from their nearest neighbours.
+
+    Distance is z-normalised Euclidean, over the last `window` steps. With `neighbors=3` a series is judged by
+    its third nearest, so that three faulty ones cannot vouch for each other. With `sign="both"` a mirror
+    image is near.
+
+    >>> monitor = OutlierMonitor(series=3, window=4, top=1)
+    >>> [found] = monitor.update([[1, 2, 4], [2, 4, 1], [3, 7, 1], [4, 8, 4]])
+    >>> found.series.tolist(), found.distance.round(3).tolist()
+    ([2], [2.828])
+
+    The definition is that of Ramaswamy, Rastogi and Shim, "Efficient algorithms for mining outliers from large
+    data sets" (2000). The pruning follows Bay and Schwabacher (2003).
+    """
+
+    def __init__(
+        self,
+        series: int,
+        window: int,
+        every: int = 1,
+        *,
+        top: int = 10,
+        neighbors: int = 1,
+        transform: Transform = "none",
+        sign: Sign = "positive",
+        max_gap: int | None = None,
+    ) -> None:
+        require_count("series", series, 2)
+        require_count("top", top, 1)
+        require_count("neighbors", neighbors, 1)
+        require_choice("sign", sign, SIGNS)
+        if neighbors > (limit := min(series - 1, MOST_NEIGHBORS)):
+            raise InputError(f"neighbors can be at most {limit} with {series:,} series, not {neighbors}")
+        self._top, self._neighbors, self._sign = min(top, series), neighbors, sign
+        self._window = Window(WindowSettings(window=window, every=every, transform=transform, max_gap=max_gap), series)
+        self._lists = NeighborLists(series, neighbors)
+        self.attendance = Attendance(self._window)
+
+    def update(self, block: ArrayLike) -> list[Outliers]:
+        """Take any number of steps (steps x series, NaN for no value), and return the windows they complete."""
+        return list(self.stream(block))
+
+    def stream(self, block: ArrayLike) -> Iterator[Outliers]:
+        """`update`, one window at a time. Steps are taken as you iterate."""
+        window, sign = self._window, SIGNS[self._sign]
+        for step in window.feed(as_block(block, len(window))):
+            self.attendance.record()
+            active = window.active()
+            series = active[:0]
+            if len(active) > self._neighbors:
+                series = self._lists.farthest(members_of(window, active, self._sign), self._top)
+            neighbor = self._lists.neighbors[series, -1]
+            r = recompute(window.ring, window.ring, to_keys(series, neighbor))
+            distance = np.sqrt(2 * window.settings.window * (1 - (r * sign if sign else np.abs(r))))
+            yield Outliers(step, series, distance, neighbor, r)
