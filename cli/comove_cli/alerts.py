@@ -33,15 +33,19 @@ def _sentence(message: bytes) -> str:
     if kind.startswith("pair."):
         outcome = "one of them sat out" if alert["correlation"] is None else f"r = {alert['correlation']:+.3f}"
         text = f"{alert['a']} ~ {alert['b']}  {outcome}" + (f", lag {alert['lag']}" if alert.get("lag") else "")
+    elif kind.startswith("spread."):
+        outcome = "one of them has no value" if alert["z"] is None else f"z = {alert['z']:+.2f}"
+        text = f"{alert['a']} ~ {alert['b']}  {outcome}, hedge ratio {alert['hedge_ratio']:.4g}"
     elif kind == "discord":
         text = f"{alert['stream']}  distance {alert['distance']:.2f}, against {alert['baseline']:.2f} before"
     elif kind:
         sizes = ", ".join(str(cluster["size"]) for cluster in alert["clusters"])
         change = "split" if kind == "entropy.rise" else "formed"
-        text = f"{alert['entropy']:.2f} bits, usually {alert['low']:.2f} to {alert['high']:.2f}; clusters of {sizes} {change}"
+        usual = f"usually {alert['low']:.2f} to {alert['high']:.2f}"
+        text = f"{alert['entropy']:.2f} bits, {usual}; clusters of {sizes} {change}"
     if kind:
         time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=alert["ts"])
-        text = f"{time:%Y-%m-%d %H:%M:%S}  {kind:<12}  {alert['monitor']}: {text}"
+        text = f"{time:%Y-%m-%d %H:%M:%S}  {kind:<15}  {alert['monitor']}: {text}"
     # A stream's name must not be able to steer the terminal.
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 

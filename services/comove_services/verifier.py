@@ -20,6 +20,7 @@ from comove_services.runtime.gather import Gather
 from comove_services.runtime.messages import CandidatesHeader, Checkpoint, OpenPair, PairAlert, Report, encode
 from comove_services.runtime.stage import Assignment, Output, Source, Stage
 from comove_services.runtime.windows import ShardWindows, Turn, monitor_named, shard_of, tiles
+from comove_services.spreads import Spreads
 
 _ALERTS_PER_YIELD = 5000
 
@@ -32,7 +33,9 @@ class VerifierStage(Stage):
         for partition in self._partitions:
             for shard in partition.shards:
                 offsets[shard].append(assignment.offset(partition.number, Source(messages.STEPS, shard)))
-        self._shards = {shard: ShardWindows(config, shard, min(found)) for shard, found in offsets.items()}
+        self._shards = {
+            shard: ShardWindows(config, shard, min(found), spreads=True) for shard, found in offsets.items()
+        }
         self.readers = [partition.gather for partition in self._partitions] + [s.feed for s in self._shards.values()]
 
     def work(self) -> Iterator[list[Output]]:
@@ -60,7 +63,10 @@ class VerifierStage(Stage):
         slowest = min(partition.gather.done for partition in self._partitions)
         for shard in self._shards.values():
             shard.feed.forget_before(slowest.oldest_step(self._config))
-        return {partition.number: Block(partition.checkpoint(self._shards)) for partition in self._partitions}
+        return {
+            partition.number: Block(partition.checkpoint(self._shards), partition.spreads.arrays())
+            for partition in self._partitions
+        }
 
 
 class _Tile:
@@ -121,6 +127,7 @@ class _Partition:
         self.gather = Gather(
             config, assignment, Source(messages.CANDIDATES, number), CandidatesHeader, kafka.partitions
         )
+        self.spreads = Spreads(config, assignment, number)
         self._followed: dict[tuple[str, int], _Tile] = {}
         self._figures = {monitor.name: saved.totals(monitor.name) for monitor in config.correlation}
         self._restored: dict[tuple[str, int, int], list[tuple[str, str]]] = defaultdict(list)
@@ -154,6 +161,9 @@ class _Partition:
                 figures["alerts_total"] += len(some)
                 figures["open_pairs"] += sum(1 if alert.reason is None else -1 for alert in some)
                 yield [output for alert in some for output in self._outputs(alert)]
+            for outputs in self.spreads.update(turn.monitor, index, shards[left], shards[right], tile.tracker.open):
+                figures["alerts_total"] += len(outputs)
+                yield outputs
         self.gather.finish()
         yield []
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
+from comove.cointegration.spreads import SpreadSettings
 from comove.discords import DiscordWatch
 from comove.discords.settings import DEFAULT_NOISE_FLOOR, checked_gap
 from comove.entropy import EntropyMonitor
@@ -94,6 +95,12 @@ class Monitor(Section, kw_only=True):
         return {key: value for key, value in msgspec.structs.asdict(self).items() if key not in ("name", "streams")}
 
 
+class Spread(Section, kw_only=True):
+    entry: float = 3.0
+    exit: float = 0.5
+    timeout: int | None = None
+
+
 class Correlation(Monitor, kw_only=True):
     every: int = 1
     threshold: float
@@ -103,19 +110,31 @@ class Correlation(Monitor, kw_only=True):
     method: Method = "auto"
     recall: float = 0.999
     grid: GridParameters | None = None
+    spread: Spread | None = None
 
     def __post_init__(self) -> None:
         if self.method == "statstream":
             raise InputError("method 'statstream' runs only in Python and `comove pairs`; here, use 'sketch' or 'auto'")
-        _ = self.settings
+        _ = self.settings, self.spread_settings
 
     @cached_property
     def settings(self) -> PairSettings:
         return PairSettings(**self.options())
 
+    def options(self) -> dict[str, Any]:
+        return {key: value for key, value in super().options().items() if key != "spread"}
+
+    @cached_property
+    def spread_settings(self) -> SpreadSettings:
+        spread = self.spread or Spread()
+        timeout = self.window if spread.timeout is None else spread.timeout
+        return SpreadSettings(window=self.window, entry=spread.entry, exit=spread.exit, timeout=timeout)
+
     @property
     def history(self) -> int:
-        return self.settings.history + self.every
+        # A spread outlasts its pair, and its streams must keep their slots even if they have fallen silent.
+        outlasts = self.spread_settings.timeout + self.every - self.window if self.spread else 0
+        return self.settings.history + self.every + max(0, outlasts)
 
 
 class Discord(Monitor, kw_only=True):

@@ -22,6 +22,7 @@ END_OF_REPLAY = b'{"comove":"end-of-replay"}'
 Refusal: TypeAlias = Literal[
     "malformed", "too-large", "time-unit", "late", "ahead", "name-too-long", "too-many-streams"
 ]
+SpreadAlertType: TypeAlias = Literal["spread.diverged", "spread.returned", "spread.expired"]
 EntropyAlertType: TypeAlias = Literal["entropy.rise", "entropy.fall"]
 
 encode = msgspec.json.Encoder().encode
@@ -67,6 +68,26 @@ class PairAlert(Struct, omit_defaults=True):
     correlation: float | None
     initial: bool
     reason: Literal["fell", "sat-out"] | None = None
+
+
+class SpreadAlert(Struct):
+    """A pair's `spread`, a - hedge_ratio * b, left its range, came back, or timed out. With `log`, of logarithms.
+
+    `z` is its distance from `mean`, in `deviation`s. Both `spread` and `z` are null if a member has no value.
+    """
+
+    id: str
+    type: SpreadAlertType
+    monitor: str
+    ts: int
+    a: str
+    b: str
+    spread: float | None
+    z: float | None
+    log: bool
+    hedge_ratio: float
+    mean: float
+    deviation: float
 
 
 class OpenPair(Struct):

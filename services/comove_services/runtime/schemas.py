@@ -15,7 +15,7 @@ _TYPES: dict[str, Any] = {
     messages.STEPS: Envelope[messages.StepsHeader],
     messages.CELLS: Envelope[messages.CellsHeader],
     messages.CANDIDATES: Envelope[messages.CandidatesHeader],
-    messages.PAIR_ALERTS: messages.PairAlert,
+    messages.PAIR_ALERTS: (messages.PairAlert, messages.SpreadAlert),
     messages.DISCORD_ALERTS: messages.DiscordAlert,
     messages.ENTROPY_ALERTS: messages.EntropyAlert,
     messages.PAIRS: messages.OpenPair,
@@ -29,7 +29,15 @@ _TYPES: dict[str, Any] = {
 def schemas() -> dict[str, dict[str, Any]]:
     """By file name."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return {f"{name}.json": dialect | msgspec.json.schema(kind) for name, kind in _TYPES.items()}
+    return {f"{name}.json": dialect | _schema(kind) for name, kind in _TYPES.items()}
+
+
+def _schema(kind: Any) -> dict[str, Any]:
+    """A tuple lists the messages that share a topic, since msgspec has no union of structs without tags."""
+    if not isinstance(kind, tuple):
+        return msgspec.json.schema(kind)
+    choices, definitions = msgspec.json.schema_components(kind)
+    return {"anyOf": choices, "$defs": definitions}
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
+from comove.cointegration.levels import Levels
 from comove.pairs.window import Window
 from comove_services.runtime.config import Config, Correlation
 from comove_services.runtime.feed import Feed, Selection
@@ -50,11 +51,12 @@ def tiles(shards: int) -> list[tuple[int, int]]:
 class ShardWindows:
     """Each correlation monitor's window over one shard."""
 
-    def __init__(self, config: Config, shard: int, offset: int) -> None:
+    def __init__(self, config: Config, shard: int, offset: int, spreads: bool = False) -> None:
         self._config = config
         self.feed = Feed(shard, offset)
         self.selections = {monitor.name: Selection(monitor.streams) for monitor in config.correlation}
         self.windows: dict[str, Window] = {}
+        self.levels = {each.name: Levels(each.settings) for each in config.correlation if spreads and each.spread}
         self.time = 0
 
     def advance(self, step: int) -> bool:
@@ -68,5 +70,7 @@ class ShardWindows:
                 if values.shape[1] > len(window):
                     window.grow(values.shape[1])
                 window.push(values)
+                if monitor.name in self.levels:
+                    self.levels[monitor.name].push(steps.first_step, values)
             self.time = int(steps.times[-1])
         return self.feed.read_through >= step

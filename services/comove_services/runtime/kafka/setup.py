@@ -10,7 +10,7 @@ from comove.errors import InputError
 from comove.steps import format_duration
 from comove_services.runtime import messages
 from comove_services.runtime.blocks import Block
-from comove_services.runtime.config import Config
+from comove_services.runtime.config import Config, Correlation
 from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, send
 from comove_services.runtime.kafka.stored import read_state, state_outputs
 from comove_services.runtime.messages import StoredConfig
@@ -120,6 +120,8 @@ def stored_settings(config: Config) -> dict[str, Any]:
         label = f"{type(monitor).__name__.lower()} {monitor.name!r}"
         settings[label] = "present"
         options = monitor.options() | {"streams": monitor.streams, "max_gap": monitor.gap}
+        if isinstance(monitor, Correlation) and monitor.spread:
+            options["spread.timeout"] = monitor.spread_settings.timeout
         settings |= {f"{key} of {label}": value for key, value in options.items() if key not in _FREE_TO_CHANGE}
     return settings
 
