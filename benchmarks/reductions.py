@@ -1,0 +1,119 @@
+"""Fourier, wavelet and random reductions compared: `COMOVE_DATA=... python -m benchmarks.reductions [PART ...]`.
+
+Prints the tables of docs/reductions.md and docs/tuning.md, and redraws the plots in docs/images.
+"""
+
+import math
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import comove
+from benchmarks import reduction_plots as plots
+from benchmarks import reduction_quality as quality
+from benchmarks import reduction_times as times
+from benchmarks.reduction_data import data_sets, stock_prices
+
+THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
+SKETCH_SIZES = (30, 80, 1000)
+TIMED_METHODS = ("exact", "dft", "dwt", "sketch", "statstream")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+    print()
+
+
+def percent(share: float, digits: int = 1) -> str:
+    return "-" if math.isnan(share) else f"{100 * share:.{digits}f}"
+
+
+def error(data: Path) -> None:
+    sets = data_sets(data)
+    reductions, sketches = quality.reductions(), {size: quality.sketch(size) for size in SKETCH_SIZES}
+    errors = {
+        name: {label: quality.distance_error(windows, reduction) for label, reduction in reductions.items()}
+        for name, windows in sets.items()
+    }
+    plots.distance_errors(errors)
+    rows = []
+    for name, windows in sets.items():
+        shares = [*errors[name].values(), *(quality.distance_error(windows, sketch) for sketch in sketches.values())]
+        rows.append([name, f"{len(windows.units):,}", *map(percent, shares)])
+    table(["Data", "Windows", *reductions, *(f"{size:,} vectors" for size in sketches)], rows)
+    plots.ratio_histograms(
+        {
+            name: {size: quality.distance_ratios(sets[name], sketch) for size, sketch in sketches.items()}
+            for name in ("stock prices", "stock returns")
+        }
+    )
+
+
+def filtering(data: Path) -> None:
+    sets, reductions = data_sets(data), quality.reductions()
+    results = {
+        name: {label: list(quality.filtering(windows, each, THRESHOLDS)) for label, each in reductions.items()}
+        for name, windows in sets.items()
+    }
+    for measure in ("pruning", "precision"):
+        curves = {
+            name: {label: [getattr(result, measure) for result in curve] for label, curve in by_label.items()}
+            for name, by_label in results.items()
+        }
+        plots.by_threshold(measure, THRESHOLDS, curves)
+    for threshold in (0.9, 0.7):
+        rows = []
+        for name, by_label in results.items():
+            measures = zip(*(curve[THRESHOLDS.index(threshold)] for curve in by_label.values()), strict=True)
+            cells = [" / ".join(percent(share, 2) for share in shares) for shares in measures]
+            rows.append([name, f"{quality.true_pairs(sets[name], threshold):,}", *cells])
+        table([f"Threshold {threshold}", "True pairs", "Pruning", "Recall", "Precision"], rows)
+
+
+def phases(_: Path) -> None:
+    window, every = 3616, 32
+    returns = times.market(window + 9 * every, 3000)
+    shape = {"window": window, "every": every, "threshold": 0.9, "wavelet": "db2"}
+    runs = {
+        name: {method: times.run(values, method=method, **shape) for method in TIMED_METHODS}
+        for name, values in {"returns": returns, "prices": returns.cumsum(axis=0)}.items()
+    }
+    plots.phase_times({name: {method: run.phases for method, run in row.items()} for name, row in runs.items()})
+    rows = []
+    for name, row in runs.items():
+        for method, run in row.items():
+            spent = [f"{1000 * seconds:,.1f}" for seconds in (*run.phases.values(), sum(run.phases.values()))]
+            rows.append([name, f"`{method}`", *spent, f"{run.candidates:,.0f}", f"{run.pairs:,.0f}"])
+    table(["Data", "Method", *map(str.capitalize, times.PHASES), "Total", "Candidates", "Pairs"], rows)
+
+
+def tuning(data: Path) -> None:
+    """Tuned on the first half of the days, and run on the second."""
+    prices = stock_prices(data)
+    earlier, later = prices[: len(prices) // 2], prices[len(prices) // 2 :]
+    rows = []
+    for transform in ("returns", "none"):
+        shape: dict[str, Any] = {"window": 256, "every": 32, "threshold": 0.9, "transform": transform}
+        choices = {"exact": shape | {"method": "exact"}}
+        for method in ("sketch", "statstream"):
+            choices[method] = shape | {"method": method}
+            for recall in (0.999, 0.99):
+                choices[f"{method}, tuned to {recall}"] = comove.tune(earlier, recall=recall, **choices[method]).options
+        runs = {label: times.run(later, **options) for label, options in choices.items()}
+        for label, run in runs.items():
+            shares = percent(run.pairs / runs["exact"].pairs, 2), percent(run.pairs / run.candidates)
+            rows.append([transform, label, *shares, f"{1000 * sum(run.phases.values()):,.0f}"])
+    table(["Transform", "Method", "Recall", "Precision", "Milliseconds"], rows)
+
+
+PARTS = {part.__name__: part for part in (error, filtering, phases, tuning)}
+
+if __name__ == "__main__":
+    if "COMOVE_DATA" not in os.environ or not set(sys.argv[1:]) <= set(PARTS):
+        sys.exit(f"usage: COMOVE_DATA=FOLDER python -m benchmarks.reductions [{' | '.join(PARTS)} ...]")
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name](Path(os.environ["COMOVE_DATA"]))
