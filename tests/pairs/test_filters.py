@@ -68,11 +68,12 @@ def test_a_sweep_between_two_windows_misses_nothing(method, room):
         assert len(true) and np.isin(true, sweep.propose(room).keys).all()
 
 
-def test_sliding_signatures_are_the_signs_of_the_projections():
+@pytest.mark.parametrize("every", [7, 30])
+def test_signatures_are_the_signs_of_the_projections(every):
     random = np.random.default_rng(0)
     values, window = (
         roughened(random, grouped(random, 200, 600)),
-        Window(PairSettings(window=50, every=7, threshold=1), 600),
+        Window(PairSettings(window=50, every=every, threshold=1), 600),
     )
     sketcher = Sketcher(window)
     for _ in window.feed(values):

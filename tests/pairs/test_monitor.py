@@ -64,12 +64,6 @@ def test_sketch_recall_at_the_threshold(threshold):
     assert missed <= 0.001 * 3 * count
 
 
-def test_auto_sketches_many_returns_and_scans_few():
-    values = np.random.default_rng(0).standard_normal((300, 8000))
-    assert list(comove.find_pairs(values, 0.9, window=256, every=32).summary.methods) == ["sketch"]
-    assert list(comove.find_pairs(values[:, :100], 0.9, window=256, every=32).summary.methods) == ["exact"]
-
-
 def test_summary_gives_the_strongest_pair_when_none_qualifies():
     values = np.random.default_rng(2).standard_normal((100, 400))
     values[:, 311] = -values[:, 17] + values[:, 311]

@@ -13,7 +13,7 @@ from comove.pairs.settings import SIGNS, PairSettings
 from comove.pairs.window import Continuity, View
 from comove.threads import run_tasks, serial_blas
 
-_HEIGHT = 64
+_HEIGHT, _WIDTH = 128, 256
 # Far more than a float64 sum can be off by.
 _MARGIN = 1e-8
 
@@ -29,7 +29,8 @@ class DenseScan:
         self._left, self._right = left, right
         self._continuity = Continuity(left, right)
         self._sums: dict[int, Floats] = {}
-        self._met_a_pair = False
+        # The share of the last evaluation's pairs that qualified.
+        self._share = 0.0
 
     def propose(self, room: bool = True) -> Proposal:
         """With `room` for all the sums, they are kept and updated."""
@@ -53,17 +54,18 @@ class DenseScan:
             bands = run_tasks(search, range(0, len(rows), _HEIGHT), work=8 * len(rows) * len(columns))
         keys, correlations, bests = zip(*bands, strict=True)
         settled, (size, closest) = Followed(joined(keys), np.concatenate(correlations)), max(bests)
-        self._met_a_pair |= bool(len(settled.keys))
+        self._share = len(settled.keys) * (1 + (left is right)) / (len(rows) * len(columns))
         return Proposal(settled.keys, np.array([closest] if size > 0 else [], np.int64), settled)
 
     def _search(self, band: Floats, rows: Ints, columns: Ints) -> tuple[Ints, Floats, tuple[float, int]]:
         settings, within = self._settings, self._left is self._right
         search = within, SIGNS[settings.sign], max(settings.threshold - _MARGIN, _MARGIN**2)
-        count = kernels.count(band, *search)
-        out = Followed(np.empty(count + 1, np.int64), np.empty(count + 1))
-        kernels.collect(band, rows, columns, *search, out)
+        for room in (int(band.size * min(1, 2 * self._share)) + len(columns), band.size):
+            out = Followed(np.empty(room, np.int64), np.empty(room))
+            if (count := kernels.collect(band, rows, columns, *search, out)) >= 0:
+                break
         best = 0.0, 0
-        if not count and not self._met_a_pair:
+        if not count and not self._share:
             sizes = np.triu(settings.strength(band), 1) if within else settings.strength(band)
             row, column = divmod(np.argmax(sizes, keepdims=True)[0], len(columns))
             best = float(sizes.max()), int(to_keys(rows[row], columns[column])[0])
@@ -91,7 +93,9 @@ class DenseScan:
 
         def update(band: slice, first: int) -> Floats:
             sums = self._sums[band.start]
-            kernels.accumulate(sums, left.change[band] @ signed[first:].T, row_decay[band], column_decay[first:])
+            for start in range(first, len(right), _WIDTH):
+                gain = left.change[band] @ signed[start : start + _WIDTH].T
+                kernels.accumulate(sums, start - first, gain, row_decay[band], column_decay[start:])
             if len(rows) or len(columns):
                 here, later = (rows >= band.start) & (rows < band.stop), columns >= first
                 sums[rows[here] - band.start] = of_rows[first:, here].T

@@ -1,13 +1,13 @@
 """The sign grid: its shape, derived from `recall`, and the search for close signatures in its cells."""
 
 import math
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Array, Floats, Ints, Words
+from comove.arrays import Floats, Ints, Words
 from comove.kernels import sign_grid as kernels
 from comove.kernels.sign_grid import BITS, WORDS, Cuts, Share, Signatures, Task
 from comove.pairs import costs
@@ -63,11 +63,8 @@ def _agreement() -> Floats:
 def _passing(words: int, cut: int) -> Floats:
     """By the distance of two signatures, about the chance that so many of their words differ in `cut` bits at most."""
     share, distance = words / WORDS, np.minimum(np.arange(BITS + 1), np.arange(BITS, -1, -1))
-    return _below(cut, distance * share, distance * (1 - distance / BITS) * share * (1 - share))
-
-
-def _below(cut: int, means: Array, variances: Array) -> Floats:
-    return np.array([math.erfc(z) / 2 for z in (means - cut - 0.5) / np.sqrt(2 * variances + 1e-4)])
+    variance = distance * (1 - distance / BITS) * share * (1 - share) + 1e-4
+    return np.array([math.erfc(z) / 2 for z in (distance * share - cut - 0.5) / np.sqrt(2 * variance)])
 
 
 @lru_cache(maxsize=16)
@@ -127,12 +124,6 @@ class SignGrid:
     def near_miss(self) -> float:
         """The r below which a pair is seldom a candidate."""
         return math.cos(math.pi * min(1, (self.cuts.whole + 2 * math.sqrt(self.cuts.whole)) / BITS))
-
-    @cached_property
-    def proposing(self) -> Floats:
-        """By the distance that two signatures are expected to have, about the chance that they pass the cuts."""
-        distances = np.arange(BITS + 1)
-        return _below(self.cuts.whole, distances, distances * (1 - distances / BITS))
 
     def cheapest(self, distances: Floats, series: int, current: int | None = None) -> tuple[Shape, float]:
         """The best shape and its cost, given the share of pairs at each distance. `current` is as in `match`."""

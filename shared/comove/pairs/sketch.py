@@ -12,7 +12,7 @@ from comove.kernels.sign_grid import BITS, WORDS
 from comove.kernels.tiles import Factor, Search
 from comove.pairs.keys import Proposal, joined, lower_first, union
 from comove.pairs.projection import Projection, Slider
-from comove.pairs.scan import ALL_PANELS, NOTHING, in_panels
+from comove.pairs.scan import ALL_PANELS, DEEPEST, NO_SUMS, NOTHING, in_panels
 from comove.pairs.settings import PairSettings
 from comove.pairs.sign_grid import SignGrid
 from comove.pairs.window import View, Window
@@ -42,6 +42,9 @@ class Sketcher(Projection):
     def __init__(self, window: View) -> None:
         super().__init__(window, _in_lane_order(window.settings.window))
         self._signs: Words = np.empty((0, WORDS), np.uint64)
+        # Short windows that do not slide are signed directly, and no coordinates are stored.
+        direct = not window.settings.slides and window.settings.window <= DEEPEST
+        self._whole_basis = _as_band(self._basis) if direct else None
 
     def signatures(self) -> Words:
         """One row for each series that takes part. Call it once per evaluation."""
@@ -52,18 +55,29 @@ class Sketcher(Projection):
 
     def _slider(self, entering: Singles) -> Slider:
         """An update is a scan whose sums are the coordinates, and whose marks are the negative ones."""
-        vectors = in_panels(Factor(entering.T, np.ones(BITS, np.float32), NOTHING))
-        negative, marks = Search(-1, _TINY, BITS), self._signs.view(np.uint16)
+        vectors = _as_band(entering)
 
         def slide(rows: slice, decay: Singles, difference: Singles) -> None:
-            series = Factor(difference, decay, NOTHING)
-            tiles.scan(vectors, series, self.coordinates[rows], ALL_PANELS, negative, marks[rows], np.ones(3))
+            _mark_negatives(vectors, Factor(difference, decay, NOTHING), self.coordinates[rows], self._signs[rows])
 
         return slide
 
-    def _assign(self, rows: Ints, coordinates: Singles) -> None:
-        super()._assign(rows, coordinates)
-        self._signs[rows] = np.packbits(coordinates < 0, axis=1, bitorder="little").view(np.uint64)
+    def _project(self, rows: Ints, standardised: Singles) -> None:
+        signs = np.zeros((len(rows), WORDS), np.uint64)
+        if self._whole_basis:
+            _mark_negatives(self._whole_basis, Factor(standardised, NOTHING, NOTHING), NO_SUMS, signs)
+        else:
+            self.coordinates[rows] = coordinates = standardised @ self._basis
+            signs = np.packbits(coordinates < 0, axis=1, bitorder="little").view(np.uint64)
+        self._signs[rows] = signs
+
+
+def _as_band(vectors: Singles) -> Factor:
+    return in_panels(Factor(vectors.T, np.ones(BITS, np.float32), NOTHING))
+
+
+def _mark_negatives(vectors: Factor, series: Factor, coordinates: Singles, signs: Words) -> None:
+    tiles.scan(vectors, series, coordinates, ALL_PANELS, Search(-1, _TINY, BITS), signs.view(np.uint16), np.ones(3))
 
 
 class Signed(NamedTuple):
