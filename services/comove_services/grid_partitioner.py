@@ -40,8 +40,11 @@ class GridPartitionerStage(Stage):
     def _search(self, partition: int) -> list[Output]:
         gather = self._gathers[partition]
         step, monitor = gather.turn
-        unsketched = [block.sender for block in gather.parts() if block.header.method != "sketch"]
-        sketched = [block for block in gather.parts() if block.header.method == "sketch"]
+        parts = gather.parts()
+        # One shard's wish is enough: the others sent signatures so that it would not cost them a full product.
+        wanted = any(block.header.method == "sketch" for block in parts)
+        sketched = [block for block in parts if wanted and block.arrays]
+        methods = ["sketch" if wanted and block.arrays else block.header.method for block in parts]
         plan, keys, tile = "", NO_KEYS, NO_KEYS
         if sketched:
             plan, keys, tile = self._match(self._grids[monitor], sketched, partition, self._totals[partition])
@@ -49,7 +52,7 @@ class GridPartitionerStage(Stage):
         for owner in range(self._partitions):
             owned = tile % self._partitions == owner
             arrays = {"tiles": tile[owned], "keys": keys[owned]} if owned.any() else {}
-            block = Block(CandidatesHeader(monitor, step, plan, unsketched), arrays, partition)
+            block = Block(CandidatesHeader(monitor, step, plan, methods), arrays, partition)
             outputs += block_outputs(CANDIDATES, [owner], block)
         return outputs
 
@@ -57,12 +60,18 @@ class GridPartitionerStage(Stage):
         self, grid: SignGrid, blocks: list[Block[CellsHeader]], partition: int, totals: Counter[str]
     ) -> tuple[str, Ints, Ints]:
         """The grid's name, and the candidates' keys with their tiles."""
-        slots = np.concatenate([block.arrays["slots"] for block in blocks])
-        shards = np.repeat([block.sender for block in blocks], [len(block.arrays["slots"]) for block in blocks])
-        signatures = np.concatenate([block.arrays["signatures"] for block in blocks])
-        matches = grid.match(signatures, np.arange(len(slots)), Share(partition, self._partitions))
+        counts = [len(block.arrays["slots"]) for block in blocks]
+        lagged = np.concatenate([np.arange(len(block.arrays["slots"])) >= block.header.current for block in blocks])
+        current_first = np.argsort(lagged, kind="stable")
+        shards = np.repeat([block.sender for block in blocks], counts)[current_first]
+        slots, signatures = (
+            np.concatenate([block.arrays[name] for block in blocks])[current_first] for name in ("slots", "signatures")
+        )
+        owner, current = Share(partition, self._partitions), int(np.count_nonzero(~lagged))
+        matches = grid.match(signatures, np.arange(len(slots)), owner, current)
         totals["meetings_total"] += matches.meetings
         a, b = from_keys(matches.proposal.keys)
+        a, b = np.where(shards[a] > shards[b], (b, a), (a, b))
         tile = self._tile_of[shards[a], shards[b]]
         order = np.argsort(tile, kind="stable")
         plan = f"{matches.shape.grids} grids of {matches.shape.bits} bits"

@@ -7,7 +7,7 @@ import numpy as np
 from comove.arrays import Array
 from comove.kernels.moments import CONSTANT, HOLE
 from comove.pairs.planner import Planner
-from comove.pairs.sketch import Sketcher
+from comove.pairs.sketch import WindowSketcher
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
 from comove_services.runtime.messages import CELLS, STEPS, CellsHeader, Checkpoint, Report
@@ -40,7 +40,7 @@ class _Shard:
         self._done = Turn.of(saved)
         self._reports = {report.monitor: report for report in saved.reports}
         self._planners: dict[str, Planner] = {}
-        self._sketchers: dict[str, Sketcher] = {}
+        self._sketchers: dict[str, WindowSketcher] = {}
         self.turn = self._done.following(config)
         self.windows = ShardWindows(config, number, assignment.offset(number, Source(STEPS, number)))
 
@@ -53,17 +53,18 @@ class _Shard:
             self._planners[name] = Planner(settings, window, self._config.kafka.shards)
         method = self._planners[name].choose()
         arrays: dict[str, Array] = {}
-        if method == "sketch":
+        current = 0
+        if self._planners[name].signs:
             if name not in self._sketchers:
-                self._sketchers[name] = Sketcher(window)
-            slots = self.windows.selections[name].slots[window.active()]
-            arrays = {"slots": slots.astype(np.int32), "signatures": self._sketchers[name].signatures()}
+                self._sketchers[name] = WindowSketcher(window)
+            signatures, columns, current = self._sketchers[name].sign()
+            arrays = {"slots": self.windows.selections[name].slots[columns].astype(np.int32), "signatures": signatures}
         else:
             self._sketchers.pop(name, None)
         self._reports[name] = self._report(name, method)
         self._done, self.turn = self.turn, self.turn.following(self._config)
         # With dozens of grids, nearly every signature has a cell in every partition.
-        block = Block(CellsHeader(name, step, method), arrays, self._number)
+        block = Block(CellsHeader(name, step, method, current), arrays, self._number)
         return block_outputs(CELLS, range(self._config.kafka.partitions), block)
 
     def _report(self, name: str, method: str) -> Report:

@@ -1,6 +1,6 @@
 """candidates and steps -> alerts and pairs. Checks candidates against the raw windows, and follows open pairs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from comove.arrays import Ints
 from comove.errors import InputError
-from comove.pairs.keys import from_keys, joined, to_keys
-from comove.pairs.product import ProductScan, sums_fit
+from comove.pairs.audit import Audit, audit_due
+from comove.pairs.keys import Proposal, from_keys, joined, lower_first, to_keys
+from comove.pairs.product import sums_fit
 from comove.pairs.settings import Method
+from comove.pairs.sweep import Sweep
 from comove.pairs.tracker import Changes, Tracker
 from comove_services.runtime import messages
 from comove_services.runtime.blocks import Block
@@ -50,14 +52,14 @@ class VerifierStage(Stage):
             for shard in shards:
                 shard.windows[turn.monitor].evaluate()
             for partition in due:
-                yield from partition.verify(self._shards, self._sums_fit())
+                yield from partition.verify(self._shards, self._sums())
 
-    def _sums_fit(self) -> bool:
+    def _sums(self) -> float:
+        """How many running sums this replica would keep, if every tile did."""
         rows = [len(window) for shard in self._shards.values() for window in shard.windows.values()]
-        tile_count = sum(len(partition.tiles) for partition in self._partitions) * len(self._config.correlation)
-        return sums_fit(
-            tile_count * max(rows, default=0) ** 2 * self._config.kafka.shards / (self._config.kafka.shards + 1)
-        )
+        lags, shards = sum(2 * monitor.max_lag + 1 for monitor in self._config.correlation), self._config.kafka.shards
+        tile_count = sum(len(partition.tiles) for partition in self._partitions) * lags
+        return tile_count * max(rows, default=0) ** 2 * shards / (shards + 1)
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
         slowest = min(partition.gather.done for partition in self._partitions)
@@ -78,7 +80,7 @@ class _Tile:
         self._monitor = monitor
         self._windows = left.windows[monitor.name], right.windows[monitor.name]
         self._left, self._right = left.selections[monitor.name], right.selections[monitor.name]
-        self._scan: ProductScan | None = None
+        self._sweep: Sweep | None = None
         self.tracker = Tracker(monitor.settings, *self._windows)
         if opened:
             sides = [{name: column for column, name in enumerate(side.names)} for side in (self._left, self._right)]
@@ -89,19 +91,26 @@ class _Tile:
             self.tracker.open = np.sort(self._keys(*columns.T))
 
     def _keys(self, a: Ints, b: Ints) -> Ints:
-        return to_keys(np.minimum(a, b), np.maximum(a, b)) if self._left is self._right else to_keys(a, b)
+        return lower_first(to_keys(a, b)) if self._left is self._right else to_keys(a, b)
 
-    def update(self, proposed: Ints | None, keep_sums: bool) -> tuple[int, Changes]:
-        """`proposed` are keys of slots, or None for the whole tile. Also gives the number of candidates."""
-        method: Method = "exact" if proposed is None else "sketch"
-        if proposed is None:
-            self._scan = self._scan or ProductScan(self._monitor.settings, *self._windows)
-            candidates = self._scan.propose(keep_sums).keys
-        else:
-            self._scan = None
+    def update(self, method: Method, proposed: Ints, room: bool, figures: Counter[str]) -> Changes:
+        """`proposed` are the keys of slots that a sketch found. Any other method searches the whole tile."""
+        settings = self._monitor.settings
+        if method == "sketch":
+            self._sweep = None
             a, b = from_keys(proposed)
-            candidates = self._keys(self._left.columns[a], self._right.columns[b])
-        return len(candidates), self.tracker.update(candidates, method)
+            proposal = Proposal(self._keys(self._left.columns[a], self._right.columns[b]))
+        else:
+            if self._sweep is None or self._sweep.method != method:
+                self._sweep = Sweep(settings, method, *self._windows)
+            proposal = self._sweep.propose(room)
+        changes = self.tracker.update(proposal.keys, method, proposal.settled)
+        figures["candidates_total"] += len(proposal.keys)
+        if method == "sketch" and audit_due(settings, self._windows[0].next_step - 1):
+            audit = Audit()
+            audit.check(settings, *self._windows, self.tracker.open)
+            figures.update(audit_pairs_total=audit.pairs, audit_found_total=audit.found)
+        return changes
 
     def alerts(self, changes: Changes, time: int, initial: bool) -> Iterator[PairAlert]:
         name = self._monitor.name
@@ -110,9 +119,29 @@ class _Tile:
             ("pair.broken", "fell", changes.fell, changes.fell_r.round(9).tolist()),
             ("pair.formed", None, changes.formed, changes.formed_r.round(9).tolist()),
         ):
-            for left, right, r in zip(*(side.tolist() for side in from_keys(keys)), correlations, strict=True):
-                a, b = sorted((str(self._left.names[left]), str(self._right.names[right])))
-                yield PairAlert(messages.alert_id(kind, name, time, a, b), kind, name, time, a, b, r, initial, reason)  # type: ignore[arg-type]
+            has_lag = self._monitor.max_lag and reason != "sat-out"
+            lags = self.tracker.lags(keys).tolist() if has_lag else [None] * len(keys)
+            sides = (side.tolist() for side in from_keys(keys))
+            for left, right, r, lag in zip(*sides, correlations, lags, strict=True):
+                a, b = str(self._left.names[left]), str(self._right.names[right])
+                if b < a:
+                    a, b, lag = b, a, lag and -lag
+                yield PairAlert(
+                    messages.alert_id(kind, name, time, a, b), kind, name, time, a, b, r, initial, reason, lag
+                )  # type: ignore[arg-type]
+
+
+def _method_for(left: Method, right: Method, grids_agree: bool) -> Method:
+    """For a tile, given its shards'. A bound is tight, and so cheap, if either side is smooth."""
+    if left == right == "sketch" and grids_agree:
+        return "sketch"
+    preferred: tuple[Method, ...] = ("dft", "dwt", "dense")
+    return next((method for method in preferred if method in (left, right)), "exact")
+
+
+def _with_recall(figures: Counter[str]) -> dict[str, float]:
+    audited = figures["audit_pairs_total"]
+    return {**figures, "audit_recall": figures["audit_found_total"] / audited} if audited else dict(figures)
 
 
 class _Partition:
@@ -137,7 +166,7 @@ class _Partition:
             self._restored[monitor, left, right].append((a, b))
             self._figures[monitor]["open_pairs"] += 1
 
-    def verify(self, shards: dict[int, ShardWindows], keep_sums: bool) -> Iterator[list[Output]]:
+    def verify(self, shards: dict[int, ShardWindows], sums: float) -> Iterator[list[Output]]:
         """A burst is yielded in parts before the window counts as done.
 
         That is safe: a stage that repeats the window finds those pairs already open or closed, and is silent.
@@ -152,10 +181,9 @@ class _Partition:
                 opened = self._restored.pop((turn.monitor, left, right), [])
                 self._followed[turn.monitor, index] = _Tile(monitor, shards[left], shards[right], opened)
             tile = self._followed[turn.monitor, index]
-            sketched = agreed and not {left, right} & set(parts[0].header.unsketched)
+            method = _method_for(parts[0].header.methods[left], parts[0].header.methods[right], agreed)
             proposed = [block.arrays["keys"][block.arrays["tiles"] == index] for block in parts if block.arrays]
-            candidates, changes = tile.update(joined(proposed) if sketched else None, keep_sums)
-            figures["candidates_total"] += candidates
+            changes = tile.update(method, joined(proposed), sums_fit(sums, method), figures)
             alerts = tile.alerts(changes, shards[left].time, initial)
             while some := list(islice(alerts, _ALERTS_PER_YIELD)):
                 figures["alerts_total"] += len(some)
@@ -171,7 +199,9 @@ class _Partition:
         key, state = encode((alert.monitor, alert.a, alert.b)), None
         if alert.reason is None and alert.correlation is not None:
             state = encode(
-                OpenPair(messages.FORMAT_VERSION, alert.monitor, alert.ts, alert.a, alert.b, alert.correlation)
+                OpenPair(
+                    messages.FORMAT_VERSION, alert.monitor, alert.ts, alert.a, alert.b, alert.correlation, alert.lag
+                )
             )
         return Output(messages.PAIR_ALERTS, self.number, key, encode(alert)), Output(
             messages.PAIRS, self.number, key, state
@@ -180,5 +210,5 @@ class _Partition:
     def checkpoint(self, shards: dict[int, ShardWindows]) -> Checkpoint:
         done: Turn = self.gather.done
         offsets = [shards[shard].feed.restart_point(done.oldest_step(self._config)) for shard in sorted(self.shards)]
-        reports = [Report(name, dict(figures)) for name, figures in self._figures.items()]
+        reports = [Report(name, _with_recall(figures)) for name, figures in self._figures.items()]
         return Checkpoint([self.gather.restart_point(), *offsets], *done, reports)

@@ -14,7 +14,7 @@ from comove.discords.settings import DEFAULT_NOISE_FLOOR, checked_gap
 from comove.entropy import EntropyMonitor
 from comove.errors import InputError
 from comove.pairs.parameters import GridParameters
-from comove.pairs.settings import Method, PairSettings, Sign
+from comove.pairs.settings import Method, PairSettings, Sign, Wavelet
 from comove.prepare import Transform, default_gap
 from comove.steps import NANOSECONDS, SECOND, Aggregate, parse_duration
 
@@ -109,6 +109,8 @@ class Correlation(Monitor, kw_only=True):
     sign: Sign = "both"
     method: Method = "auto"
     recall: float = 0.999
+    max_lag: int = 0
+    wavelet: Wavelet = "haar"
     grid: GridParameters | None = None
     spread: Spread | None = None
 

@@ -7,6 +7,8 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
+from comove.pairs.settings import Method
+
 FORMAT_VERSION = 1
 
 TICKS, STEPS, CELLS, CANDIDATES = "ticks", "steps", "cells", "candidates"
@@ -57,7 +59,10 @@ class DeadLetter(Struct):
 
 
 class PairAlert(Struct, omit_defaults=True):
-    """Two streams started or stopped moving together. `a` sorts before `b`. `correlation` is null if one sat out."""
+    """Two streams started or stopped moving together. `a` sorts before `b`. `correlation` is null if one sat out.
+
+    Under `max_lag`, `correlation` is that of the best `lag`: b follows a by so many steps, or leads if negative.
+    """
 
     id: str
     type: Literal["pair.formed", "pair.broken"]
@@ -68,6 +73,7 @@ class PairAlert(Struct, omit_defaults=True):
     correlation: float | None
     initial: bool
     reason: Literal["fell", "sat-out"] | None = None
+    lag: int | None = None
 
 
 class SpreadAlert(Struct):
@@ -90,7 +96,7 @@ class SpreadAlert(Struct):
     deviation: float
 
 
-class OpenPair(Struct):
+class OpenPair(Struct, omit_defaults=True):
     """A pair that is open now, as it was when it formed at `ts`. Its key is the JSON array [monitor, a, b]."""
 
     version: int
@@ -99,6 +105,7 @@ class OpenPair(Struct):
     a: str
     b: str
     correlation: float
+    lag: int | None = None
 
 
 class DiscordAlert(Struct):
@@ -166,19 +173,23 @@ class WindowHeader(Struct):
 
 
 class CellsHeader(WindowHeader):
-    """One shard's part of a window, which also marks its end. Under `sketch`, arrays: `slots`, `signatures`."""
+    """One shard's part of a window, which also marks its end, and the `method` that the shard planned.
 
-    method: str
+    If it can take part in a sketch, arrays: `slots`, `signatures`. Those of lagged windows follow the first `current`.
+    """
+
+    method: Method
+    current: int = 0
 
 
 class CandidatesHeader(WindowHeader):
     """What the cells of one partition proposed. Arrays: `tiles`, and `keys` (slot << 32 | slot) sorted by tile.
 
-    Tiles of the shards in `unsketched` are candidates as a whole. `plan` names the grid.
+    `methods` has each shard's. A tile is a candidate as a whole unless both are `sketch`. `plan` names the grid.
     """
 
     plan: str
-    unsketched: list[int]
+    methods: list[Method]
 
 
 class Report(Struct):

@@ -1,0 +1,116 @@
+"""Every method, lags and the audit, through the three correlation stages."""
+
+import numpy as np
+import pytest
+
+from comove.pairs.planner import Planner
+from comove_services import verifier
+from comove_services.runtime import messages
+from comove_services.runtime.config import parse_config
+from comove_services.services import VERIFIER
+from tests import oracles
+from tests.pipeline import scenario
+from tests.pipeline.simulation import Simulation, step_of
+from tests.samples import delayed
+
+SHARDS = 3
+SHAPE = {"window": 30, "every": 4, "transform": "diff"}
+
+
+def simulated(names, values, moves=0, **options):
+    keys = "\n".join(f"{key} = {value!r}" for key, value in ({"threshold": 0.85} | SHAPE | options).items())
+    kafka = f"kafka.shards = {SHARDS}\nkafka.partitions = 2"
+    simulation = Simulation(parse_config(f'step = "1s"\n{kafka}\n[[correlation]]\nname = "m"\n{keys}'), seed=moves)
+    simulation.send_table(names, values)
+    simulation.struggle(moves)
+    simulation.settle()
+    return simulation
+
+
+def verifier_figures(simulation):
+    checkpoints = [simulation._load(chunks).header for chunks in simulation.saved[VERIFIER].values()]
+    return [report.figures for checkpoint in checkpoints for report in checkpoint.reports]
+
+
+@pytest.fixture(scope="module")
+def market():
+    return scenario.market(1, steps=260, series=36)
+
+
+@pytest.fixture(scope="module")
+def expected(market):
+    names, values = market
+    return oracles.pair_alerts(values, names, 0.85, 0.8, **SHAPE)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "dense"}, {"method": "dft"}, {"method": "dwt"}, {"method": "dwt", "wavelet": "db2"}, {}],
+    ids=str,
+)
+def test_alerts_equal_the_oracle_through_crashes(market, expected, options):
+    alerts = simulated(*market, moves=250, **options).public(messages.PAIR_ALERTS)
+    assert scenario.as_events(alerts, "m") == expected
+    assert not any("lag" in alert for alert in alerts)
+
+
+def test_shards_that_keep_changing_their_minds_lose_no_pairs(market, expected, monkeypatch):
+    random = np.random.default_rng(0)
+
+    def choose(planner):
+        if planner._method == "auto" or random.random() < 0.3:
+            planner._method = str(random.choice(["exact", "dense", "dft", "dwt", "sketch", "sketch"]))
+            planner._signing_is_cheap = random.random() < 0.5
+        return planner._method
+
+    monkeypatch.setattr(Planner, "choose", choose)
+    alerts = simulated(*market, moves=150, recall=0.999999).public(messages.PAIR_ALERTS)
+    assert scenario.as_events(alerts, "m") == expected
+
+
+def test_one_shard_that_plans_a_product_does_not_cost_one(market, monkeypatch):
+    plans = iter(["exact", "sketch", "sketch"])
+
+    def choose(planner):
+        if planner._method == "auto":
+            planner._method, planner._signing_is_cheap = next(plans), True
+        return planner._method
+
+    monkeypatch.setattr(Planner, "choose", choose)
+    monkeypatch.setattr(verifier, "Sweep", lambda *_: pytest.fail("a whole tile was searched"))
+    assert simulated(*market).public(messages.PAIR_ALERTS)
+
+
+@pytest.mark.parametrize("method", ["exact", "dft", "sketch"])
+def test_lagged_alerts_equal_the_oracle_through_crashes(market, method):
+    names, values = market[0], delayed(np.random.default_rng(0), market[1][:150], 3)
+    values[100:110, ::4] = np.nan
+    expected, opened = [], set()
+    order = np.argsort(names)
+    for step, by_lag in oracles.lagged_correlations(values[:, order], max_lag=3, **SHAPE):
+        sizes = np.nan_to_num(np.abs(by_lag), nan=-1)
+        for a, b in zip(*np.triu_indices(len(names), 1), strict=True):
+            best = sizes[:, a, b].argmax()
+            if ((a, b) in opened) != (sizes[best, a, b] >= (0.8 if (a, b) in opened else 0.85)):
+                opened ^= {(a, b)}
+                lag, r = (best - 3, by_lag[best, a, b]) if sizes[best, a, b] >= 0 else (None, None)
+                kind = "pair.formed" if (a, b) in opened else "pair.broken"
+                expected.append((step, names[order[a]], names[order[b]], kind, lag, pytest.approx(r, abs=1e-6)))
+    simulation = simulated(names, values, moves=150, method=method, max_lag=3, recall=0.999999)
+    alerts = simulation.public(messages.PAIR_ALERTS)
+    found = [(step_of(a), a["a"], a["b"], a["type"], a.get("lag"), a["correlation"]) for a in alerts]
+    assert sorted(found) == sorted(expected)
+    assert {alert.get("lag") for alert in alerts} == {None, *range(-3, 4)}
+    assert all("lag" in pair for pair in simulation.public(messages.PAIRS))
+
+
+def test_the_audit_reports_what_a_careless_sketch_misses(market):
+    one_grid = {"grid.cell_bits": 16, "grid.grids": 1, "grid.differing_bits": 100}
+    careful, careless = (
+        verifier_figures(simulated(market[0], market[1][:150], method="sketch", every=2, **options))
+        for options in ({"recall": 0.999999}, one_grid)
+    )
+    assert [figures["audit_recall"] for figures in careful] == [1, 1]
+    assert sum(figures["audit_pairs_total"] for figures in careful) > 20
+    assert sum(f["audit_pairs_total"] for f in careless) == sum(f["audit_pairs_total"] for f in careful)
+    assert min(figures["audit_recall"] for figures in careless) < 1
