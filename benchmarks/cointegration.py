@@ -1,9 +1,10 @@
-"""Speed and error rates: `COMOVE_DATA=... python -m benchmarks.cointegration [speed | errors]`."""
+"""`COMOVE_DATA=... python -m benchmarks.cointegration [speed | errors | spreads]`."""
 
+import json
 import os
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,18 @@ from comove import find_cointegration, set_threads
 from comove.arrays import Floats
 from comove.cointegration.significance import q_values
 from comove.files.layout import Layout
-from comove.files.read import read_table
+from comove.files.read import read_table, read_ticks
 from comove.threads import serial_blas, thread_count
+from comove_services.runtime.config import parse_config
+from comove_services.runtime.local import LocalPipeline
+from comove_services.runtime.messages import PAIR_ALERTS
 
 STOCKS = 200
 # Lags, and how many of the pairs statsmodels is given.
 RUNS = ((1, 400), (10, 200), ("aic", 100), ("bic", 100))
 RATE, TRIALS, WALKS, STEPS = 0.05, 200, 40, 500
+DAYS = 1500
+PIPELINE = 'step = "1d"\n[[correlation]]\nname = "year"\nwindow = 250\nthreshold = 0.8\ntransform = "returns"\n'
 
 
 def speed(data: Path) -> None:
@@ -81,8 +87,27 @@ def errors() -> None:
         )
 
 
+def spreads(data: Path) -> None:
+    path = data / "us_stocks_daily/adj_close_top500_2000_2024.parquet"
+    names, ticks = read_ticks(str(path), Layout(), parse_config(PIPELINE).step_ns)
+    ticks = ticks.select(slice(-DAYS * len(names), None))
+    print(f"The pipeline in one process, on the last {DAYS:,} days of {len(names)} stocks")
+    list(LocalPipeline(parse_config(PIPELINE)).run(names, ticks.select(slice(300 * len(names)))))
+    for name, setting in (("Without spreads", ""), ("With spreads", "spread = {}")):
+        start = time.perf_counter()
+        batches = list(LocalPipeline(parse_config(PIPELINE + setting)).run(names, ticks))
+        seconds = time.perf_counter() - start
+        types = Counter(
+            json.loads(out.value)["type"] for _, some in batches for out in some if out.topic == PAIR_ALERTS
+        )
+        print(f"{name:16}{seconds:5.1f} s", dict(types))
+
+
 if __name__ == "__main__":
-    if sys.argv[1:] != ["errors"]:
+    parts = sys.argv[1:] or ["speed", "errors", "spreads"]
+    if "speed" in parts:
         speed(Path(os.environ["COMOVE_DATA"]))
-    if sys.argv[1:] != ["speed"]:
+    if "errors" in parts:
         errors()
+    if "spreads" in parts:
+        spreads(Path(os.environ["COMOVE_DATA"]))

@@ -83,7 +83,7 @@ class _Tile:
         self.book.spreads = spreads[np.argsort(spreads["key"])]
 
     def stored(self) -> Array:
-        spreads = self.book.spreads[self.book.spreads["phase"] != GONE]
+        spreads: Array = self.book.spreads[self.book.spreads["phase"] != GONE]
         left, right = from_keys(spreads["key"])
         spreads["key"] = to_keys(self._left.slots[left], self._right.slots[right])
         return spreads.view(np.uint8)
@@ -94,9 +94,10 @@ class _Tile:
             fits = events.spreads[["hedge_ratio", "mean", "deviation"]].tolist()
             columns = events.kinds.tolist(), self._names(events.spreads["key"]), events.values, events.z, fits
             alerts = []
-            for kind, names, value, z, fit in zip(*columns, strict=True):
+            for kind, names, value, z, (hedge_ratio, mean, deviation) in zip(*columns, strict=True):
                 (a, b), name = sorted(names), _TYPES[kind]
-                now = (float(value), float(z)) if math.isfinite(z) else (None, None)
+                value, z = (float(value), float(z)) if math.isfinite(z) else (None, None)
                 alert_id = messages.alert_id(name, monitor, time, a, b)
-                alerts.append(SpreadAlert(alert_id, name, monitor, time, a, b, *now, self._log, *fit))
+                fit = self._log, hedge_ratio, mean, deviation
+                alerts.append(SpreadAlert(alert_id, name, monitor, time, a, b, value, z, *fit))
             yield alerts

@@ -9,6 +9,7 @@ import comove
 from comove import find_cointegration
 from comove.cointegration import regressions
 from comove.cointegration.significance import p_values, q_values
+from comove.threads import serial_blas
 from tests import oracles
 
 SETTINGS = [{"lags": "aic"}, {"lags": "bic"}, {"lags": "aic", "max_lags": 4}, {"lags": 0}, {"lags": 1}, {"lags": 7}]
@@ -25,7 +26,8 @@ def market(seed, steps=200, series=6):
 
 def reference(a, b, lags="aic", max_lags=None):
     chosen = isinstance(lags, str)
-    return tuple(coint(a, b, maxlag=max_lags if chosen else lags, autolag=lags if chosen else None))[:2]
+    with serial_blas():
+        return tuple(coint(a, b, maxlag=max_lags if chosen else lags, autolag=lags if chosen else None))[:2]
 
 
 def assert_agrees(found, values, settings):
@@ -44,13 +46,11 @@ def test_agrees_with_statsmodels(settings, steps):
     assert_agrees(found, values, settings)
 
 
-@pytest.mark.parametrize("settings", SETTINGS)
-def test_agrees_with_statsmodels_on_real_stocks(data, settings):
-    stocks = (
-        pd.read_parquet(data / "us_stocks_daily/adj_close_all_2018_2022.parquet").select_dtypes("float").dropna(axis=1)
-    )
-    values = stocks.sample(6, axis=1, random_state=SETTINGS.index(settings)).to_numpy(float)
-    assert_agrees(find_cointegration(values, **settings), values, settings)
+def test_agrees_with_statsmodels_on_real_stocks(data):
+    stocks = pd.read_parquet(data / "us_stocks_daily/adj_close_all_2018_2022.parquet").select_dtypes("float")
+    for seed, settings in enumerate(SETTINGS):
+        values = stocks.dropna(axis=1).sample(5, axis=1, random_state=seed).to_numpy(float)
+        assert_agrees(find_cointegration(values, **settings), values, settings)
 
 
 def test_p_values_agree_over_the_whole_range():

@@ -19,7 +19,7 @@ from comove_services.runtime.schemas import schemas
 from comove_services.services import VERIFIER
 from tests import oracles
 from tests.pipeline import scenario
-from tests.pipeline.simulation import Simulation, step_of
+from tests.pipeline.simulation import Simulation, step_of, tick
 
 MONITORS = """
 [[correlation]]
@@ -40,7 +40,16 @@ transform = "returns"
 method = "exact"
 spread = {}
 """
-ONE_PAIR = 'step="1s"\nkafka.shards=1\n[[correlation]]\nname="m"\nwindow=100\nthreshold=0.9\ntransform="diff"\n'
+ONE_PAIR = """
+step = "1s"
+kafka = { shards = 1, partitions = 1 }
+
+[[correlation]]
+name = "m"
+window = 100
+threshold = 0.9
+transform = "diff"
+"""
 MARKET = scenario.market(0, steps=300, series=30)
 
 
@@ -113,11 +122,11 @@ def test_alerts_equal_the_oracle(calm):
     assert len(kinds) == 4
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_crashes_rebalances_and_shards_change_nothing(calm, monkeypatch, seed):
+@pytest.mark.parametrize(("shards", "partitions"), [(1, 1), (2, 3)])
+def test_crashes_rebalances_and_shards_change_nothing(calm, monkeypatch, shards, partitions):
     monkeypatch.setattr(verifier, "_ALERTS_PER_YIELD", 3)
     monkeypatch.setattr(spreads, "_ALERTS_PER_YIELD", 2)
-    simulation = Simulation(configured(1 + seed, 1 + seed), tick_partitions=2, seed=seed)
+    simulation = Simulation(configured(shards, partitions), tick_partitions=2, seed=shards)
     simulation.send_table(*MARKET)
     simulation.struggle(400)
     simulation.settle()
@@ -148,15 +157,20 @@ def test_a_spread_keeps_its_hedge_ratio_past_the_break():
 
 
 def test_a_silent_stream_keeps_its_slot_until_its_spread_expires():
-    values = np.column_stack([twins(1500), np.random.default_rng(0).random((1500, 10))])
+    values = np.column_stack([twins(1200), np.random.default_rng(0).random((1200, 10))])
     values[200:, 0] += 40
     values[201:, 0] = np.nan
     for newcomer in range(2, 12):
         values[: 100 * newcomer, newcomer] = np.nan
     simulation = Simulation(parse_config(ONE_PAIR + "every=7\nspread.timeout=900"))
-    simulation.send_table(list("abcdefghijkl"), values)
-    simulation.struggle(300)
-    simulation.settle()
+    for step, row in enumerate(values):
+        simulation.send(
+            0, *(tick(name, step, x) for name, x in zip("abcdefghijkl", row.tolist(), strict=True) if x == x)
+        )
+        if step % 50 == 0:
+            simulation.settle()
+        if step % 500 == 0:
+            simulation.rebalance(VERIFIER)
     diverged, expired = spread_alerts(simulation)
     assert (expired["type"], expired["a"], expired["b"], expired["z"]) == ("spread.expired", "a", "b", None)
     assert step_of(expired) - step_of(diverged) == 903

@@ -77,6 +77,8 @@ class SpreadBook:
         At every yield, `spreads` reflects the events so far and no others. A book restored from it that
         repeats the step yields just the rest.
         """
+        if not len(open_pairs) and not len(self.spreads):
+            return
         is_open = self._admit(open_pairs, step)
         spreads = self.spreads
         left, right = from_keys(spreads["key"])
