@@ -119,11 +119,7 @@ def _best(trials: Trials, sample: Sample, wanted: list[int], least_precision: fl
         settings, trial = trials.settings_at(point), trials.run(point)
         hits = sample.hits(trial.candidates)
         recall, precision = bootstrap(sample, hits, wanted)
-        # A true pair is followed from window to window. A false one is charged a whole check each time.
-        candidates = hits * sample.weights * sample.pairs
-        followed = min(settings.window, 2 * settings.every)
-        values = candidates[TRUE] * followed + candidates[:TRUE].sum() * settings.window
-        cost = trial.cost + candidates.sum() * costs.CANDIDATE + values * costs.CHECK
+        cost = trial.cost + hits @ sample.weights * sample.pairs * costs.candidate(settings, costs.RESTLESS)
         # Where there are no pairs, every filter's precision is 0.
         imprecision = precision.shortfall(least_precision) if sample.sizes[TRUE] else 0.0
         return _Choice(recall.shortfall(settings.recall), imprecision, float(cost), settings, recall, precision)

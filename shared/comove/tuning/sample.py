@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from comove.arrays import Flags, Floats, Ints, Singles
-from comove.pairs.settings import SIGNS, PairSettings, WindowSettings
+from comove.pairs.settings import PairSettings, WindowSettings
 from comove.pairs.window import Window
 from comove.prepare import Preparer
 
@@ -93,7 +93,8 @@ def draw_sample(excerpt: Excerpt, size: int, vectors: Singles) -> Sample:
         # As many from each window as a draw from all of them together would have taken.
         taken = random.multivariate_hypergeometric(by_window, min(quota, by_window.sum()))
         for projected, found, count in zip(projections, drawn, taken, strict=True):
-            a, b, r = (column[:count] for column in found[stratum])
+            a, b, r = found[stratum]
+            a, b, r = a[:count], b[:count], r[:count]
             first.append(projected[a])
             second.append(_planted(projected[a], projected[b], r, settings) if stratum == PLANTED else projected[b])
             strata.append(np.full(count, stratum))
@@ -112,9 +113,7 @@ def _standardised(values: Floats) -> Singles:
 
 def _strata(matrix: Singles, settings: PairSettings) -> list[Ints]:
     """Each stratum's pairs, as flat positions in `matrix`."""
-    sign = SIGNS[settings.sign]
-    strength = sign * matrix if sign else np.abs(matrix)
-    bands = np.clip(strength * (BANDS / settings.threshold), 0, TRUE).astype(np.int8)
+    bands = np.clip(settings.strength(matrix) * (BANDS / settings.threshold), 0, TRUE).astype(np.int8)
     upper = ~np.tri(len(matrix), dtype=np.bool_)
     plantable = (bands < TRUE) & (np.abs(matrix) < _MOST_ALIKE)
     return [np.flatnonzero(upper & flags) for flags in (*(bands == band for band in range(TRUE + 1)), plantable)]
