@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -20,3 +21,35 @@ def restore_thread_count():
     count = threads.thread_count()
     yield
     threads.set_threads(count)
+
+
+@pytest.fixture(scope="session")
+def lacking():
+    """Skips for want of a program. In CI, which installs them all, that is a failure."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture
+def page(lacking):
+    """A Chromium page on which any script error, dialog or outside request fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        lacking("the page tests need Chromium on PATH")
+    faults = []
+
+    def check_request(request):
+        if not request.url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:")):
+            faults.append(request.url)
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+        opened = browser.new_page(viewport={"width": 1440, "height": 1130})
+        opened.set_default_timeout(90_000)
+        opened.on("pageerror", lambda error: faults.append(error))
+        opened.on("dialog", lambda dialog: faults.append(dialog.message))
+        opened.on("request", check_request)
+        yield opened
+        browser.close()
+    assert not faults

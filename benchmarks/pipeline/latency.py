@@ -10,8 +10,12 @@ import numpy as np
 
 from benchmarks.pipeline.load import Market, Progress, Publisher, monitor
 from comove_services.runtime import messages
+from comove_services.runtime.blocks import Assembler
 from comove_services.runtime.kafka.observe import tail
 from comove_services.runtime.kafka.setup import prepare
+from comove_services.runtime.kafka.stored import read_to_end
+from comove_services.runtime.stage import Source
+from comove_services.services import services_for
 from tests.broker import running_broker
 from tests.kafka.deployment import Deployment
 
@@ -24,6 +28,15 @@ def listen(cluster, arrivals, stop):
         arrivals.update((json.loads(alert)["ts"] / 1000, time.time()) for alert in batch)
         if stop.is_set():
             return
+
+
+def commit_times(cluster, service):
+    """By step, when the service began the commit that finished it."""
+    assembler, first = Assembler(messages.Checkpoint), {}
+    for message in read_to_end(cluster, [Source(messages.STATE, service.state_partition)]):
+        if block := assembler.add(message.value(), 0):
+            first.setdefault((block.header.step, block.sender), message.timestamp()[1] / 1000)
+    return {step: at for (step, _), at in sorted(first.items(), key=lambda item: item[1])}
 
 
 def main():
@@ -66,6 +79,15 @@ def main():
         stop.set()
         listener.join()
         delays = [at - (step + 1 + LATENESS) for step, at in arrivals.items() if measured_from <= step < measured_to]
+        for service in services_for(deployment.config):
+            # Steps are numbered without the gap.
+            skipped = live - WINDOW - 2 * EVERY + 1 + LATENESS
+            since = [
+                at - skipped - step
+                for step, at in commit_times(deployment.cluster, service).items()
+                if step % EVERY == 0 and step >= WINDOW + 4 * EVERY
+            ]
+            print(f"{service.name} begins its commit after {np.median(since):.2f} s")
         median, p99 = np.percentile(delays, [50, 99])
         print(f"{len(delays)} evaluations: median {median:.2f} s, p99 {p99:.2f} s, worst {max(delays):.2f} s")
         print(

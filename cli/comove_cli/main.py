@@ -5,7 +5,19 @@ import sys
 
 import click
 
-from comove_cli import clusters, discords, entropy, pairs, pipeline, tune
+from comove_cli import (
+    clusters,
+    cointegration,
+    discords,
+    entropy,
+    outliers,
+    pairs,
+    pipeline,
+    pursuit,
+    report,
+    search,
+    tune,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -14,7 +26,20 @@ def comove() -> None:
     """Find time series that start or stop moving together, in a file or on Kafka."""
 
 
-for command in (pairs.pairs, discords.discords, entropy.entropy, clusters.clusters, tune.tune, *pipeline.COMMANDS):
+for command in (
+    pairs.pairs,
+    discords.discords,
+    entropy.entropy,
+    clusters.clusters,
+    cointegration.cointegration,
+    outliers.outliers,
+    search.search,
+    search.index,
+    pursuit.pursuit,
+    tune.tune,
+    report.report,
+    *pipeline.COMMANDS,
+):
     comove.add_command(command)
 
 

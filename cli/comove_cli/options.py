@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
+TRANSFORMS = ["none", "diff", "returns", "log-returns"]
+
 _GRID = {
     "step": click.option("--step", metavar="DURATION", help="Put ticks on a grid, such as 1s or 5m."),
     "aggregate": click.option(
@@ -79,7 +81,7 @@ threshold = click.option("--threshold", type=float, required=True, help="The lea
 every = click.option("--every", type=int, default=1, help="Steps between windows.")
 transform = click.option(
     "--transform",
-    type=click.Choice(["none", "diff", "returns", "log-returns"]),
+    type=click.Choice(TRANSFORMS),
     default="none",
     help="Applied to each series first.",
 )

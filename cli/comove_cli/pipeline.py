@@ -50,28 +50,54 @@ def run(source: options.Source, path: str) -> None:
 
 
 @click.command()
-def demo() -> None:
+@click.option("--web", is_flag=True, help="Keep going, and show it on the dashboard.")
+@click.option("--listen", metavar="[HOST:]PORT", help="For --web.  [default: 127.0.0.1:8080]")
+@click.option("--config", "path", metavar="FILE", help="Publish the market to this pipeline's Kafka instead, for ever.")
+def demo(web: bool, listen: str | None, path: str | None) -> None:
     """Run the whole pipeline on a made-up market with planted events."""
     from comove_cli import market
-    from comove_cli.alerts import run_in_process
-    from comove_cli.progress import note
-    from comove_services.runtime.config import parse_config
+    from comove_cli.progress import announce_compiling, note
+    from comove_services.runtime.config import load_config
 
-    note(market.STORY)
-    run_in_process(parse_config(market.CONFIG), *market.market())
+    if web and path:
+        raise click.UsageError("--web needs no broker; on Kafka, the dashboard is `comove serve gateway`")
+    if path:
+        from comove_services.runtime.kafka.replay import Publisher
+
+        with _connected(path) as cluster:
+            note(f"Publishing to {cluster.config.topic('ticks')}.")
+            publisher = Publisher(cluster)
+            for names, ticks in market.live(after=publisher.latest_time()):
+                publisher.send(names, ticks)
+    elif web:
+        import asyncio
+
+        from comove_services.gateway.local import serve_locally
+
+        announce_compiling()
+        config = load_config(str(market.CONFIG))
+        asyncio.run(serve_locally(config, market.live(), listen, lambda url: note(f"The dashboard is at {url}")))
+    else:
+        from comove_cli.alerts import run_in_process
+
+        note(market.STORY)
+        run_in_process(load_config(str(market.CONFIG)), market.NAMES, market.morning())
 
 
 @click.command()
-@click.argument("service", type=click.Choice(_SERVICES))
+@click.argument("service", type=click.Choice([*_SERVICES, "gateway"]))
 @_config
-@click.option("--listen", metavar="[HOST:]PORT", help="Serve /metrics, /healthz and /readyz.")
+@click.option("--listen", metavar="[HOST:]PORT", help="For /metrics, /healthz, /readyz and the gateway's dashboard.")
 def serve(service: str, path: str, listen: str | None) -> None:
-    """Run one replica of a service until SIGTERM."""
+    """Run one replica of a service until SIGTERM. The gateway listens on 127.0.0.1:8080 by default."""
     from comove_services.runtime.config import load_config
-    from comove_services.runtime.kafka.process import run_service
-    from comove_services.services import SERVICES
+    from comove_services.runtime.kafka.process import run_gateway, run_service
+    from comove_services.services import GATEWAY, SERVICES
 
-    run_service(load_config(path), SERVICES[service], listen)
+    if service == GATEWAY:
+        run_gateway(load_config(path), listen)
+    else:
+        run_service(load_config(path), SERVICES[service], listen)
 
 
 @click.command()
@@ -83,12 +109,13 @@ def serve(service: str, path: str, listen: str | None) -> None:
     metavar="SERVICE COUNT",
     help="Instead of one. Repeatable.",
 )
-def up(path: str, replicas: tuple[tuple[str, int], ...]) -> None:
+@click.option("--listen", metavar="[HOST:]PORT", help="For the dashboard.  [default: 8080, or any free port]")
+def up(path: str, replicas: tuple[tuple[str, int], ...], listen: str | None) -> None:
     """Create the topics, and run every service as a local process."""
     from comove_services.runtime.kafka.process import run_all
 
     with _connected(path) as cluster:
-        run_all(cluster, ["-m", "comove_cli", "serve", "--config", path], dict(replicas))
+        run_all(cluster, ["-m", "comove_cli", "serve", "--config", path], dict(replicas), listen)
 
 
 @click.command()
@@ -101,12 +128,12 @@ def replay(source: options.Source, path: str, speed: float | None) -> None:
     """Publish FILE as ticks."""
     from comove.files.read import read_ticks
     from comove_cli.progress import bar, note
-    from comove_services.runtime.kafka.replay import replay
+    from comove_services.runtime.kafka.replay import Publisher
 
     with _connected(path) as cluster:
         names, ticks = read_ticks(source.path, source.layout, cluster.config.step_ns)
         with bar(len(ticks.times), "ticks") as progress:
-            for sent in replay(cluster, names, ticks, speed):
+            for sent in Publisher(cluster).replay(names, ticks, speed):
                 progress.update(sent)
         note(f"Sent {len(ticks.times):,} ticks of {len(names):,} streams to {cluster.config.topic('ticks')}.")
 

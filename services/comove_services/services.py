@@ -1,4 +1,4 @@
-"""The six services, in the order in which data flows through them."""
+"""The six compute services, in the order in which data flows through them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -40,6 +40,9 @@ DISCORD_MONITOR = Service(
 ENTROPY_MONITOR = Service(
     "entropy-monitor", EntropyStage, SEATS, lambda config: min(config.kafka.partitions, len(config.entropy)), 5
 )
+
+# It only reads, so it is no stage, and has no checkpoints.
+GATEWAY = "gateway"
 
 SERVICES = {
     service.name: service

@@ -1,4 +1,3 @@
-import os
 from contextlib import ExitStack
 
 import pytest
@@ -15,7 +14,7 @@ def authority():
 
 
 @pytest.fixture(scope="session")
-def broker(authority):
+def broker(authority, lacking):
     """Its second listener takes only the user `comove` with the password `open-sesame`, over TLS."""
     certificate = authority.issue_cert("127.0.0.1")
     key = serialization.load_pem_private_key(certificate.private_key_pem.bytes(), None).private_bytes(
@@ -34,7 +33,7 @@ def broker(authority):
             comove("demo")  # Compiles the kernels once, and not in six processes side by side.
             yield running
     except NoBroker as reason:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
+        lacking(str(reason))
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ import urllib.request
 
 import numpy as np
 import polars as pl
+import pytest
 
 from comove.files.layout import Layout
 from comove.files.read import read_table
@@ -14,6 +15,8 @@ from tests.kafka.deployment import IMPATIENT, json_lines, wait_for
 from tests.kafka.faults import TOP, Faults
 from tests.pipeline import scenario
 from tests.pipeline.simulation import START, tick
+
+pytestmark = pytest.mark.xdist_group("broker")
 
 PLAIN = '[[correlation]]\nname = "m"\nwindow = 10\nthreshold = 0.9\ntransform = "none"\n'
 
@@ -39,7 +42,7 @@ def test_a_day_of_exchange_ticks_with_two_verifiers(data, deploy):
     )
     deployment = deploy(monitors, top='step = "1m"', shards=2)
     file = [data / "nse_ticks/ticks_long_2021-06-04.parquet", "--stream", "symbol", "--value", "ltp"]
-    up = deployment.start("up", "--replicas", "verifier", 2)
+    up = deployment.start("up", "--replicas", "verifier", 2, "--listen", 0)
     wait_for(lambda: "verifier: 2 running" in deployment.command("status").stdout)
     deployment.command("replay", *file)
     expected = json_lines(deployment.command("run", *file).stdout)
@@ -126,10 +129,12 @@ def test_sasl_over_tls(broker, authority, deploy, tmp_path, monkeypatch):
     client |= {"ssl.ca.location": str(tmp_path / "ca.pem"), "debug": "security,conf"}
     monkeypatch.setenv("COMOVE_KAFKA_SASL_PASSWORD", "open-sesame")
     deployment = deploy(PLAIN, bootstrap=f"127.0.0.1:{broker.secure_port}", client=client)
-    deployment.start("up")
+    port = free_port()
+    deployment.start("up", "--listen", port)
     deployment.command("replay", as_file(tmp_path, ["a", "b"], np.arange(24.0).reshape(12, 2)))
     deployment.wait_until_finished(12)
     assert [alert["type"] for alert in json_lines(deployment.command("tail", "--no-follow").stdout)] == ["pair.formed"]
+    wait_for(lambda: "pair.formed" in fetch(port, "/api/alerts"))
     assert "open-sesame" not in deployment.log.read_text()
     monkeypatch.setenv("COMOVE_KAFKA_SASL_PASSWORD", "mistaken-secret")
     refused = deployment.command("serve", "verifier", check=False)

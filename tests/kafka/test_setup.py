@@ -5,6 +5,8 @@ from comove import InputError
 from comove_services.runtime.kafka.setup import prepare
 from tests.kafka.test_end_to_end import PLAIN
 
+pytestmark = pytest.mark.xdist_group("broker")
+
 
 def test_a_config_that_conflicts_with_stored_state_stops_the_service(deploy):
     first = deploy(PLAIN)

@@ -72,8 +72,11 @@ class LocalPipeline:
             for service in services_for(config)
         }
 
-    def run(self, names: Array, ticks: Ticks) -> Iterator[tuple[int, list[Output]]]:
-        """Take ticks in time order. Yields how many have been taken, and the latest public messages."""
+    def run(self, names: Array, ticks: Ticks, last: bool = True) -> Iterator[tuple[int, list[Output]]]:
+        """Take ticks in time order, the `last` unless more will follow.
+
+        Yields how many have been taken, and the latest public messages.
+        """
         for start in range(0, len(ticks.times), _TICKS_AT_ONCE):
             some = ticks.select(slice(start, start + _TICKS_AT_ONCE))
             taken = start + len(some.times)
@@ -82,11 +85,15 @@ class LocalPipeline:
             ids[present] = self._normalizer.roster.ids_of(names[present].tolist())
             if ids.min() < 0:
                 raise InputError(f"stream {names[ids.argmin()][:80]!r} is past limits.streams or limits.name_bytes")
-            parsed = Parsed(ids[some.streams], some.times, some.values, [], taken == len(ticks.times))
+            parsed = Parsed(ids[some.streams], some.times, some.values, [], last and taken == len(ticks.times))
             self._normalizer.take_parsed(0, parsed)
             self._normalizer.confirm_ends({Source(messages.TICKS, 0)} if parsed.ends_replay else None, time.time())
             for outputs in self._normalizer.work():
                 yield taken, self._route(outputs) + self._drain()
+
+    def kept_steps(self) -> Batch:
+        source = Source(messages.STEPS, 0)
+        return Batch(source, list(self._logs[source].values), self._logs[source].first.__add__)
 
     def _route(self, outputs: list[Output]) -> list[Output]:
         """Append the internal messages to their logs, and give back the others."""

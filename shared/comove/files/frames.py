@@ -94,10 +94,8 @@ def parse(text: str, layout: Layout) -> pl.DataFrame:
         )
     header = _is_header(first) if layout.header is None else layout.header
     filled = [row for row in rows[1:] if any(row)]
-    if header and len(filled) > 1 and not any(map(_has_digits, filled[0])) and any(map(_has_digits, filled[-1])):
-        raise InputError(
-            f"the line {separator.join(filled[0])[:60]!r} has no values; if it is the header, or above it, pass --skip-rows"
-        )
+    if header and filled and not any(map(_has_digits, filled[0])) and not set(filled[0]) <= set(MISSING):
+        raise InputError(f"the line {separator.join(filled[0])[:60]!r} is all text; for a title, pass --skip-rows")
     names = first if header else [str(position) for position in range(len(first))]
     if repeated := [name for name, count in Counter(names).items() if count > 1 and name]:
         raise InputError(f"two columns are named {repeated[0]!r}; rename one")
@@ -141,7 +139,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _has_digits(cell: str) -> bool:
-    return any(map(str.isdigit, cell)) or (cell.strip() in MISSING[1:])
+    return any(map(str.isdigit, cell))
 
 
 def _is_header(cells: list[str]) -> bool:

@@ -30,7 +30,7 @@ _CONSUMER = {
     "queued.max.messages.kbytes": 32_768,
     "queued.min.messages": 200_000,
 }
-_PRODUCER = {"compression.type": "lz4", "partitioner": "murmur2_random", "transaction.timeout.ms": 10_000}
+_PRODUCER = {"partitioner": "murmur2_random", "transaction.timeout.ms": 10_000}
 _REQUIRED = {
     "isolation.level": "read_committed",
     "enable.auto.commit": False,
@@ -47,9 +47,22 @@ class Unreachable(InputError):
     """The broker did not answer. It may yet."""
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    # One table of settings serves every client, so each warns about those meant for the others.
-    return "CONFWARN" not in record.getMessage()
+class _OnlyNews(logging.Filter):
+    """Drops warnings about settings meant for another kind of client, and all but a few failed connections."""
+
+    _quiet_until = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        text = record.getMessage()
+        if text.startswith("FAIL"):
+            if record.created < self._quiet_until:
+                return False
+            self._quiet_until = record.created + TIMEOUT
+        return not text.startswith("CONFWARN")
+
+
+_LOGGER = logging.getLogger("librdkafka")
+_LOGGER.addFilter(_OnlyNews())
 
 
 class Cluster:
@@ -59,12 +72,10 @@ class Cluster:
         if reserved := sorted(_RESERVED & set(self._settings)):
             raise InputError(f"exactly-once delivery depends on the client setting {reserved[0]!r}: leave it out")
         self._last_error: KafkaError | None = None
-        self._logger = logging.getLogger("librdkafka")
-        self._logger.addFilter(_is_news)
         self.admin: AdminClient = self._client(AdminClient, {}, {})
 
     def _client(self, kind: Any, defaults: dict[str, Any], required: dict[str, Any]) -> Any:
-        hooks = {"error_cb": self._note_error, "logger": self._logger}
+        hooks = {"error_cb": self._note_error, "logger": _LOGGER}
         try:
             return kind(_COMMON | defaults | self._settings | required | hooks)
         except KafkaException as error:
@@ -80,13 +91,17 @@ class Cluster:
         consumer: Consumer = self._client(Consumer, _CONSUMER, required)
         return consumer
 
-    def producer(self, transactional_id: str | None = None, on_failure: Callable[..., None] | None = None) -> Producer:
+    def producer(
+        self, transactional_id: str | None = None, on_failure: Callable[..., None] | None = None, compress: bool = True
+    ) -> Producer:
         required: dict[str, Any] = {"enable.idempotence": True}
         if on_failure:
             required |= {"on_delivery": on_failure, "delivery.report.only.error": True}
         if transactional_id:
             required["transactional.id"] = self.group(transactional_id)
-        producer: Producer = self._client(Producer, _PRODUCER, required)
+        producer: Producer = self._client(
+            Producer, _PRODUCER | {"compression.type": "lz4" if compress else "none"}, required
+        )
         return producer
 
     def group(self, name: str) -> str:

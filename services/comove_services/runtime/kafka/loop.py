@@ -19,7 +19,7 @@ from comove_services.runtime.kafka.setup import prepare
 from comove_services.runtime.kafka.stored import read_open_pairs, read_state, state_outputs
 from comove_services.runtime.messages import TICKS, Checkpoint
 from comove_services.runtime.stage import Assignment, Output, Source
-from comove_services.services import NORMALIZER, VERIFIER, Service
+from comove_services.services import NORMALIZER, SKETCHER, VERIFIER, Service
 
 _MOST_RECORDS, _MOST_BYTES = 20_000, 32 << 20
 _COMMIT_EVERY = 1.0
@@ -57,7 +57,8 @@ class Shift:
         self._changes, self._metadata = membership.changes, membership.metadata
         self._partitions = list(membership.partitions or ())
         # The id is the partition's and not the replica's, so this aborts what a dead owner left open.
-        self._producer = cluster.producer(f"{service.name}.{self._partitions[0]}")
+        # Signatures are random bits, which do not compress.
+        self._producer = cluster.producer(f"{service.name}.{self._partitions[0]}", compress=service is not SKETCHER)
         self._producer.init_transactions(3 * TIMEOUT)
         self._assignment = self._restore()
         self._stage = service.stage(cluster.config, self._assignment)

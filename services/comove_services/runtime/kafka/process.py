@@ -1,8 +1,10 @@
 """Services as processes: one in this process, or all of them as children."""
 
+import asyncio
 import gc
 import logging
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -17,7 +19,7 @@ from comove_services.runtime.kafka.health import Health
 from comove_services.runtime.kafka.loop import serve
 from comove_services.runtime.kafka.setup import prepare
 from comove_services.runtime.kafka.trim import keep_trimming
-from comove_services.services import NORMALIZER, Service, services_for
+from comove_services.services import GATEWAY, NORMALIZER, Service, services_for
 
 log = structlog.get_logger()
 
@@ -58,14 +60,34 @@ def run_service(config: Config, service: Service, listen: str | None) -> None:
     serve(Cluster(config), service, health, stop)
 
 
-def run_all(cluster: Cluster, serve_command: list[str], replicas: Mapping[str, int]) -> None:
+def run_gateway(config: Config, listen: str | None) -> None:
+    # Here, so that the other services do not pay for loading Faust.
+    from comove_services.gateway.service import serve_gateway
+
+    stop = _stop_on_signals()
+    _log_as_json(GATEWAY)
+    asyncio.run(serve_gateway(Cluster(config), listen, stop))
+
+
+def _free_port(preferred: int) -> str:
+    """0, which is any port, if another program has the preferred one."""
+    try:
+        socket.create_server(("127.0.0.1", preferred)).close()
+    except OSError:
+        return "0"
+    return str(preferred)
+
+
+def run_all(cluster: Cluster, serve_command: list[str], replicas: Mapping[str, int], listen: str | None) -> None:
     """Start `serve_command` plus a service's name for each replica, and stop them all when one ends."""
     config = cluster.config
     prepare(cluster)
     stop = _stop_on_signals()
     _log_as_json("up")
     names = [service.name for service in services_for(config) for _ in range(replicas.get(service.name, 1))]
-    children = [subprocess.Popen([sys.executable, *serve_command, name]) for name in names]
+    options = {GATEWAY: ["--listen", listen or _free_port(8080)]}
+    names.append(GATEWAY)
+    children = [subprocess.Popen([sys.executable, *serve_command, name, *options.get(name, [])]) for name in names]
     log.info("started", services=names, ticks=config.topic("ticks"))
     try:
         while not stop.wait(0.2):

@@ -1,55 +1,73 @@
-"""Publishing a file's ticks."""
+"""Publishing ticks."""
 
 import time
 from collections.abc import Iterator
 
 import numpy as np
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from comove.arrays import Array
 from comove.steps import NANOSECONDS, SECOND, Ticks
-from comove_services.normalizer.parser import tick_type
+from comove_services.normalizer.parser import Parser, tick_type
 from comove_services.runtime.kafka.cluster import Cluster, send
 from comove_services.runtime.kafka.setup import create_topics
+from comove_services.runtime.kafka.stored import read_to_end
 from comove_services.runtime.messages import END_OF_REPLAY, TICKS, encode
+from comove_services.runtime.stage import Batch
 
 _AT_ONCE = 10_000
 
 
-def replay(cluster: Cluster, names: Array, ticks: Ticks, speed: float | None = None) -> Iterator[int]:
-    """Send ticks that are in time order, keyed by stream, and mark their end. Yields how many were just sent."""
-    create_topics(cluster, [TICKS])
-    failures: list[KafkaError] = []
+class Publisher:
+    """Sends a message per tick, keyed by stream, and raises the first failure to deliver one."""
 
-    def note_failure(error: KafkaError, _: Message) -> None:
-        failures.append(error)
+    def __init__(self, cluster: Cluster) -> None:
+        create_topics(cluster, [TICKS])
+        self._cluster = cluster
+        self._topic = cluster.config.topic(TICKS)
+        self._tick = tick_type(cluster.config.ticks)
+        self._unit = NANOSECONDS[cluster.config.ticks.time_unit]
+        self._producer = cluster.producer(on_failure=self._fail)
 
-    def flush(producer: Producer) -> None:
-        while producer.flush(0.5) and not failures:
-            pass
-        if failures:
-            raise KafkaException(failures[0])
+    @staticmethod
+    def _fail(error: KafkaError, _: Message) -> None:
+        raise KafkaException(error)
 
-    producer = cluster.producer(on_failure=note_failure)
-    topic, tick = cluster.config.topic(TICKS), tick_type(cluster.config.ticks)
-    unit, keys = NANOSECONDS[cluster.config.ticks.time_unit], [name.encode() for name in names]
-    started, start = time.monotonic(), 0
-    while start < len(ticks.times) and not failures:
-        stop = start + _AT_ONCE
-        if speed:
-            reached = int(ticks.times[0]) + int((time.monotonic() - started) * speed * SECOND)
-            stop = start + int(np.searchsorted(ticks.times[start:stop], min(reached, int(ticks.times[-1])), "right"))
-        some = ticks.select(slice(start, stop))
-        times = some.times / unit if (some.times % unit).any() else some.times // unit
+    def send(self, names: Array, ticks: Ticks) -> None:
+        times = ticks.times / self._unit if (ticks.times % self._unit).any() else ticks.times // self._unit
         # JSON has no infinity, and the largest float is just as much a hole.
-        for stream, at, value in zip(
-            some.streams.tolist(), times.tolist(), np.nan_to_num(some.values).tolist(), strict=True
-        ):
-            send(producer, topic, encode(tick(at, value, names[stream])), keys[stream])
-        producer.poll(0 if len(times) else 0.01)
-        start = stop
-        yield len(times)
-    flush(producer)
-    for source in cluster.sources(TICKS):
-        send(producer, topic, END_OF_REPLAY, b"comove", source.partition)
-    flush(producer)
+        values = np.nan_to_num(ticks.values)
+        for name, at, value in zip(names[ticks.streams].tolist(), times.tolist(), values.tolist(), strict=True):
+            send(self._producer, self._topic, encode(self._tick(at, value, name)), name.encode())
+        self._producer.poll(0)
+
+    def replay(self, names: Array, ticks: Ticks, speed: float | None = None) -> Iterator[int]:
+        """Send ticks that are in time order, and mark their end. Yields how many were just sent."""
+        started, start = time.monotonic(), 0
+        while start < len(ticks.times):
+            times = ticks.times[start : start + _AT_ONCE]
+            count = len(times)
+            if speed:
+                time.sleep(0.005)
+                reached = int(ticks.times[0]) + int((time.monotonic() - started) * speed * SECOND)
+                count = int(np.searchsorted(times, min(reached, int(times[-1])), "right"))
+            self.send(names, ticks.select(slice(start, start + count)))
+            start += count
+            yield count
+        self._flush()
+        for source in self._cluster.sources(TICKS):
+            send(self._producer, self._topic, END_OF_REPLAY, b"comove", source.partition)
+        self._flush()
+
+    def _flush(self) -> None:
+        while self._producer.flush(0.5):  # In short waits, so that Ctrl-C is heard.
+            pass
+
+    def latest_time(self) -> int | None:
+        """That of the newest among the ticks at the topic's end, if there are any."""
+        cluster, times = self._cluster, []
+        parser = Parser(cluster.config, lambda names: [0] * len(names))
+        for source, end in cluster.ends(cluster.sources(TICKS)).items():
+            if values := [message.value() for message in read_to_end(cluster, [source], False, max(0, end - 2))]:
+                times += parser.parse(Batch(source, values, int)).times.tolist()
+        return max(times, default=None)

@@ -1,7 +1,7 @@
 """Reading back what has been committed: checkpoints and open pairs."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
 
@@ -23,7 +23,9 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def read_to_end(cluster: Cluster, sources: Iterable[Source], settled: bool = True) -> Iterator[Message]:
+def read_to_end(
+    cluster: Cluster, sources: Sequence[Source], settled: bool = True, start: int = OFFSET_BEGINNING
+) -> Iterator[Message]:
     """Every committed message. With `settled`, it waits for the transactions that are open now to end.
 
     That is what lets a new owner trust what it reads: its predecessor's last commit may still be under way.
@@ -32,7 +34,7 @@ def read_to_end(cluster: Cluster, sources: Iterable[Source], settled: bool = Tru
     if not ends:
         return
     with closing(cluster.consumer()) as consumer:
-        consumer.assign([cluster.partition(source, OFFSET_BEGINNING) for source in sources])
+        consumer.assign([cluster.partition(source, start) for source in sources])
         heard = time.monotonic()
         while ends:
             batch = consumer.consume(10_000, 0.02)

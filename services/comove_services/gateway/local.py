@@ -1,0 +1,50 @@
+"""The gateway over the in-process runner, with no broker."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterable
+
+from comove.arrays import Array
+from comove.steps import Ticks
+from comove_services.gateway.api import serving
+from comove_services.gateway.board import Board
+from comove_services.runtime.config import Config
+from comove_services.runtime.explain import explain
+from comove_services.runtime.local import LocalPipeline
+from comove_services.runtime.stage import Batch, Output
+
+
+class InProcessPipeline:
+    """One thread feeds it while others read it."""
+
+    ready = True
+
+    def __init__(self, config: Config) -> None:
+        self._pipeline = LocalPipeline(config)
+        self._lock = threading.Lock()
+        self.config = self._pipeline.config
+
+    def take(self, names: Array, ticks: Ticks) -> list[Output]:
+        with self._lock:
+            return [output for _, outputs in self._pipeline.run(names, ticks, last=False) for output in outputs]
+
+    def progress(self) -> list[str]:
+        with self._lock:
+            return list(explain(self.config, self._pipeline.checkpoints()))
+
+    def read_shard(self, shard: int) -> list[Batch]:
+        with self._lock:
+            return [self._pipeline.kept_steps()]
+
+
+async def serve_locally(
+    config: Config, feed: Iterable[tuple[Array, Ticks]], address: str | None, announce: Callable[[str], None]
+) -> None:
+    """`feed` gives stream names and ticks, and may block until they are due."""
+    board, pipeline, batches = Board(), InProcessPipeline(config), iter(feed)
+    async with serving(board, pipeline, address) as url:
+        announce(url)
+        while batch := await asyncio.to_thread(next, batches, None):
+            for output in await asyncio.to_thread(pipeline.take, *batch):
+                board.take(*output)
+        await asyncio.Event().wait()

@@ -1,0 +1,38 @@
+"""A few streams' latest window, picked out of `steps`."""
+
+import glob
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from comove.prepare import Preparer
+from comove_services.runtime.config import Config, Correlation
+from comove_services.runtime.feed import Feed, Selection
+from comove_services.runtime.stage import Batch
+from comove_services.runtime.windows import shard_of
+
+# Gives a shard's steps from a keyframe that lies at least a window back.
+ShardReader = Callable[[int], Iterable[Batch]]
+
+
+def latest_window(config: Config, monitor: Correlation, streams: list[str], read: ShardReader) -> dict[str, Any]:
+    """Each stream's raw values, and the values that the monitor correlates. NaN is no value."""
+    return {stream: _series(monitor, stream, shard_of(stream, config.kafka.shards), read) for stream in streams}
+
+
+def _series(monitor: Correlation, stream: str, shard: int, read: ShardReader) -> dict[str, Any]:
+    feed, selection = Feed(shard, 0), Selection([glob.escape(stream)])
+    times, values = np.empty(0, np.int64), np.empty(0)
+    for batch in read(shard):
+        feed.take(batch)
+        for steps in feed.read(feed.received_through):
+            picked = selection.pick(steps)
+            column = picked[:, 0] if len(selection) else np.full(len(picked), np.nan)
+            times, values = (
+                np.append(times, steps.times)[-monitor.history :],
+                np.append(values, column)[-monitor.history :],
+            )
+    prepared = Preparer(1, monitor.transform, monitor.gap).apply(values[:, None])[:, 0]
+    shown = slice(-monitor.window, None)
+    return {"ts": times[shown].tolist(), "values": values[shown].tolist(), "transformed": prepared[shown].tolist()}

@@ -1,0 +1,53 @@
+import asyncio
+import threading
+from contextlib import AsyncExitStack
+
+import numpy as np
+import pytest
+
+from comove.steps import SECOND, Ticks
+from comove_services.gateway.api import serving
+from comove_services.gateway.board import Board
+from comove_services.gateway.local import InProcessPipeline
+from comove_services.runtime.config import parse_config
+
+HOSTILE = '<img src=x onerror="alert(1)"></script><b>*'
+CONFIG = 'step = "1s"\n[[correlation]]\nname = "m"\nwindow = 20\nthreshold = 0.9\ntransform = "diff"'
+
+
+class Gateway:
+    """The API over an in-process pipeline in which `HOSTILE` and `plain` are a pair."""
+
+    def __init__(self):
+        self.board, self.loop, self._stack = Board(), asyncio.new_event_loop(), AsyncExitStack()
+        pipeline = InProcessPipeline(parse_config(CONFIG))
+        self.values = np.random.default_rng(0).standard_normal((100, 2)).cumsum(axis=0)[:, [0, 0, 1]] * [1, -2, 1]
+        steps, streams = np.indices(self.values.shape).reshape(2, -1)
+        ticks = Ticks.of(streams, steps * SECOND, self.values.ravel())
+        for output in pipeline.take(np.array([HOSTILE, "plain", "other"], object), ticks):
+            self.board.take(*output)
+        threading.Thread(target=self.loop.run_forever, daemon=True).start()
+        self.url = self._run(self._stack.enter_async_context(serving(self.board, pipeline, "0")))
+
+    def _run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
+
+    def take(self, outputs):
+        async def on_its_loop():
+            for output in outputs:
+                self.board.take(*output)
+            await asyncio.sleep(0.001)
+
+        self._run(on_its_loop())
+
+    def close(self):
+        self._run(self._stack.aclose())
+        self.loop.call_soon_threadsafe(self.loop.stop)
+
+
+@pytest.fixture
+def gateway(request, monkeypatch):
+    monkeypatch.setenv("COMOVE_GATEWAY_TOKEN", getattr(request, "param", ""))
+    running = Gateway()
+    yield running
+    running.close()
