@@ -1,20 +1,29 @@
 """cells -> candidates. Compares the signatures that share one of its cells, and keeps nothing between windows."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from comove.arrays import Ints
 from comove.kernels.sign_grid import Share
 from comove.pairs.keys import NO_KEYS, from_keys, to_keys
-from comove.pairs.sign_grid import SignGrid
+from comove.pairs.sign_grid import Matches, SignGrid
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
 from comove_services.runtime.gather import Gather
 from comove_services.runtime.messages import CANDIDATES, CELLS, CandidatesHeader, CellsHeader, Checkpoint, Report
 from comove_services.runtime.stage import Assignment, Output, Source, Stage, block_outputs
-from comove_services.runtime.windows import tiles
+from comove_services.runtime.windows import Turn, tiles
+
+
+class _Arranged(NamedTuple):
+    """One window's signatures, ready to be searched, with the shard and slot of each."""
+
+    turn: Turn
+    shards: Ints
+    slots: Ints
+    match: Callable[[Share], Matches]
 
 
 class GridPartitionerStage(Stage):
@@ -28,6 +37,7 @@ class GridPartitionerStage(Stage):
             p: Gather(config, assignment, Source(CELLS, p), CellsHeader, shards) for p in assignment.partitions
         }
         self._totals = {partition: assignment.checkpoint(partition).totals() for partition in self._gathers}
+        self._arranged: _Arranged | None = None
         self.readers = list(self._gathers.values())
 
     def work(self) -> Iterator[list[Output]]:
@@ -47,7 +57,7 @@ class GridPartitionerStage(Stage):
         methods = ["sketch" if wanted and block.arrays else block.header.method for block in parts]
         plan, keys, tile = "", NO_KEYS, NO_KEYS
         if sketched:
-            plan, keys, tile = self._match(self._grids[monitor], sketched, partition, self._totals[partition])
+            plan, keys, tile = self._match(gather.turn, sketched, partition)
         outputs = []
         for owner in range(self._partitions):
             owned = tile % self._partitions == owner
@@ -56,10 +66,22 @@ class GridPartitionerStage(Stage):
             outputs += block_outputs(CANDIDATES, [owner], block)
         return outputs
 
-    def _match(
-        self, grid: SignGrid, blocks: list[Block[CellsHeader]], partition: int, totals: Counter[str]
-    ) -> tuple[str, Ints, Ints]:
+    def _match(self, turn: Turn, blocks: list[Block[CellsHeader]], partition: int) -> tuple[str, Ints, Ints]:
         """The grid's name, and the candidates' keys with their tiles."""
+        # Every partition was sent the same signatures.
+        if self._arranged is None or self._arranged.turn != turn:
+            self._arranged = self._arrange(turn, blocks)
+        _, shards, slots, match = self._arranged
+        matches = match(Share(partition, self._partitions))
+        self._totals[partition]["meetings_total"] += matches.meetings
+        a, b = from_keys(matches.proposal.keys)
+        a, b = np.where(shards[a] > shards[b], (b, a), (a, b))
+        tile = self._tile_of[shards[a], shards[b]]
+        order = np.argsort(tile, kind="stable")
+        plan = f"{matches.shape.grids} grids of {matches.shape.bits} bits"
+        return plan, to_keys(slots[a], slots[b])[order], tile[order]
+
+    def _arrange(self, turn: Turn, blocks: list[Block[CellsHeader]]) -> _Arranged:
         counts = [len(block.arrays["slots"]) for block in blocks]
         lagged = np.concatenate([np.arange(len(block.arrays["slots"])) >= block.header.current for block in blocks])
         current_first = np.argsort(lagged, kind="stable")
@@ -67,15 +89,8 @@ class GridPartitionerStage(Stage):
         slots, signatures = (
             np.concatenate([block.arrays[name] for block in blocks])[current_first] for name in ("slots", "signatures")
         )
-        owner, current = Share(partition, self._partitions), int(np.count_nonzero(~lagged))
-        matches = grid.match(signatures, np.arange(len(slots)), owner, current)
-        totals["meetings_total"] += matches.meetings
-        a, b = from_keys(matches.proposal.keys)
-        a, b = np.where(shards[a] > shards[b], (b, a), (a, b))
-        tile = self._tile_of[shards[a], shards[b]]
-        order = np.argsort(tile, kind="stable")
-        plan = f"{matches.shape.grids} grids of {matches.shape.bits} bits"
-        return plan, to_keys(slots[a], slots[b])[order], tile[order]
+        match = self._grids[turn.monitor].matcher(signatures, np.arange(len(slots)), int(np.count_nonzero(~lagged)))
+        return _Arranged(turn, shards, slots, match)
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
         return {

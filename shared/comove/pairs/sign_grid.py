@@ -1,6 +1,7 @@
 """The sign grid: its shape, derived from `recall`, and the search for close signatures in its cells."""
 
 import math
+from collections.abc import Callable
 from functools import cache, lru_cache
 from operator import itemgetter
 from typing import NamedTuple
@@ -138,7 +139,11 @@ class SignGrid:
         return self.shapes[int(np.argmin(total))], float(total.min())
 
     def match(self, signatures: Words, ids: Ints, owner: Share = _EVERYTHING, current: int | None = None) -> Matches:
-        """Close pairs in the owner's cells, as keys of `ids`. They are sorted if `ids` ascend.
+        """Close pairs in the owner's cells, as keys of `ids`. They are sorted if `ids` ascend."""
+        return self.matcher(signatures, ids, current)(owner)
+
+    def matcher(self, signatures: Words, ids: Ints, current: int | None = None) -> Callable[[Share], Matches]:
+        """`match`, prepared once for any number of owners.
 
         The shape depends on the signatures alone, so owners that were sent the same ones agree on it. With lags,
         the first `current` are of the latest windows, and one of each pair must be among them.
@@ -163,6 +168,10 @@ class SignGrid:
             a, b = from_keys(keys)
             return to_keys(ids[a], ids[b])
 
-        keys, meetings, leads, closest = zip(*run_tasks(meet, _tasks(shape, owner), cost / owner.count), strict=True)
-        best = np.array([closest[np.argmax(leads)]] if max(leads) else [], np.int64)
-        return Matches(Proposal(renumbered(in_order(keys)), renumbered(best)), shape, sum(meetings))
+        def match(owner: Share) -> Matches:
+            found = run_tasks(meet, _tasks(shape, owner), cost / owner.count)
+            keys, meetings, leads, closest = zip(*found, strict=True)
+            best = np.array([closest[np.argmax(leads)]] if max(leads) else [], np.int64)
+            return Matches(Proposal(renumbered(in_order(keys)), renumbered(best)), shape, sum(meetings))
+
+        return match
