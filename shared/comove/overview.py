@@ -68,9 +68,10 @@ def overview(
         window = window or int(np.clip(usable // 6, 10, 60))
         every = max(1, (usable - window) // _CURVE_POINTS)
         entropy = find_entropy(table, threshold, window=window, every=every, transform=transform)
-    if length or steps >= 40:
+    # Only of series that took part: in a short one, every shape is far from its few neighbours.
+    if len(members := clusters.tree.members) and (length or steps >= 40):
         length = length or int(np.clip(steps // 40, 8, 100))
-        discords = find_discords(table, length)
+        discords = find_discords(Table(table.values[:, members], members, table.times), length)
     groups = np.array_split(_leaf_order(clusters.tree), max(1, min(_CELLS, len(clusters.tree.members))))
     correlogram = _mean_correlations(table, transform, groups)
     return Overview(

@@ -62,7 +62,8 @@ class Ticks(NamedTuple):
         return cls(*(np.concatenate(column) for column in zip(empty, *parts, strict=True)))
 
     def select(self, which: Array | slice) -> "Ticks":
-        return self._make(column[which] for column in self)
+        columns: list[Array] = [column[which] for column in self]
+        return Ticks(*columns)
 
 
 def number_steps(times: Ints, step: int) -> tuple[Ints, Ints]:

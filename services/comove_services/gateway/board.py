@@ -17,7 +17,7 @@ Alert = dict[str, Any]
 
 # Per partition, so that what is kept does not depend on the order in which partitions were read.
 ALERTS_KEPT, POINTS_KEPT = 250, 2000
-_CLUSTERS_DRAWN, _MEMBERS_DRAWN = 60, 40
+_CLUSTERS_DRAWN, _MEMBERS_DRAWN, _STREAMS_DRAWN = 40, 40, 480
 
 _decode_pair = msgspec.json.Decoder(OpenPair).decode
 _decode_point = msgspec.json.Decoder(EntropyPoint).decode
@@ -97,7 +97,7 @@ class Board:
                 clusters.append(members)
         drawn = []
         for members in islice(sorted(clusters, key=len, reverse=True), _CLUSTERS_DRAWN):
-            shown = members[:_MEMBERS_DRAWN]
+            shown = members[: min(_MEMBERS_DRAWN, _STREAMS_DRAWN // min(len(clusters), _CLUSTERS_DRAWN))]
             edges = [(i, j, links[a][b]) for i, a in enumerate(shown) for j, b in enumerate(shown[:i]) if b in links[a]]
             drawn.append({"size": len(members), "streams": shown, "edges": edges})
         return {"total": len(clusters), "clusters": drawn}

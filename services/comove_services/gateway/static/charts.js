@@ -84,8 +84,10 @@ function showPair(target, series, transform) {
 
 function showDiscord(target, shape, neighbor) {
   const steps = shape.map((_, step) => step);
-  const traces = [line("its nearest match", steps, neighbor, GREY), line("the discord", steps, shape, ORANGE)];
-  return plot(target, traces, { uirevision: String(shape[0]), hovermode: "x", xaxis: { title: { text: "steps" } } });
+  const traces = [["its nearest match", neighbor, GREY], ["the discord", shape, ORANGE]].map(([name, values, color]) =>
+    line(name, steps, standardised(values), color, { customdata: values, hovertemplate: "%{customdata}" }));
+  const axes = { xaxis: { title: { text: "steps" } }, yaxis: { title: { text: "shape (z)" } } };
+  return plot(target, traces, { uirevision: String(shape[0]), hovermode: "x", ...axes });
 }
 
 // Each of `curves` has a name, times and entropies. `marks` are alerts, each with a time and an entropy.
