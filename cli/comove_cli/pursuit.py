@@ -33,6 +33,7 @@ def pursuit(
         raise click.UsageError("Give either --like or --target.")
 
     from comove.pursuit.find import on_shared_steps, pursue
+    from comove.search.find import whole_window
     from comove.table import Table
     from comove.wording import counted
     from comove_cli.output import open_output
@@ -50,6 +51,6 @@ def pursuit(
         f"{found.explained.max(initial=0):.2%} of the variance over {len(found.residual):,} steps is explained by "
         f"{counted(len(found), 'pick')}. The intercept is {found.intercept:.9g}."
     ]
-    if found.attendance and isinstance(series, Table):
-        lines += describe_attendance(found.attendance, series)
+    if isinstance(series, Table):
+        lines += describe_attendance(whole_window(series, settings["transform"], settings["max_gap"])[1], series)
     note("\n".join(lines))

@@ -54,5 +54,5 @@ def _text(path: str, layout: Layout) -> Iterator[tuple[pl.DataFrame, int]]:
             frame = parse(first_line + text, layout)[repeated:]
             yield frame, rows
             if not rows:
-                repeated = len(parse(first_line + first_line, layout)) - 1
+                repeated = len(parse(first_line + text.lstrip("\n").partition("\n")[0], layout)) - 1
             rows += len(frame)

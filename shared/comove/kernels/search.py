@@ -182,24 +182,14 @@ def turns(change: Floats, steps: int, scale: Floats, rows: Ints) -> Floats:
 
 
 @vector_kernel
-def to_bytes(rows: Singles, codes: Array, grains: Floats) -> None:
-    """Each value as a whole number of its row's grain, from -127 to 127."""
-    for index in range(len(rows)):
-        row, code = rows[index], codes[index]
-        # Without their signs, floats sort as their bits do, and a maximum of integers vectorises.
-        bits, largest = row.view(np.int32), np.int32(0)
-        for step in range(len(bits)):
-            largest = max(largest, np.int32(bits[step] & 0x7FFFFFFF))
-        per_grain = np.float32(127) / np.int32(largest).view(np.float32)
-        for step in range(len(row)):
-            code[step] = np.int8(np.int32(np.rint(row[step] * per_grain)))
-        grains[index] = 1 / per_grain
-
-
-@loop_kernel
-def byte_scores(codes: Array, grains: Floats, weights: Array, out: Floats) -> None:
-    for index in range(len(codes)):
-        code, total = codes[index], np.int32(0)
-        for step in range(len(weights)):
-            total = np.int32(total + np.int32(np.int32(code[step]) * np.int32(weights[step])))
-        out[index] = abs(total * grains[index])
+def project(units: Floats, directions: Singles) -> Singles:
+    """For so small a product, BLAS would spend longer waking its threads."""
+    coordinates = np.empty((len(units), len(directions)), np.float32)
+    for query in range(len(units)):
+        unit = units[query].astype(np.float32)
+        for index in range(len(directions)):
+            total = np.float32(0)
+            for step in range(len(unit)):
+                total += directions[index, step] * unit[step]
+            coordinates[query, index] = total
+    return coordinates

@@ -5,16 +5,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from comove.arrays import Floats
+from comove.arrays import Array, Floats
 from comove.errors import InputError
 from comove.kernels import search as kernels
-from comove.pairs.summary import Attendance
-from comove.prepare import Transform
+from comove.prepare import Preparer, Transform, steps_used
 from comove.search import compact
-from comove.search.find import in_ring_order, in_time_order, levels, whole_window
+from comove.search.find import whole_settings
 from comove.search.index import SearchIndex
 from comove.search.question import Calendar, Question, position_of, unknown_series
-from comove.search.scan import correlations, ranked
+from comove.search.scan import best_places, correlations
 from comove.table import Table
 
 
@@ -30,7 +29,7 @@ class Atom(NamedTuple):
 class Atoms(Protocol):
     calendar: Calendar
     max_gap: int
-    attendance: Attendance | None
+    sat_out: Array
 
     def named(self, name: Any) -> Atom: ...
 
@@ -38,51 +37,58 @@ class Atoms(Protocol):
         """The atom with the greatest |r| with a standardised residual, apart from the one named `without`."""
 
 
+def as_atom(name: Any, values: Floats) -> Atom:
+    """From transformed values that have no hole and are not constant."""
+    centred = values - values[0]
+    offset = centred.mean()
+    scale = 1 / np.hypot.reduce(centred - offset)
+    return Atom(name, (centred - offset) * scale, values[0] + offset, scale)
+
+
 class TableAtoms:
     def __init__(self, table: Table, transform: Transform, max_gap: int | None) -> None:
-        self._names = table.names
-        self._window, attendance = whole_window(table, transform, max_gap)
-        self.attendance: Attendance | None = attendance
-        self.calendar, self.max_gap = Calendar.of(table, transform), self._window.settings.gap
-        if not len(self._window.active()):
+        settings = whole_settings(table, transform, max_gap)
+        self.calendar, self.max_gap = Calendar.of(table, transform), settings.gap
+        self._names, self._values = table.names, table.values
+        # Values with nothing to fill or transform are read where they lie: a copy would take longer than the pursuit.
+        scan = compact.CompactScan(table.values) if transform == "none" else None
+        if scan is None or not scan.usable.all():
+            prepared = Preparer(len(table.names), transform, settings.gap).apply(table.values)
+            self._values = prepared[steps_used(transform) :]
+            scan = compact.CompactScan(self._values)
+        self._scan, self.sat_out = scan, table.names[~scan.usable]
+        if not scan.usable.any():
             raise InputError("every series of the dictionary is constant, or has a gap too long to fill")
 
     @cached_property
-    def _compact(self) -> compact.CompactScan:
-        return compact.CompactScan(self._window)
-
-    def _atom(self, row: int) -> Atom:
-        units, _ = kernels.standardise(in_time_order(self._window, self._window.ring[row : row + 1]))
-        mean, scale = levels(self._window, np.array([row]))
-        return Atom(self._names[row], units[0], mean[0], scale[0])
+    def _rows(self) -> Floats:
+        return np.ascontiguousarray(self._values.T)
 
     def named(self, name: Any) -> Atom:
-        row = position_of(self._names, name)
-        if row is None:
+        column = position_of(self._names, name)
+        if column is None:
             raise unknown_series(name, self._names)
-        if row not in self._window.active():
+        if not self._scan.usable[column]:
             raise InputError(f"series {name!r} is constant, or has a gap too long to fill")
-        return self._atom(row)
+        return as_atom(self._names[column], self._values[:, column])
 
     def strongest(self, unit: Floats, without: Any, exact: bool) -> Atom | None:
-        window, unit = self._window, in_ring_order(self._window, unit)
         own = None if without is None else position_of(self._names, without)
         if exact or len(unit) > compact.LONGEST:
-            rows = window.active()
-            r = correlations(window.ring, unit, len(unit))[rows]
+            columns, rows = np.arange(len(self._names)), self._rows
         else:
-            rows = self._compact.strongest(unit, own)
-            r = kernels.correlate_chosen(window.ring, rows, unit)
-        r[rows == (-1 if own is None else own)] = np.nan
-        found = ranked(rows, r, rows, Question(1, "strongest"), len(unit), None)
-        return self._atom(found.series[0]) if len(found) else None
+            columns = self._scan.strongest(unit, -1 if own is None else own)
+            rows = np.ascontiguousarray(self._values[:, columns].T)
+        r = correlations(rows, unit, len(unit))
+        best = [place for place in best_places(r, "strongest", 2) if columns[place] != own]
+        return as_atom(self._names[columns[best[0]]], rows[best[0]]) if best else None
 
 
 class IndexAtoms:
     def __init__(self, index: SearchIndex) -> None:
         self._index = index
         self.calendar, self.max_gap = index.calendar, index.parts[0].max_gap
-        self.attendance: Attendance | None = None
+        self.sat_out: Array = np.empty(0, object)
 
     def named(self, name: Any) -> Atom:
         number, row = self._index.locate(name)

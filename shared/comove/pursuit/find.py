@@ -7,9 +7,8 @@ import numpy as np
 
 from comove.arrays import Array, Floats
 from comove.errors import InputError, require_count
-from comove.pairs.summary import Attendance
 from comove.prepare import Transform, steps_used
-from comove.pursuit.atoms import Atom, Atoms, IndexAtoms, TableAtoms
+from comove.pursuit.atoms import Atom, Atoms, IndexAtoms, TableAtoms, as_atom
 from comove.search.index import SearchIndex
 from comove.search.question import Calendar
 from comove.table import Table, as_table
@@ -23,6 +22,7 @@ class Pursuit:
     """The transformed target is `intercept`, plus each of `series` times its `weight`, plus `residual`.
 
     There is one entry for each pick, in order. `explained` is the share of the variance explained so far.
+    `sat_out` names the series that are constant, or have a gap too long to fill.
     """
 
     series: Array
@@ -30,7 +30,7 @@ class Pursuit:
     explained: Floats
     intercept: float
     residual: Floats
-    attendance: Attendance | None
+    sat_out: Array
 
     def __len__(self) -> int:
         return len(self.series)
@@ -41,7 +41,10 @@ class Pursuit:
 
 
 class Dictionary:
-    """An array (steps x series), a frame or a `SearchIndex`, made ready once for many targets. See `pursue`."""
+    """An array (steps x series), a frame or a `SearchIndex`, made ready once for many targets. See `pursue`.
+
+    It may keep the array itself, which must then not be changed.
+    """
 
     def __init__(self, data: Any, *, transform: Transform = "none", max_gap: int | None = None) -> None:
         self._atoms: Atoms
@@ -88,8 +91,8 @@ class Dictionary:
             gains = list(np.linalg.solve(directions @ np.array([atom.unit for atom in picks]).T, gains))
         weight = np.array(gains) * [atom.scale for atom in picks] / goal.scale
         intercept = float(goal.mean - weight @ [atom.mean for atom in picks])
-        names = np.fromiter((atom.name for atom in picks), object, len(picks))
-        return Pursuit(names, weight, np.array(explained), intercept, residual / goal.scale, self._atoms.attendance)
+        names = np.array([atom.name for atom in picks])
+        return Pursuit(names, weight, np.array(explained), intercept, residual / goal.scale, self._atoms.sat_out)
 
     def _standardised(self, target: Any) -> Atom:
         calendar = self._atoms.calendar
@@ -97,12 +100,9 @@ class Dictionary:
         if np.isnan(values).any():
             time = calendar.times[steps_used(calendar.transform) + np.isnan(values).argmax()]
             raise InputError(f"the target has no usable value at {time}; fill it in, or raise max_gap")
-        centred = values - values[0]
-        if not centred.any():
+        if (values == values[0]).all():
             raise InputError("the target is constant, so there is nothing to explain")
-        offset = centred.mean()
-        scale = 1 / np.hypot.reduce(centred - offset)
-        return Atom(None, (centred - offset) * scale, values[0] + offset, scale)
+        return as_atom(None, values)
 
 
 def pursue(

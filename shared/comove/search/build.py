@@ -11,10 +11,11 @@ from comove.arrays import Array, Singles
 from comove.atomic import whole_file
 from comove.errors import InputError
 from comove.files.batches import column_batches
+from comove.kernels.moments import OFFSET, REFERENCE, SCALE
 from comove.prepare import Transform, default_gap
 from comove.search import index_file
 from comove.search.calibration import Calibration
-from comove.search.find import in_time_order, levels, whole_window
+from comove.search.find import in_time_order, whole_window
 from comove.search.index_file import Contents, Quantised
 from comove.search.quantiser import Codebooks, Scorer
 from comove.search.question import Calendar
@@ -107,7 +108,8 @@ class _Writer:
         self._next_number += len(window)
         active = window.active()
         self._sink.write(in_time_order(window, window.standardised_in_parallel(active)).ravel().data)
-        self._columns.append((names[active], *levels(window, active)))
+        moments = window.side.moments[active]
+        self._columns.append((names[active], moments[:, REFERENCE] + moments[:, OFFSET], moments[:, SCALE]))
         summary = self._summary
         summary.added += len(active)
         summary.carried += int(attendance.carried.sum())
@@ -118,7 +120,7 @@ class _Writer:
 
 def _quantise(rows: Singles, old: Quantised | None) -> Quantised:
     # Cells are kept until the series have doubled in number since they were drawn.
-    if old and Codebooks.cells_for(len(rows) // 2) < len(old.codebooks.centres):
+    if old and Codebooks.cells_for(len(rows) // 2, old.codebooks.centres.shape[1]) < len(old.codebooks.centres):
         subspace, codebooks = old.subspace, old.codebooks
         new_cells, new_codes = codebooks.encode(rows[len(old.cells) :], subspace)
         cells, codes = np.concatenate([old.cells, new_cells]), np.concatenate([old.codes, new_codes])

@@ -19,10 +19,10 @@ _LONGEST_SHORTLIST = 8192
 # The trial has about 5,000 neighbours, too few to vouch for more.
 _HIGHEST_RECALL = 0.999
 # Shares of the misses that `recall` allows. They leave a margin, because the trial is a sample.
-_PROBE_SHARE, _SHORTLIST_SHARE = 0.4, 0.2
+_PROBE_SHARE, _SHORTLIST_SHARE = 0.3, 0.15
 # A row's own values at the query's missing steps move it from where the query is looked up. The effort grows by
 # these factors of the share that is missing, which were fitted on stock prices.
-_PROBES_FOR_MISSING, _SHORTLIST_FOR_MISSING = 15, 50
+_PROBES_FOR_MISSING, _SHORTLIST_FOR_MISSING = 10, 100
 _MOST_MISSING = 0.25
 
 
@@ -74,7 +74,9 @@ def _covering(needed: Ints, misses: float) -> int:
 
 
 def nothing_yet(queries: int, top: int) -> Best:
-    return Best(np.full((queries, top), -1), np.full((queries, top), np.nan))
+    best = Best(np.empty((queries, top), np.int64), np.empty((queries, top)))
+    best.rows.fill(-1)
+    return best
 
 
 def true_neighbours(rows: Singles, queries: Singles, top: int) -> Ints:

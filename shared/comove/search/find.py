@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Floats, Ints
+from comove.arrays import Array, Floats
 from comove.errors import InputError
-from comove.kernels.moments import OFFSET, REFERENCE, SCALE
 from comove.pairs.settings import WindowSettings
 from comove.pairs.summary import Attendance
 from comove.pairs.window import Window
@@ -28,8 +27,7 @@ from comove.search.scan import Similar, over_shifts, ranked
 from comove.table import Table, as_table
 
 
-def whole_window(table: Table, transform: Transform, max_gap: int | None) -> tuple[Window, Attendance]:
-    """All of a table as one window."""
+def whole_settings(table: Table, transform: Transform, max_gap: int | None) -> WindowSettings:
     steps, series = table.values.shape
     if not series or steps - steps_used(transform) < FEWEST_STEPS:
         raise InputError(
@@ -37,18 +35,17 @@ def whole_window(table: Table, transform: Transform, max_gap: int | None) -> tup
             f"found {series} of {steps}"
         )
     length = steps - steps_used(transform)
-    window = Window(WindowSettings(window=length, every=length, transform=transform, max_gap=max_gap), series)
+    return WindowSettings(window=length, every=length, transform=transform, max_gap=max_gap)
+
+
+def whole_window(table: Table, transform: Transform, max_gap: int | None) -> tuple[Window, Attendance]:
+    """All of a table as one window."""
+    window = Window(whole_settings(table, transform, max_gap), len(table.names))
     window.push(table.values)
     window.evaluate()
     attendance = Attendance(window)
     attendance.record()
     return window, attendance
-
-
-def levels(window: Window, rows: Ints) -> tuple[Floats, Floats]:
-    """The mean of each of `rows`, and the scale that standardises it."""
-    moments = window.side.moments[rows]
-    return moments[:, REFERENCE] + moments[:, OFFSET], moments[:, SCALE]
 
 
 def in_time_order(window: Window, rows: Array) -> Array:

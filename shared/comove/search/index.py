@@ -1,7 +1,7 @@
 """`SearchIndex`: one or more saved indexes, searched as one."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ from comove.kernels.search import Best
 from comove.prepare import Transform
 from comove.search import index_file
 from comove.search.calibration import Effort, nothing_yet
-from comove.search.index_file import Quantised
 from comove.search.quantiser import Scorer
 from comove.search.question import (
     ORDERS,
@@ -27,11 +26,13 @@ from comove.search.question import (
     variants,
 )
 from comove.search.scan import Similar, best_places, over_shifts, ranked
+from comove.search.subspace import Subspace
 from comove.threads import run_ranges, serial_blas
 
 # Beyond this, keeping a sorted list of the best costs more than the scan.
 _LONGEST_TOP = 1000
 _QUERY_WORK = 200_000
+_SIGNS = {"correlated": (1,), "opposed": (-1,), "strongest": (1, -1)}
 
 
 class _Part:
@@ -39,63 +40,72 @@ class _Part:
 
     def __init__(self, path: str | Path) -> None:
         self.contents = index_file.load(path)
+        self._effort = lru_cache(self._plan)
 
     @cached_property
-    def _scorer(self) -> Scorer:
+    def _machinery(self) -> tuple[Subspace, Singles, Scorer]:
         quantised = self.contents.quantised
         assert quantised
-        return Scorer(quantised.codebooks, quantised.cells, quantised.codes)
+        scorer = Scorer(quantised.codebooks, quantised.cells, quantised.codes)
+        return quantised.subspace, np.ascontiguousarray(quantised.subspace.basis.T), scorer
+
+    def _plan(self, recall: float, top: int, kept: int) -> Effort | None:
+        rows, quantised = self.contents.rows, self.contents.quantised
+        if not quantised or top > _LONGEST_TOP:
+            return None
+        return quantised.calibration.effort(recall, top, 1 - kept / rows.shape[1], len(rows))
 
     def search(self, units: Floats, kept: Ints, question: Question, recall: float, own: int | None) -> list[Similar]:
         """An answer for each query, whose variants at every shift are consecutive in `units`."""
-        contents, count = self.contents, 2 * question.max_shift + 1
-        quantised, top = contents.quantised, question.top + (own is not None)
-        effort = None
-        if quantised and question.order != "uncorrelated" and top <= _LONGEST_TOP:
-            missing = 1 - int(kept.min()) / units.shape[1]
-            effort = quantised.calibration.effort(recall, top, missing, len(contents.rows))
-        groups = [slice(start, start + count) for start in range(0, len(units), count)]
-        if not quantised or not effort:
-            scans = (over_shifts(contents.rows, units[group], kept[group], question, True) for group in groups)
+        contents, count, steps = self.contents, 2 * question.max_shift + 1, kept.tolist()
+        top, starts = question.top + (own is not None), range(0, len(units), count)
+        effort = None if question.order == "uncorrelated" else self._effort(recall, top, min(steps))
+        if not effort:
+            scans = (
+                over_shifts(contents.rows, units[at : at + count], kept[at : at + count], question, True)
+                for at in starts
+            )
             return [
-                ranked(contents.names, *scan, question, kept[group.start], own)
-                for scan, group in zip(scans, groups, strict=True)
+                ranked(contents.names, *scan, question, steps[at], own) for at, scan in zip(starts, scans, strict=True)
             ]
-        best = self._look_up(quantised, units, kept, question.order, top, effort)
-        if count == 1 and own is None and best.rows.min() >= 0:
-            names, shifts = contents.names[best.rows], np.zeros(best.rows.shape, np.int64)
-            return list(map(Similar, names, best.correlation, shifts, kept.tolist()))
+        rows, r = best = nothing_yet(len(units), top)
+        if len(units) == 1:
+            self._look_up(units, kept, question.order, effort, best)
+        else:
+            _ = self._machinery  # Made here, or each thread would make its own.
+            with serial_blas():
+                run_ranges(
+                    lambda start, stop: self._look_up(
+                        units[start:stop],
+                        kept[start:stop],
+                        question.order,
+                        effort,
+                        Best(rows[start:stop], r[start:stop]),
+                    ),
+                    len(units),
+                    _QUERY_WORK * len(units),
+                )
         return [
-            self._answer(best.rows[group], best.correlation[group], question, kept[group.start], own)
-            for group in groups
+            Similar(contents.names[rows[at]], r[at], np.zeros(top, np.int64), steps[at])
+            if count == 1 and own is None and rows[at, -1] >= 0
+            else self._answer(rows[at : at + count], r[at : at + count], question, steps[at], own)
+            for at in starts
         ]
 
-    def _look_up(self, quantised: Quantised, units: Floats, kept: Ints, order: Order, top: int, effort: Effort) -> Best:
-        rows, subspace, scorer = self.contents.rows, quantised.subspace, self._scorer
-        best = nothing_yet(len(units), top)
-
-        def look_up(start: int, stop: int) -> None:
-            these = slice(start, stop)
-            coordinates: Singles = subspace.of_queries(units[these])
-            for index, steps in enumerate(kept[these].tolist()):
-                if steps < units.shape[1]:
-                    coordinates[index] = subspace.of_partial_query(units[start + index])
-            for sign in (1, -1) if order == "strongest" else (1,) if order == "correlated" else (-1,):
-                shortlists = scorer.shortlists(coordinates if sign > 0 else -coordinates, *effort)
-                only = sign if order == "strongest" else 0  # A row on both shortlists is offered once.
-                found = Best(best.rows[these], best.correlation[these])
-                kernels.rerank(rows, units[these], kept[these], shortlists, only, ORDERS.index(order), found)
-
-        if len(units) == 1:
-            look_up(0, 1)
-        else:
-            with serial_blas():
-                run_ranges(look_up, len(units), _QUERY_WORK * len(units))
-        return best
+    def _look_up(self, units: Floats, kept: Ints, order: Order, effort: Effort, best: Best) -> None:
+        subspace, directions, scorer = self._machinery
+        whole = units
+        if min(kept.tolist()) < units.shape[1]:
+            whole = np.array([subspace.completed(unit) for unit in units])
+        coordinates = kernels.project(whole, directions)
+        for sign in _SIGNS[order]:
+            shortlists = scorer.shortlists(coordinates if sign > 0 else -coordinates, *effort)
+            only = sign if order == "strongest" else 0  # A row on both shortlists is offered once.
+            kernels.rerank(self.contents.rows, units, kept, shortlists, only, ORDERS.index(order), best)
 
     def _answer(self, rows: Ints, r: Floats, question: Question, steps: int, own: int | None) -> Similar:
         """From the best rows at each shift."""
-        places = best_places(np.where(rows == own, np.nan, r).ravel(), question.order, r.size)
+        places = best_places(np.where((rows == own) | (rows < 0), np.nan, r).ravel(), question.order, r.size)
         places = places[np.sort(np.unique(rows.ravel()[places], return_index=True)[1])][: question.top]
         shifts = np.array(question.shifts)[places // rows.shape[1]]
         return Similar(self.contents.names[rows.ravel()[places]], r.ravel()[places], shifts, int(steps))

@@ -38,12 +38,13 @@ class Codebooks(NamedTuple):
     codewords: Singles
 
     @staticmethod
-    def cells_for(series: int) -> int:
-        return int(2 * math.sqrt(series))
+    def cells_for(series: int, width: int) -> int:
+        """Cells rule out little among many coordinates, and cost more there."""
+        return int(2 * math.sqrt(series) * min(1, 64 / width))
 
     @classmethod
     def trained(cls, rows: Singles, subspace: Subspace) -> "Codebooks":
-        cells = cls.cells_for(len(rows))
+        cells = cls.cells_for(len(rows), subspace.basis.shape[1])
         sample = subspace.of_rows(sampled(rows, _SAMPLES_PER_CELL * cells))
         centres = sampled(sample, cells)
         # NumPy's BLAS finds the nearest centres several times as fast as the one that FAISS ships with.
@@ -129,5 +130,10 @@ class Scorer:
 
     def shortlists(self, coordinates: Singles, probes: int, size: int) -> Ints:
         """For each query, the rows that score best, best first, and then -1 if there are too few."""
+        pointer, shape = _faiss().swig_ptr, (len(coordinates), size)
+        scores, rows = np.empty(shape, np.float32), np.empty(shape, np.int64)
         with _Serial():
-            return np.asarray(self._index.search(coordinates, size, params=self._parameters(probes))[1])
+            self._index.search_c(
+                shape[0], pointer(coordinates), size, pointer(scores), pointer(rows), self._parameters(probes)
+            )
+        return rows

@@ -10,6 +10,7 @@ from comove.arrays import Array, Flags, Floats, Ints
 from comove.clusters.matches import on_steps_of
 from comove.errors import InputError, require_choice, require_count, require_memory
 from comove.kernels import search as kernels
+from comove.kernels.prepare import LARGEST
 from comove.prepare import Preparer, Transform, as_numbers, steps_used
 from comove.table import Table, as_table
 
@@ -71,7 +72,10 @@ class Calendar:
 
     def queries(self, data: Any, max_gap: int = 0) -> Floats:
         """A row of transformed values for each column of `data`. What is missing and not filled in is NaN."""
-        values = self.aligned(data, "the query").values
+        bare = type(data) is np.ndarray and data.shape == self.times.shape
+        values = as_numbers(data)[:, None] if bare else self.aligned(data, "the query").values
+        if self.transform == "none" and np.abs(values).max(initial=0) <= LARGEST:
+            return np.array(values.T, order="C")  # Nothing to prepare, and that would be a tenth of a look-up.
         prepared = Preparer(values.shape[1], self.transform, max_gap).apply(values)
         return np.ascontiguousarray(prepared[steps_used(self.transform) :].T)
 
@@ -136,7 +140,7 @@ def variants(queries: Floats, question: Question, calendar: Calendar) -> tuple[F
     if question.max_shift or len(question.hold_out):
         queries = _shifted(queries, question, calendar.held_out(question.hold_out))
     units, kept = kernels.standardise(queries)
-    if kept.min(initial=FEWEST_STEPS) < FEWEST_STEPS:
+    if min(kept.tolist()) < FEWEST_STEPS:
         steps = np.count_nonzero(~np.isnan(queries[kept.argmin()]))
         if steps >= FEWEST_STEPS:
             raise InputError("the query is constant over the steps compared, so it correlates with nothing")

@@ -1,5 +1,6 @@
 """The few directions along which a set of series varies most."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -46,22 +47,19 @@ class Subspace(NamedTuple):
         coordinates[:, 1] = np.sqrt(np.maximum(0, 1 - np.einsum("ij,ij->i", coordinates, coordinates)))
         return coordinates
 
-    def of_queries(self, units: Floats) -> Singles:
-        return units.astype(np.float32) @ self.basis
-
-    def of_partial_query(self, unit: Floats) -> Singles:
-        """The coordinates of the likeliest whole series that agrees with `unit` where that is not NaN."""
+    def completed(self, unit: Floats) -> Floats:
+        """The likeliest standardised series that agrees with `unit` where that is not NaN."""
         missing = np.isnan(unit)
         length, width = self.basis.shape
         lost = np.column_stack([self.basis[missing], np.full(missing.sum(), length**-0.5)])
         noise = max(1e-3, 1 - self.variance.sum()) / max(length - width, width)
         # The last unknown is the whole series' mean, about which nothing is assumed.
         system = np.diag(np.append(1 + noise / (self.variance + 1e-12), 1)) - lost.T @ lost
-        known = np.append(self.of_queries(np.where(missing, 0, unit)), 0)
         whole = np.where(missing, 0, unit)
+        known = np.append(whole.astype(np.float32) @ self.basis, 0)
         whole[missing] = lost @ np.linalg.solve(system, known)
         whole -= whole.mean()
-        return self.of_queries(whole / np.sqrt(whole @ whole))
+        return whole / math.sqrt(whole @ whole)
 
 
 def sampled(rows: Singles, count: int, seed: int = 0) -> Singles:
