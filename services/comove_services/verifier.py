@@ -1,7 +1,7 @@
 """candidates and steps -> alerts and pairs. Checks candidates against the raw windows, and follows open pairs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import msgspec
@@ -114,11 +114,12 @@ class _Tile:
 
     def alerts(self, changes: Changes, time: int, initial: bool) -> Iterator[PairAlert]:
         name = self._monitor.name
-        for kind, reason, keys, correlations in (
+        groups: list[tuple[messages.PairAlertType, messages.BreakReason | None, Ints, Sequence[float | None]]] = [
             ("pair.broken", "sat-out", changes.sat_out, [None] * len(changes.sat_out)),
             ("pair.broken", "fell", changes.fell, changes.fell_r.round(9).tolist()),
             ("pair.formed", None, changes.formed, changes.formed_r.round(9).tolist()),
-        ):
+        ]
+        for kind, reason, keys, correlations in groups:
             has_lag = self._monitor.max_lag and reason != "sat-out"
             lags = self.tracker.lags(keys).tolist() if has_lag else [None] * len(keys)
             sides = (side.tolist() for side in from_keys(keys))
@@ -128,7 +129,7 @@ class _Tile:
                     a, b, lag = b, a, lag and -lag
                 yield PairAlert(
                     messages.alert_id(kind, name, time, a, b), kind, name, time, a, b, r, initial, reason, lag
-                )  # type: ignore[arg-type]
+                )
 
 
 def _method_for(left: Method, right: Method, grids_agree: bool) -> Method:
@@ -203,9 +204,8 @@ class _Partition:
                     messages.FORMAT_VERSION, alert.monitor, alert.ts, alert.a, alert.b, alert.correlation, alert.lag
                 )
             )
-        return Output(messages.PAIR_ALERTS, self.number, key, encode(alert)), Output(
-            messages.PAIRS, self.number, key, state
-        )
+        told = Output(messages.PAIR_ALERTS, self.number, key, encode(alert))
+        return told, Output(messages.PAIRS, self.number, key, state)
 
     def checkpoint(self, shards: dict[int, ShardWindows]) -> Checkpoint:
         done: Turn = self.gather.done

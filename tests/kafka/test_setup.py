@@ -12,7 +12,11 @@ def test_a_config_that_conflicts_with_stored_state_stops_the_service(deploy):
     first = deploy(PLAIN)
     prefix = first.config.kafka.prefix
     prepare(first.cluster)
-    prepare(deploy(PLAIN.replace("0.9", "0.8"), prefix=prefix).cluster)
+    prepare(
+        deploy(
+            PLAIN.replace("0.9", "0.8") + "grid = {cell_bits = 8, grids = 40, differing_bits = 150}", prefix=prefix
+        ).cluster
+    )
     with pytest.raises(InputError, match="step is 1m in the config, but 1s in the stored state"):
         prepare(deploy(PLAIN, prefix=prefix, top='step = "60s"').cluster)
     with pytest.raises(InputError, match=r"3 partitions, not 4: set kafka\.shards = 3"):

@@ -25,6 +25,8 @@ Refusal: TypeAlias = Literal[
     "malformed", "too-large", "time-unit", "late", "ahead", "name-too-long", "too-many-streams"
 ]
 SpreadAlertType: TypeAlias = Literal["spread.diverged", "spread.returned", "spread.expired"]
+PairAlertType: TypeAlias = Literal["pair.formed", "pair.broken"]
+BreakReason: TypeAlias = Literal["fell", "sat-out"]
 EntropyAlertType: TypeAlias = Literal["entropy.rise", "entropy.fall"]
 
 encode = msgspec.json.Encoder().encode
@@ -65,14 +67,14 @@ class PairAlert(Struct, omit_defaults=True):
     """
 
     id: str
-    type: Literal["pair.formed", "pair.broken"]
+    type: PairAlertType
     monitor: str
     ts: int
     a: str
     b: str
     correlation: float | None
     initial: bool
-    reason: Literal["fell", "sat-out"] | None = None
+    reason: BreakReason | None = None
     lag: int | None = None
 
 

@@ -4,6 +4,7 @@ Nothing is repaired in place. After a rebalance or any Kafka error, the stage is
 what was committed.
 """
 
+import gc
 import threading
 import time
 from contextlib import closing, suppress
@@ -41,6 +42,9 @@ def serve(cluster: Cluster, service: Service, health: Health, stop: threading.Ev
                     if membership.partitions:
                         with closing(Shift(cluster, service, membership, health)) as shift:
                             shift.run(stop)
+                        # Its windows go before the next stage builds its own.
+                        del shift
+                        gc.collect()
         except (KafkaException, Unreachable) as error:
             health.beat(ready=False)
             health.restarts.inc()

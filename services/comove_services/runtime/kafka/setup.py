@@ -19,7 +19,7 @@ from comove_services.runtime.messages import StoredConfig
 _STATE_PARTITIONS, _CONFIG_PARTITION = 16, 15
 _LEAST_MESSAGE_BYTES = 1_000_000
 # No stored state depends on these.
-_FREE_TO_CHANGE = {"threshold", "release", "method", "recall", "margin"}
+_FREE_TO_CHANGE = {"threshold", "release", "method", "recall", "grid", "wavelet", "margin"}
 
 _TRIMMED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _COMPACTED = {"cleanup.policy": "compact"}
