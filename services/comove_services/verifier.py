@@ -102,7 +102,7 @@ class _Tile:
             proposal = Proposal(self._keys(self._left.columns[a], self._right.columns[b]))
         else:
             if self._sweep is None or self._sweep.method != method:
-                self._sweep = Sweep(settings, method, *self._windows)
+                self._sweep = Sweep(settings, method, *self._windows, tracking=True)
             proposal = self._sweep.propose(room)
         changes = self.tracker.update(proposal.keys, method, proposal.settled)
         figures["candidates_total"] += len(proposal.keys)

@@ -77,7 +77,7 @@ def test_one_shard_that_plans_a_product_does_not_cost_one(market, monkeypatch):
         return planner._method
 
     monkeypatch.setattr(Planner, "choose", choose)
-    monkeypatch.setattr(verifier, "Sweep", lambda *_: pytest.fail("a whole tile was searched"))
+    monkeypatch.setattr(verifier, "Sweep", lambda *_, **__: pytest.fail("a whole tile was searched"))
     assert simulated(*market).public(messages.PAIR_ALERTS)
 
 

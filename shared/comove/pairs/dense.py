@@ -22,10 +22,11 @@ _Source = Callable[[slice, int], Floats]
 
 
 class DenseScan:
-    """All pairs between two views, or within one."""
+    """All pairs between two views, or within one, whose strength reaches `level`."""
 
-    def __init__(self, settings: PairSettings, left: View, right: View) -> None:
+    def __init__(self, settings: PairSettings, left: View, right: View, level: float) -> None:
         self._settings = settings
+        self._level = level
         self._left, self._right = left, right
         self._continuity = Continuity(left, right)
         self._sums: dict[int, Floats] = {}
@@ -53,13 +54,13 @@ class DenseScan:
         with serial_blas():
             bands = run_tasks(search, range(0, len(rows), _HEIGHT), work=8 * len(rows) * len(columns))
         keys, correlations, bests = zip(*bands, strict=True)
-        settled, (size, closest) = Followed(joined(keys), np.concatenate(correlations)), max(bests)
+        settled, (size, closest) = Followed(joined(keys), joined(correlations)), max(bests)
         self._share = len(settled.keys) * (1 + (left is right)) / (len(rows) * len(columns))
         return Proposal(settled.keys, np.array([closest] if size > 0 else [], np.int64), settled)
 
     def _search(self, band: Floats, rows: Ints, columns: Ints) -> tuple[Ints, Floats, tuple[float, int]]:
         settings, within = self._settings, self._left is self._right
-        search = within, SIGNS[settings.sign], max(settings.threshold - _MARGIN, _MARGIN**2)
+        search = within, SIGNS[settings.sign], max(self._level - _MARGIN, _MARGIN**2)
         for room in (int(band.size * min(1, 2 * self._share)) + len(columns), band.size):
             out = Followed(np.empty(room, np.int64), np.empty(room))
             if (count := kernels.collect(band, rows, columns, *search, out)) >= 0:

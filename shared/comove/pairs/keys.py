@@ -1,6 +1,7 @@
 """Pairs as sortable integers."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,14 @@ def from_keys(keys: Ints) -> tuple[Ints, Ints]:
     return keys >> KEY_SHIFT, keys & KEY_MASK
 
 
-def joined(parts: Sequence[Ints]) -> Ints:
-    return parts[0] if len(parts) == 1 else np.concatenate([NO_KEYS, *parts])
+def joined(parts: Sequence[Array]) -> Array:
+    """Concatenated, on every thread. Of no parts, it is no keys."""
+    if len(parts) <= 1:
+        return parts[0] if parts else NO_KEYS
+    ends = list(accumulate(map(len, parts), initial=0))
+    out = np.empty(ends[-1], parts[0].dtype)
+    run_tasks(lambda part: np.copyto(out[ends[part] : ends[part + 1]], parts[part]), range(len(parts)), 2 * len(out))
+    return out
 
 
 def in_order(parts: Sequence[Ints]) -> Ints:
@@ -44,13 +51,15 @@ def in_order(parts: Sequence[Ints]) -> Ints:
     keys = joined(parts)
     if len(keys) < _WORTH_COUNTING or (series := kernels.series_count(keys)) > len(keys):
         return np.sort(keys)
-    starts, out = kernels.row_starts(keys, series), np.empty(len(keys), np.int64)
-    rows = np.searchsorted(starts, np.linspace(0, len(keys), thread_count() + 1)).tolist()
-    run_tasks(
-        lambda part: kernels.sort_rows(keys, starts, rows[part], rows[part + 1], out),
-        range(len(rows) - 1),
-        len(keys) * 8,
-    )
+    return _by_series(_by_series(keys, 0, series), KEY_SHIFT, series)
+
+
+def _by_series(keys: Ints, shift: int, series: int) -> Ints:
+    chunks = np.array_split(keys, min(thread_count(), len(keys) // series))
+    counts, out, tasks = np.zeros((len(chunks), series), np.int64), np.empty(len(keys), np.int64), range(len(chunks))
+    run_tasks(lambda chunk: kernels.count_series(chunks[chunk], shift, counts[chunk]), tasks, 2 * len(keys))
+    places = np.ascontiguousarray(np.cumsum(counts.T).reshape(series, -1).T - counts)
+    run_tasks(lambda chunk: kernels.scatter(chunks[chunk], shift, places[chunk], out), tasks, 6 * len(keys))
     return out
 
 
