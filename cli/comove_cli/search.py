@@ -1,5 +1,6 @@
 """`comove search` and `comove index`."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,17 +35,17 @@ def one_series(source: options.Source, path: str, column: str | None) -> "Table"
     from comove.errors import InputError
     from comove_cli.summary import examples
 
+    own_columns = {"stream": None, "value": column, "ignore": (), "time": None}
     try:
-        table = replace(
-            source, options=source.options | {"stream": None, "value": column, "ignore": (), "time": None}
-        ).table(path)
+        table = replace(source, options=source.options | own_columns).table(path)
     except InputError as error:
-        raise InputError(f"in {path}: {error}") from error
-    if len(table.names) > 1:
         raise InputError(
-            f"{path} has several series; name one with --column: {examples(table.names, np.arange(len(table.names)))}"
-        )
-    return table
+            f"in {path}: {re.sub('pass --ignore .*', 'name the series with --column', str(error))}"
+        ) from error
+    filled = np.asarray(~np.isnan(table.values).all(axis=0))
+    if np.count_nonzero(filled) > 1:
+        raise InputError(f"{path} has several series; name one with --column: {examples(table.names, filled)}")
+    return replace(table, values=table.values[:, [filled.argmax()]], names=table.names[[filled.argmax()]])
 
 
 def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:

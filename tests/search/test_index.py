@@ -52,6 +52,13 @@ def test_noise_which_no_cell_describes_keeps_its_recall(tmp_path):
     assert recall_of(SearchIndex(tmp_path / "noise.index"), noise[:, -50:]) >= 0.98
 
 
+def test_more_probes_than_cells_visit_them_all(quantised):
+    subspace, codebooks, _, cells, codes = (part := SearchIndex(quantised).parts[0]).quantised
+    scorer, count = quantiser.Scorer(codebooks, cells, codes), len(codebooks.centres)
+    coordinates = part.rows[:30] @ subspace.basis
+    assert np.array_equal(scorer.shortlists(coordinates, 2 * count, 5), scorer.shortlists(coordinates, count, 5))
+
+
 def test_thousands_of_copies_of_one_series_can_be_indexed(tmp_path):
     build_index(np.tile([[1.0], [3], [2], [5]], 10_000), tmp_path / "copies.index")
     np.testing.assert_allclose(SearchIndex(tmp_path / "copies.index").search(0).correlation, np.ones(10))

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from comove.arrays import Array, Floats
-from comove.kernels.jit import kernel, loop_kernel, vector_kernel
+from comove.arrays import Array, Flags, Floats
+from comove.kernels.jit import inner_kernel, kernel, loop_kernel, vector_kernel
 from comove.kernels.moments import centred
 
 _TILE = 64
@@ -50,6 +50,20 @@ def encode(values: Floats, codes: Array, grains: Floats, start: int, stop: int) 
             grains[first + column] = _encode_one(tile[column, :length], codes[first + column])
 
 
+@inner_kernel
+def _product(code: Array, weights: Array) -> np.int32:
+    total = np.int32(0)
+    for step in range(len(weights)):
+        total = np.int32(total + np.int32(np.int32(code[step]) * np.int32(weights[step])))
+    return total
+
+
+@loop_kernel
+def negative(codes: Array, weights: Array, out: Flags) -> None:
+    for series in range(len(codes)):
+        out[series] = _product(codes[series], weights) < 0
+
+
 @loop_kernel
 def bound(
     codes: Array, grains: Floats, error: Floats, weights: Array, without: int, ceilings: Floats, start: int, stop: int
@@ -57,10 +71,7 @@ def bound(
     """The most that each series' score can be, and the least that the best score is."""
     floor = -np.inf
     for series in range(start, stop):
-        code, total = codes[series], np.int32(0)
-        for step in range(len(weights)):
-            total = np.int32(total + np.int32(np.int32(code[step]) * np.int32(weights[step])))
-        score = np.nan if series == without else abs(float(total) * grains[series])
+        score = np.nan if series == without else abs(float(_product(codes[series], weights)) * grains[series])
         ceilings[series] = score + error[series]
         if score - error[series] > floor:
             floor = score - error[series]

@@ -4,13 +4,17 @@ import math
 
 import numpy as np
 
-from comove.arrays import Flags, Floats, Ints
+from comove.arrays import Array, Flags, Floats, Ints
 from comove.kernels import compact as kernels
 from comove.threads import run_ranges
 
 # Beyond this, a row's sum could overflow 32 bits.
 LONGEST = 200_000
 _QUERY_SCALE = 32_000
+
+
+def _weights(unit: Floats) -> Array:
+    return np.rint(unit * _QUERY_SCALE).astype(np.int16)
 
 
 class CompactScan:
@@ -25,9 +29,15 @@ class CompactScan:
         rounding = 0.501 * math.sqrt(length)
         self._error = rounding * (_QUERY_SCALE * self._grains + 1 + rounding * self._grains)
 
+    def opposed(self, unit: Floats) -> Flags:
+        """Which series have a negative r with a standardised query. One very near 0 may go either way."""
+        out = np.empty(len(self._codes), np.bool_)
+        kernels.negative(self._codes, _weights(unit), out)
+        return out
+
     def strongest(self, unit: Floats, without: int) -> Ints:
         """A few series, of which one is sure to have the greatest |r| with a standardised query."""
-        weights, ceilings = np.rint(unit * _QUERY_SCALE).astype(np.int16), np.empty(len(self._codes))
+        weights, ceilings = _weights(unit), np.empty(len(self._codes))
         floors = run_ranges(
             lambda *span: kernels.bound(self._codes, self._grains, self._error, weights, without, ceilings, *span),
             len(ceilings),

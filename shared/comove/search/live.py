@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from comove.kernels.sign_grid import BITS
 from comove.pairs.sketch import Sketcher, random_basis
 from comove.pairs.window import Window
 from comove.prepare import as_numbers, steps_used
+from comove.search.compact import CompactScan
 from comove.search.find import in_ring_order, in_time_order
 from comove.search.question import Calendar, Order, Period, Question, require_one_query, variants
 from comove.search.scan import Similar, best_places, merits, over_shifts, ranked
-from comove.threads import run_ranges, serial_blas
+from comove.threads import run_ranges
 
 # A smaller window is scanned in about the time that the signatures take.
 FEWEST_SKETCHED_VALUES = 1 << 21
@@ -32,6 +34,12 @@ def _least_angles() -> Floats:
 
 
 _LEAST_ANGLES = _least_angles()
+
+
+@lru_cache(maxsize=4)
+def _compact_basis(length: int) -> CompactScan:
+    """Read in float32, the random vectors would take half of a search's time."""
+    return CompactScan(random_basis(length).astype(float))
 
 
 class LiveSearch:
@@ -164,8 +172,7 @@ class LiveSearch:
     def _signature(self, unit: Floats, like: int | None) -> Words:
         if like is not None and not self._steps_since_evaluation:
             return np.asarray(self._signatures[np.searchsorted(self._rows, like)])
-        with serial_blas():
-            return np.packbits(unit.astype(np.float32) @ random_basis(len(unit)) < 0).view(np.uint64)
+        return np.packbits(_compact_basis(len(unit)).opposed(unit)).view(np.uint64)
 
     def _correlations(self, rows: Ints, unit: Floats) -> Floats:
         ring = self._window.ring

@@ -122,7 +122,8 @@ class Scorer:
         self._index = faiss.IndexIVFPQFastScan(plain)
         self._index.orig_invlists = None
         self._index.precompute_table()
-        self._parameters = cache(lambda probes: faiss.SearchParametersIVF(nprobe=probes))
+        # Asked for more cells than there are, FAISS gives wrong answers to a batch.
+        self._parameters = cache(lambda probes: faiss.SearchParametersIVF(nprobe=min(probes, count)))
 
     def cells_in_order(self, coordinates: Singles) -> Ints:
         """For each query, every cell, in the order of probing."""
