@@ -60,17 +60,17 @@ def _number(request: web.Request, name: str, default: int, most: int = _MOST_ROW
     return int(text)
 
 
-def _is_loopback(host: str | None) -> bool:
+def _is_public_name(host: str) -> bool:
     with suppress(ValueError):
-        return ipaddress.ip_address(host or "").is_loopback
-    return host == "localhost"
+        ipaddress.ip_address(host)
+        return False
+    return "." in host and not host.endswith((".localhost", ".svc", ".cluster.local"))
 
 
 class Api:
-    def __init__(self, board: Board, pipeline: Pipeline, host: str) -> None:
+    def __init__(self, board: Board, pipeline: Pipeline) -> None:
         self._board, self._pipeline = board, pipeline
         self._token = os.environ.get(TOKEN_VARIABLE)
-        self._local_only = _is_loopback(host)
         # Few, so that browsers cannot put much load on the broker.
         self._readers = ThreadPoolExecutor(2)
         self._progress_read: tuple[float, asyncio.Future[Any]] | None = None
@@ -92,9 +92,9 @@ class Api:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        # Or a web page could reach a loopback gateway by pointing a name of its own at 127.0.0.1.
-        if self._local_only and not _is_loopback(request.url.host):
-            raise web.HTTPForbidden(text="this gateway answers only to localhost; see --listen")
+        # Or any web page could read a private gateway, by pointing a name of its own at that address.
+        if not self._token and request.path.startswith("/api/") and _is_public_name(request.url.host or ""):
+            raise web.HTTPForbidden(text=f"to use the gateway under a domain name, set {TOKEN_VARIABLE}")
         given = request.headers.get("Authorization", "").encode(errors="replace")
         if (
             self._token
@@ -203,9 +203,7 @@ async def serving(board: Board, pipeline: Pipeline, address: str | None) -> Asyn
     """Listen at `[host:]port`, which is 127.0.0.1:8080 by default. Gives the dashboard's URL."""
     host, _, port = (address or "8080").rpartition(":")
     host = host.strip("[]") or "127.0.0.1"
-    runner = web.AppRunner(
-        Api(board, pipeline, host).app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2
-    )
+    runner = web.AppRunner(Api(board, pipeline).app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2)
     await runner.setup()
     try:
         try:
