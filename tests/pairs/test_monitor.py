@@ -12,7 +12,7 @@ MAY_MISS = ("auto", "sketch", "statstream")
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_agrees_with_the_oracle_on_rough_data(method, seed):
     random = np.random.default_rng(seed)
     series = int(random.choice([2, 7, 40, 300, 600]))

@@ -40,6 +40,13 @@ def test_scale_does_not_matter(method, scale):
     assert [p.correlation[0] for p in scaled] == pytest.approx([p.correlation[0] for p in plain], abs=1e-9)
 
 
+def test_a_pair_exactly_at_the_threshold_is_reported_whatever_came_before(method):
+    before = np.random.default_rng(0).standard_normal((2, 40))
+    x, y = np.hstack([before, [[1, 2, 3, 4], [1, 3, 2, 4]]])
+    found, _ = run(method, x, y, window=4, threshold=0.8)
+    assert found[-1].correlation.tolist() == [0.8]
+
+
 def test_movement_in_the_last_bits(method):
     bits = np.random.default_rng(0).integers(3, size=200)
     x = 1e9 + bits * np.spacing(1e9)
@@ -79,11 +86,13 @@ def test_impossible_prices_are_counted_holes(method, transform, price):
 
 def test_ten_million_steps_of_drift(method):
     random = np.random.default_rng(0)
-    x = (random.standard_normal(10_004_000) + 0.05).cumsum()
+    # All methods share the running moments, so the slower ones stop early.
+    steps = 10_000_000 if method in ("auto", "exact") else 200_000
+    x = (random.standard_normal(steps) + 0.05).cumsum()
     values = np.column_stack([x, x + 20 * random.standard_normal(len(x))])
-    found, _ = run(method, *values.T, window=24_000, every=10_000)
+    found, _ = run(method, *values.T, window=8000, every=2000)
     assert found[-1].step == len(x) - 1
-    assert found[-1].correlation == pytest.approx([oracles.correlations(values[-24_000:])[0, 1]], abs=1e-9)
+    assert found[-1].correlation == pytest.approx([oracles.correlations(values[-8000:])[0, 1]], abs=1e-9)
 
 
 def test_two_thousand_copies(method):

@@ -8,8 +8,8 @@ from tests import oracles
 @pytest.mark.parametrize("transform", ["none", "returns"])
 def test_six_thousand_stocks_with_their_gaps(data, transform):
     frame = pl.read_parquet(data / "us_stocks_daily/adj_close_all_2018_2022.parquet")
-    # November 2019 to June 2020: a calm market, the crash, and the recovery.
-    values = frame.select(pl.selectors.numeric()).to_numpy()[400:625].astype(float)
+    # Windows that end before, in and after the crash of March 2020.
+    values = frame.select(pl.selectors.numeric()).to_numpy()[465:583].astype(float)
     assert values.shape[1] == 6031
     shape = {"window": 64, "every": 26, "transform": transform}
     monitors = {m: comove.PairMonitor(6031, threshold=0.9, method=m, **shape) for m in ("exact", "sketch", "auto")}

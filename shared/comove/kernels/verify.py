@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Floats, Ints
+from comove.arrays import Flags, Floats, Ints
 from comove.kernels.bits import KEY_MASK, KEY_SHIFT, prefetch
 from comove.kernels.jit import inner_kernel, kernel, loop_kernel, vector_kernel
 from comove.kernels.moments import DECAY, FRESH, Side, correlate, standardise_one, two_pass, window_of
@@ -58,6 +58,18 @@ def _gain(left: Floats, a: int, right: Floats, b: int) -> float:
     return total
 
 
+@inner_kernel
+def _in_doubt(r: float, levels: Levels) -> bool:
+    size = strength(r, levels.sign)
+    return min(abs(size - levels.threshold), abs(size - levels.release)) < levels.doubt
+
+
+@loop_kernel
+def doubtful(correlations: Floats, levels: Levels, flags: Flags) -> None:
+    for index in range(len(correlations)):
+        flags[index] = _in_doubt(correlations[index], levels)
+
+
 @loop_kernel
 def follow(
     left: Side, right: Side, levels: Levels, known: Followed, proposed: Ints, scratch: Floats, out: Followed
@@ -90,8 +102,7 @@ def follow(
             r = correlate(standardised, window_of(right.ring, b, scratch[2]), right.moments[b])
         elif not levels.current:
             r = r * left.moments[a, DECAY] * right.moments[b, DECAY] + _gain(left.change, a, right.change, b)
-        size = strength(r, levels.sign)
-        if min(abs(size - levels.threshold), abs(size - levels.release)) < levels.doubt:
+        if _in_doubt(r, levels):
             r = two_pass(window_of(left.ring, a, scratch[1]), window_of(right.ring, b, scratch[2]))
         out.keys[kept], out.correlations[kept] = key, r
         kept += (key == next_proposed) | (strength(r, levels.sign) >= levels.keep)
