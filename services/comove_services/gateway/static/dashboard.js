@@ -57,7 +57,7 @@ async function drawNetwork({ total, clusters }) {
   const radii = clusters.map((cluster) => Math.sqrt(cluster.streams.length));
   const area = radii.reduce((sum, radius) => sum + (2 * radius + 2) ** 2, 0);
   const width = Math.sqrt((area * target.clientWidth) / target.clientHeight) * 1.1;
-  const nodes = { x: [], y: [], text: [], customdata: [] }, edges = [{ x: [], y: [] }, { x: [], y: [] }], annotations = [];
+  const nodes = { x: [], y: [], text: [], textposition: [], customdata: [] }, edges = [{ x: [], y: [] }, { x: [], y: [] }], annotations = [];
   let left = 0, top = 0, rowRadius = radii[0];
   clusters.forEach((cluster, index) => {
     const radius = radii[index], size = cluster.streams.length;
@@ -67,6 +67,7 @@ async function drawNetwork({ total, clusters }) {
     places.forEach(([nodeX, nodeY], at) => {
       const [a, b] = cluster.edges.find((edge) => edge[0] === at || edge[1] === at);
       nodes.x.push(nodeX), nodes.y.push(nodeY), nodes.text.push(plain(cluster.streams[at]));
+      nodes.textposition.push(nodeY >= y ? "top center" : "bottom center");
       nodes.customdata.push([cluster.streams[b], cluster.streams[a]]);
     });
     for (const [a, b, r] of cluster.edges) {
@@ -75,12 +76,12 @@ async function drawNetwork({ total, clusters }) {
     if (cluster.size > size) annotations.push({ x, y, text: count(cluster.size), showarrow: false, bgcolor: "white" });
     left += 2 * radius + 2;
   });
-  const few = nodes.x.length <= 16, thickness = few ? 2 : 0.7;
+  const few = nodes.x.length <= 10, thickness = few ? 2 : 0.7;
   const traces = [
     ...["together", "opposed"].map((name, index) => ({
       ...edges[index], name, mode: "lines", hoverinfo: "skip", opacity: 0.6, line: { color: [BLUE, ORANGE][index], width: thickness },
     })),
-    { ...nodes, mode: few ? "markers+text" : "markers", textposition: "middle right", cliponaxis: false, hoverinfo: "text", showlegend: false, marker: { color: "#1c2430", size: few ? 9 : 4 } },
+    { ...nodes, mode: few ? "markers+text" : "markers", cliponaxis: false, hoverinfo: "text", showlegend: false, marker: { color: "#1c2430", size: few ? 9 : 4 } },
   ];
   const layout = { annotations, showlegend: true, hovermode: "closest", margin: { l: 4, r: 4, t: 26, b: 4 } };
   await plot(target, traces, { ...layout, xaxis: { visible: false }, yaxis: { visible: false, scaleanchor: "x" } });
