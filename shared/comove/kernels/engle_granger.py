@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from comove.arrays import Floats, Ints
-from comove.kernels.jit import kernel, vector_kernel
+from comove.kernels.jit import kernel
+from comove.kernels.vectors import dot
 
 # Columns of the results.
 CORRELATION, STATISTIC, LAGS, PERSISTENCE = range(4)
@@ -18,14 +19,6 @@ CORRELATION, STATISTIC, LAGS, PERSISTENCE = range(4)
 # A regression that leaves less than this share of the variance has left only rounding. statsmodels agrees.
 LEAST_UNEXPLAINED = 100 * math.sqrt(np.finfo(np.float64).eps)
 _LEAST_PIVOT = 1e-11
-
-
-@vector_kernel
-def _dot(x: Floats, y: Floats) -> float:
-    total = 0.0
-    for index in range(len(x)):
-        total += x[index] * y[index]
-    return total
 
 
 @kernel
@@ -39,12 +32,12 @@ def _products(spread: Floats, changes: Floats, lags: int, products: Floats) -> N
     """The lower triangle, in the order: the level, the changes 1 to `lags` steps back, the change itself."""
     count, last = len(changes), lags + 1
     level = spread[lags:count]
-    products[0, 0] = _dot(level, level)
+    products[0, 0] = dot(level, level)
     for apart in range(lags + 1):
-        products[apart if apart else last, 0] = _dot(level, changes[lags - apart : count - apart])
+        products[apart if apart else last, 0] = dot(level, changes[lags - apart : count - apart])
         # Columns equally far apart share their middle terms. The ends are only ever added, so a spike
         # outside a column leaves no rounding error in it.
-        total = _dot(changes[lags : count - lags], changes[lags - apart : count - lags - apart])
+        total = dot(changes[lags : count - lags], changes[lags - apart : count - lags - apart])
         for back in range(lags - apart + 1):
             if back:
                 total += changes[lags - back] * changes[lags - back - apart]
@@ -109,7 +102,7 @@ def regress_pairs(unit: Floats, a: Ints, b: Ints, most_lags: int, penalty: float
     spread, changes, factor = np.empty(count + 1), np.empty(count), np.empty((most_lags + 2, most_lags + 2))
     for pair in range(len(a)):
         explained, hedge = unit[a[pair]], unit[b[pair]]
-        results[pair, CORRELATION] = r = max(-1.0, min(1.0, _dot(explained, hedge)))
+        results[pair, CORRELATION] = r = max(-1.0, min(1.0, dot(explained, hedge)))
         results[pair, STATISTIC], results[pair, LAGS], results[pair, PERSISTENCE] = np.nan, 0, np.nan
         if 1 - r * r <= LEAST_UNEXPLAINED:
             continue
@@ -128,7 +121,7 @@ def regress_pairs(unit: Floats, a: Ints, b: Ints, most_lags: int, penalty: float
                 continue
         results[pair, STATISTIC], results[pair, LAGS] = _level_statistic(factor, lags, count - lags), lags
         before = spread[:count]
-        results[pair, PERSISTENCE] = 1 + _dot(before, changes) / _dot(before, before)
+        results[pair, PERSISTENCE] = 1 + dot(before, changes) / dot(before, before)
 
 
 @kernel

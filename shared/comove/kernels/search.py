@@ -9,6 +9,7 @@ from comove.arrays import Array, Floats, Ints, Singles, Words
 from comove.kernels.bits import popcount, prefetch
 from comove.kernels.jit import inner_kernel, kernel, loop_kernel, vector_kernel
 from comove.kernels.moments import centred
+from comove.kernels.vectors import dot
 
 CORRELATED, OPPOSED, STRONGEST, UNCORRELATED = range(4)
 
@@ -94,17 +95,9 @@ def _correlation(values: Array, unit: Floats, kept: int) -> float:
     return product / math.sqrt(squares - total * total / kept)
 
 
-@vector_kernel
-def _dot(row: Array, unit: Floats) -> float:
-    total = 0.0
-    for step in range(len(unit)):
-        total += row[step] * unit[step]
-    return total
-
-
 @inner_kernel
 def _row_correlation(row: Array, standardised: bool, unit: Floats, kept: int) -> float:
-    r = _dot(row, unit) if standardised and kept == len(unit) else _correlation(row, unit, kept)
+    r = dot(row, unit) if standardised and kept == len(unit) else _correlation(row, unit, kept)
     return math.copysign(1.0, r) if abs(r) > 1 else r
 
 
