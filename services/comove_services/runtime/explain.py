@@ -81,6 +81,8 @@ def _correlation(monitor: Correlation, checkpoints: Checkpoints, steps: int) -> 
         for key, reason in (("series_with_holes", "for a gap too long to fill"), ("series_constant", "as constant")):
             if figures[key]:
                 yield f"  {figures[key]:,} series sat out the last window {reason}, such as {sketched.note(key)}."
+        if audited := figures["audit_pairs_total"]:
+            yield f"  Audits: the sketch had found {figures['audit_found_total']:,} of {audited:,} pairs."
         if carried := figures["values_carried"]:
             yield f"  {carried / (carried + figures['values_present']):.1%} of values were carried forward."
         if figures["values_unusable"]:
