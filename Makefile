@@ -25,5 +25,5 @@ broker: install
 	$(BIN)/python -m tests.broker
 
 bench: install
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,bench]'
 	$(BIN)/python -m benchmarks.pairs

@@ -14,7 +14,8 @@ def test_a_config_that_conflicts_with_stored_state_stops_the_service(deploy):
     prepare(first.cluster)
     prepare(
         deploy(
-            PLAIN.replace("0.9", "0.8") + "grid = {cell_bits = 8, grids = 40, differing_bits = 150}", prefix=prefix
+            PLAIN.replace("0.9", "0.8") + 'method = "sketch"\ngrid = {cell_bits = 8, grids = 40, differing_bits = 150}',
+            prefix=prefix,
         ).cluster
     )
     with pytest.raises(InputError, match="step is 1m in the config, but 1s in the stored state"):

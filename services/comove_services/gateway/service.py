@@ -40,7 +40,7 @@ class KafkaPipeline:
 
 
 async def serve_gateway(cluster: Cluster, address: str | None, stop: threading.Event) -> None:
-    for chatty in ("faust", "mode", "aiokafka"):
+    for chatty in ("faust", "mode", "aiokafka", Follower.__module__):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     board, pipeline = Board(), KafkaPipeline(cluster)
     async with serving(board, pipeline, address) as url:
