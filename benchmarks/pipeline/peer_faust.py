@@ -8,7 +8,7 @@ import faust
 import uvloop
 
 bootstrap, topic, group, seconds = sys.argv[1:]
-sys.argv[1:] = ["worker", "--without-web", "--loglevel", "error"]
+sys.argv[1:] = ["--quiet", "worker", "--without-web", "--loglevel", "error"]
 uvloop.install()
 app = faust.App(
     group,
@@ -32,7 +32,7 @@ async def keep_last(ticks):
         if count == 5000:
             started = time.monotonic()
         if count % 1000 == 0 and started and time.monotonic() > started + float(seconds):
-            print((count - 5000) / (time.monotonic() - started), flush=True)
+            os.write(1, b"rate %d\n" % ((count - 5000) / (time.monotonic() - started)))
             os._exit(0)
 
 

@@ -26,7 +26,7 @@ def keep_last(tick, state):
     if count == 5000:
         started = time.monotonic()
     if count % 1000 == 0 and started and time.monotonic() > started + float(seconds):
-        print((count - 5000) / (time.monotonic() - started), flush=True)
+        os.write(1, b"rate %d\n" % ((count - 5000) / (time.monotonic() - started)))
         os._exit(0)
 
 

@@ -87,7 +87,10 @@ def peer_rate(script, deployment, replicas, seconds=12):
         subprocess.Popen(command, cwd=deployment.folder, stdout=subprocess.PIPE, text=True) for _ in range(replicas)
     ]
     try:
-        return sum(float(process.communicate(timeout=90)[0].split()[-1]) for process in running)
+        printed = "".join(process.communicate(timeout=90)[0] for process in running)
+        rates = re.findall(r"rate (\d+)", printed)
+        assert len(rates) == replicas, printed
+        return sum(map(int, rates))
     finally:
         for process in running:
             process.kill()
