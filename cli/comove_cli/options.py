@@ -78,6 +78,7 @@ ticks_file = _file_argument(_COLUMNS)
 
 output = click.option("--output", "-o", metavar="FILE", help="Write a .csv, .parquet or .jsonl file.")
 threshold = click.option("--threshold", type=float, required=True, help="The least |r| of a pair.")
+window = click.option("--window", type=int, help="Steps in a window.  [default: the whole file]")
 every = click.option("--every", type=int, default=1, help="Steps between windows.")
 transform = click.option(
     "--transform",

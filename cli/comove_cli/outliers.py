@@ -11,7 +11,7 @@ from comove_cli import options
 @click.command()
 @click.option("--top", type=int, default=10, help="How many series to list in each window.")
 @click.option("--neighbors", type=int, default=1, metavar="K", help="Judge a series by its Kth nearest neighbour.")
-@click.option("--window", type=int, help="Steps in a window.  [default: the whole file]")
+@options.window
 @options.every
 @options.transform
 @click.option(

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.threshold
-@click.option("--window", type=int, help="Steps in a window.  [default: the whole file]")
+@options.window
 @options.every
 @options.transform
 @options.sign

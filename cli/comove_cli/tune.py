@@ -9,7 +9,7 @@ from comove_cli import options, parameters
 
 @click.command()
 @options.threshold
-@click.option("--window", type=int, help="Steps in a window.  [default: the whole file]")
+@options.window
 @options.every
 @options.transform
 @options.sign
