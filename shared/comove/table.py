@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Floats
+from comove.arrays import Array, Flags, Floats
 from comove.errors import InputError
 from comove.prepare import as_numbers
 
@@ -14,13 +14,15 @@ from comove.prepare import as_numbers
 class Table:
     """`values` is steps x series. `names` and `times` are positions where the source had no labels.
 
-    With a `zone`, `times` are in UTC and are to be shown in that zone.
+    With a `zone`, `times` are in UTC and are to be shown in that zone. Under trading hours, `opens` marks the
+    steps that begin a session.
     """
 
     values: Floats
     names: Array
     times: Array
     zone: str | None = None
+    opens: Flags | None = None
 
 
 def as_table(data: Any) -> Table:

@@ -48,7 +48,8 @@ class Simulation:
             if partitions := sorted(partitions.tolist()):
                 stored = {p: self._load(self.saved[service][p]) for p in partitions if p in self.saved[service]}
                 pairs = {p: set(self.open_pairs[p]) for p in partitions}
-                stage = service.stage(self.config, Assignment(partitions, stored, pairs, self.tick_partitions))
+                ticks = {Source(messages.TICKS, p): 0 for p in range(self.tick_partitions)}
+                stage = service.stage(self.config, Assignment(partitions, stored, pairs, ticks))
                 stage.confirm_ends(None, self.now)
                 self.workers[service].append(Worker(stage, self.logs))
 

@@ -12,9 +12,10 @@ import numpy as np
 from comove.arrays import Array, Flags, Floats, Ints
 from comove.steps import NANOSECONDS
 from comove_services.normalizer.roster import NAME_TOO_LONG, TOO_MANY_STREAMS
-from comove_services.runtime.config import Config, TickFormat
 from comove_services.runtime.messages import END_OF_REPLAY, DeadLetter, Refusal, encode
+from comove_services.runtime.sections import Limits
 from comove_services.runtime.stage import Batch
+from comove_services.runtime.tick_format import TickFormat
 
 _PAYLOAD_BYTES = 1000
 # Messages are decoded this much at a time, so that their objects stay in cache until they have been used.
@@ -44,18 +45,21 @@ def tick_type(form: TickFormat) -> Any:
 class Parser:
     """`ids_of` gives streams' ids, with a negative code for one that is refused."""
 
-    def __init__(self, config: Config, ids_of: Callable[[list[str]], Sequence[int]]) -> None:
-        self._tick = tick = tick_type(config.ticks)
+    def __init__(
+        self, topic: str, form: TickFormat, limits: Limits, ids_of: Callable[[list[str]], Sequence[int]]
+    ) -> None:
+        self._topic = topic
+        self._tick = tick = tick_type(form)
         self._ids_of = ids_of
         self._decode = msgspec.json.Decoder(tick | list[tick]).decode  # type: ignore[valid-type]
         self._decode_tick = msgspec.json.Decoder(tick).decode
         self._split = msgspec.json.Decoder(list[msgspec.Raw]).decode
-        self._unit = NANOSECONDS[config.ticks.time_unit]
-        self._longest = config.limits.message_bytes
-        self._wrong_unit = f"the time is not in the years 1685 to 2255; is ticks.time_unit {config.ticks.time_unit!r}?"
+        self._unit = NANOSECONDS[form.time_unit]
+        self._longest = limits.message_bytes
+        self._wrong_unit = f"the time is not in the years 1685 to 2255; is ticks.time_unit {form.time_unit!r}?"
         self._limits: dict[int, tuple[Refusal, str]] = {
-            NAME_TOO_LONG: ("name-too-long", f"limits.name_bytes is {config.limits.name_bytes:,}"),
-            TOO_MANY_STREAMS: ("too-many-streams", f"limits.streams is {config.limits.streams:,}"),
+            NAME_TOO_LONG: ("name-too-long", f"limits.name_bytes is {limits.name_bytes:,}"),
+            TOO_MANY_STREAMS: ("too-many-streams", f"limits.streams is {limits.streams:,}"),
         }
 
     def parse(self, batch: Batch) -> Parsed:
@@ -83,7 +87,7 @@ class Parser:
 
     def _salvage(self, batch: Batch, index: int, refused: list[DeadLetter]) -> Any:
         """What is good in a message. One bad tick does not spoil its array."""
-        message, place = batch.values[index] or b"", (batch.source.partition, batch.offset(index))
+        message, place = batch.values[index] or b"", (self._topic, batch.source.partition, batch.offset(index))
         if len(message) > self._longest:
             detail = f"limits.message_bytes is {self._longest:,}"
             refused.append(DeadLetter("too-large", detail, *place, _shown(message)))
@@ -109,7 +113,9 @@ class Parser:
             return streams, times, values
         for index in np.flatnonzero(~usable):
             reason, detail = self._limits.get(int(streams[index]), ("time-unit", self._wrong_unit))
-            refused.append(DeadLetter(reason, detail, batch.source.partition, None, _shown(encode(ticks[index]))))
+            refused.append(
+                DeadLetter(reason, detail, self._topic, batch.source.partition, None, _shown(encode(ticks[index])))
+            )
         return streams[usable], times[usable], values[usable]
 
     def _nanoseconds(self, times: list[Any]) -> tuple[Ints, Flags]:

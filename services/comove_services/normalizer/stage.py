@@ -13,7 +13,7 @@ from comove_services.normalizer.parser import Parsed, Parser
 from comove_services.normalizer.roster import Roster
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import DEAD_LETTERS, STEPS, TICKS, Checkpoint, DeadLetter, Refusal, Report, encode
+from comove_services.runtime.messages import DEAD_LETTERS, STEPS, Checkpoint, DeadLetter, Refusal, Report, encode
 from comove_services.runtime.stage import Assignment, Batch, Output, Reader, Source, Stage, block_outputs
 
 _KEYFRAME_EVERY = 64
@@ -25,13 +25,15 @@ _EARLY_1970 = range(10**15, 10**16)
 
 
 class _TickReader(Reader):
-    def __init__(self, stage: "NormalizerStage", partition: int, offset: int) -> None:
-        super().__init__(Source(TICKS, partition), offset)
+    def __init__(self, stage: "NormalizerStage", lane: int, source: Source, offset: int, parser: Parser) -> None:
+        super().__init__(source, offset)
+        self.parser = parser
+        self._lane = lane
         self.next_offset = offset
         self._stage = stage
 
     def take(self, batch: Batch) -> None:
-        self._stage.take_parsed(self.source.partition, self._stage.parser.parse(batch))
+        self._stage.take_parsed(self._lane, self.parser.parse(batch))
         self.next_offset = batch.offset(len(batch.values) - 1) + 1
 
 
@@ -41,14 +43,19 @@ class NormalizerStage(Stage):
     def __init__(self, config: Config, assignment: Assignment) -> None:
         saved = assignment.checkpoint(0)
         arrays = assignment.checkpoints[0].arrays if assignment.checkpoints else {}
-        partitions = range(assignment.tick_partitions)
         self._config = config
-        self.readers = [_TickReader(self, p, assignment.offset(0, Source(TICKS, p))) for p in partitions]
         self.roster = Roster(config, saved.state.get("names"), arrays.get("seen"))
-        self.parser = Parser(config, self.roster.ids_of)
+        parsers = {
+            name: Parser(config.topic(name), form, config.limits, self.roster.ids_of)
+            for name, form in config.tick_formats.items()
+        }
+        self.readers = [
+            _TickReader(self, lane, source, assignment.offset(0, source, start), parsers[source.topic])
+            for lane, (source, start) in enumerate(assignment.ticks.items())
+        ]
         held = _unpack(arrays, "held")
         lanes = [Lane(time, replay_ended=ended) for time, ended in saved.state.get("lanes", [])]
-        lanes += [Lane() for _ in partitions[len(lanes) :]]
+        lanes += [Lane() for _ in self.readers[len(lanes) :]]
         for partition, lane in enumerate(lanes):
             lane.held = held.select(held.ranks == partition)
         self._clock = Clock(config, lanes, saved.state.get("open_from", NEVER))
@@ -72,7 +79,7 @@ class NormalizerStage(Stage):
         self._collect()
 
     def _without_wrong_unit(self, ticks: Ticks, earliest: int) -> Ticks:
-        unit = self._config.ticks.time_unit
+        unit = self._config.tick_formats[self.readers[ticks.ranks[0]].source.topic].time_unit
         # Data may also really come through 1970.
         if unit == "s" or earliest < _EARLY_1970.start or NEVER < self._clock.newest < _EARLY_1970.stop:
             return ticks
@@ -82,7 +89,7 @@ class NormalizerStage(Stage):
         return ticks.select(~suspect)
 
     def confirm_ends(self, ended: set[Source] | None, now: float) -> None:
-        partitions = None if ended is None else {source.partition for source in ended}
+        partitions = None if ended is None else {n for n, reader in enumerate(self.readers) if reader.source in ended}
         self._collect(self._clock.confirm(partitions, int(now * SECOND)))
 
     def _collect(self, regardless: int = NEVER) -> None:
@@ -101,8 +108,10 @@ class NormalizerStage(Stage):
 
     def _set_aside(self, ticks: Ticks, reason: Refusal, detail: str) -> None:
         for stream, time, value, partition in zip(*(column.tolist() for column in ticks[:4]), strict=True):
-            payload = self.parser.shown(self.roster.name_of(stream), time, value)
-            self._letters.append(DeadLetter(reason, detail, partition, None, payload))
+            reader = self.readers[partition]
+            payload = reader.parser.shown(self.roster.name_of(stream), time, value)
+            place = self._config.topic(reader.source.topic), reader.source.partition
+            self._letters.append(DeadLetter(reason, detail, *place, None, payload))
 
     def work(self) -> Iterator[list[Output]]:
         if self._letters:

@@ -3,10 +3,10 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
 from comove.cointegration.spreads import SpreadSettings
 from comove.discords import DiscordWatch
@@ -17,15 +17,14 @@ from comove.pairs.parameters import GridParameters
 from comove.pairs.settings import Method, PairSettings, Sign, Wavelet
 from comove.prepare import Transform, default_gap
 from comove.steps import NANOSECONDS, SECOND, Aggregate, parse_duration
+from comove_services.runtime.messages import OUTSIDE, TICKS
+from comove_services.runtime.sections import Limits, Section
+from comove_services.runtime.tick_format import TickFormat
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.\-]*$", max_length=100)]
 Count = Annotated[int, Meta(ge=1, le=256)]
 
 _ENVIRONMENT_PREFIX = "COMOVE_KAFKA_"
-
-
-class Section(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
-    pass
 
 
 class Kafka(Section, kw_only=True):
@@ -55,24 +54,6 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in table.items():
         flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat
-
-
-class TickFormat(Section, kw_only=True):
-    topic: str | None = None
-    stream_field: str = "stream"
-    time_field: str = "ts"
-    value_field: str = "value"
-    time_unit: Literal["s", "ms", "us", "ns"] = "ms"
-
-    def __post_init__(self) -> None:
-        if len({self.stream_field, self.time_field, self.value_field}) < 3:
-            raise InputError("stream_field, time_field and value_field must differ")
-
-
-class Limits(Section, kw_only=True):
-    streams: Annotated[int, Meta(ge=1, le=100_000_000)] = 2_000_000
-    name_bytes: Annotated[int, Meta(ge=1, le=65_536)] = 1024
-    message_bytes: Annotated[int, Meta(ge=1)] = 16 << 20
 
 
 class Monitor(Section, kw_only=True):
@@ -179,7 +160,7 @@ class Config(Section, kw_only=True):
     max_jump: str | None = None
     aggregate: Aggregate = "last"
     kafka: Kafka = field(default_factory=Kafka)
-    ticks: TickFormat = field(default_factory=TickFormat)
+    ticks: TickFormat | Annotated[list[TickFormat], Meta(min_length=1)] = field(default_factory=TickFormat)
     limits: Limits = field(default_factory=Limits)
     correlation: list[Correlation] = []
     discord: list[Discord] = []
@@ -188,7 +169,7 @@ class Config(Section, kw_only=True):
     def __post_init__(self) -> None:
         if self.step_ns % NANOSECONDS["ms"]:
             raise InputError(f"step must be a whole number of milliseconds, not {self.step!r}")
-        _ = self.lateness_ns, self.idle_ns, self.max_jump_ns
+        _ = self.lateness_ns, self.idle_ns, self.max_jump_ns, self.tick_formats
         if not self.monitors:
             raise InputError("there is no monitor: add a [[correlation]], [[discord]] or [[entropy]] section")
         for monitors in (self.correlation, self.discord, self.entropy):
@@ -219,8 +200,22 @@ class Config(Section, kw_only=True):
     def monitors(self) -> list[Monitor]:
         return [*self.correlation, *self.discord, *self.entropy]
 
+    @cached_property
+    def tick_formats(self) -> dict[str, TickFormat]:
+        """By the name that sources have for its topic. That starts with `OUTSIDE`, unless it is `TICKS`."""
+        formats: dict[str, TickFormat] = {}
+        for form in self.ticks if isinstance(self.ticks, list) else [self.ticks]:
+            for topic in form.topic if isinstance(form.topic, list) else [form.topic]:
+                name = TICKS if topic in (None, self.topic(TICKS)) else f"{OUTSIDE}{topic}"
+                if name in formats:
+                    raise InputError(f"topic {self.topic(name)} is listed twice under ticks")
+                formats[name] = form
+        if not formats:
+            raise InputError("ticks.topic lists no topic")
+        return formats
+
     def topic(self, name: str) -> str:
-        return (name == "ticks" and self.ticks.topic) or f"{self.kafka.prefix}.{name}"
+        return name.removeprefix(OUTSIDE) if name.startswith(OUTSIDE) else f"{self.kafka.prefix}.{name}"
 
 
 def parse_config(text: str) -> Config:

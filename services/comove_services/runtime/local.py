@@ -17,6 +17,7 @@ from comove_services.runtime import messages
 from comove_services.runtime.config import Config
 from comove_services.runtime.messages import Checkpoint
 from comove_services.runtime.stage import Assignment, Batch, Output, Source, Stage, oldest_offsets
+from comove_services.runtime.tick_format import TickFormat
 from comove_services.services import NORMALIZER, services_for
 
 _TICKS_AT_ONCE = 200_000
@@ -61,7 +62,7 @@ class LocalPipeline:
 
     def __init__(self, config: Config) -> None:
         self.config = config = msgspec.structs.replace(
-            config, kafka=msgspec.structs.replace(config.kafka, shards=1, partitions=1)
+            config, kafka=msgspec.structs.replace(config.kafka, shards=1, partitions=1), ticks=TickFormat()
         )
         self._logs: dict[Source, Log] = defaultdict(Log)
         self._normalizer = NormalizerStage(config, Assignment([0]))

@@ -16,6 +16,8 @@ PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS = "alerts.correlation", "alerts.disc
 ALERTS = (PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS)
 PAIRS, ENTROPY, DEAD_LETTERS = "pairs", "entropy", "dead-letters"
 STATE, SEATS = "state", "seats"
+# Starts the name of a tick topic that does not have the pipeline's prefix.
+OUTSIDE = "outside:"
 # Kept for as long as a checkpoint points into them, however old they grow.
 TRIMMED = (STEPS, CELLS, CANDIDATES)
 
@@ -55,6 +57,7 @@ class DeadLetter(Struct):
 
     reason: Refusal
     detail: str
+    topic: str
     partition: int
     offset: int | None
     payload: str

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from comove_services.runtime.blocks import Block, to_chunks
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import Checkpoint
+from comove_services.runtime.messages import TICKS, Checkpoint
 
 
 class Source(NamedTuple):
@@ -18,11 +18,16 @@ class Source(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Consecutive messages of one source. `offset` gives that of the message at an index."""
+    """Consecutive messages of one source. The functions take a message's index, and few formats need the last two.
+
+    `timestamp` is Kafka's own, in epoch milliseconds, or -1 for none.
+    """
 
     source: Source
     values: Sequence[bytes | None]
     offset: Callable[[int], int]
+    key: Callable[[int], bytes | None] = lambda index: None
+    timestamp: Callable[[int], int] = lambda index: -1
 
 
 class Output(NamedTuple):
@@ -55,15 +60,16 @@ class Assignment:
     partitions: list[int]
     checkpoints: dict[int, Block[Checkpoint]] = field(default_factory=dict)
     open_pairs: dict[int, set[bytes]] = field(default_factory=dict)
-    tick_partitions: int = 1
+    # For the normalizer: every tick partition, and where to start if no checkpoint says.
+    ticks: dict[Source, int] = field(default_factory=lambda: {Source(TICKS, 0): 0})
 
     def checkpoint(self, partition: int) -> Checkpoint:
         return self.checkpoints[partition].header if partition in self.checkpoints else Checkpoint([], -1)
 
-    def offset(self, partition: int, source: Source) -> int:
+    def offset(self, partition: int, source: Source, default: int = 0) -> int:
         """Where `partition`'s owner is to start reading `source`."""
         stored = self.checkpoint(partition).offsets
-        return next((offset for *place, offset in stored if tuple(place) == source), 0)
+        return next((offset for *place, offset in stored if tuple(place) == source), default)
 
 
 class Reader(ABC):

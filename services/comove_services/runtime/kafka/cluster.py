@@ -133,6 +133,9 @@ class Cluster:
             raise KafkaException(found.error)
         return [Source(topic, partition) for partition in sorted(found.partitions)]
 
+    def tick_sources(self) -> list[Source]:
+        return [source for name in sorted(self.config.tick_formats) for source in self.sources(name)]
+
     def ends(self, sources: Iterable[Source], timeout: float = TIMEOUT) -> dict[Source, int]:
         """Where each log ends, open transactions included."""
         self.admin.poll(0)

@@ -8,12 +8,21 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 
 from comove.errors import InputError
 from comove_services.runtime.kafka.cluster import Cluster
-from comove_services.runtime.messages import TICKS
 from comove_services.runtime.stage import Batch, Reader, Source
 
 _BATCH_BYTES = 2 << 20
 _MOST_MESSAGES = 20_000
 _WAIT = 0.02
+
+
+def batch_of(source: Source, run: list[Any]) -> Batch:
+    return Batch(
+        source,
+        list(map(Message.value, run)),
+        lambda index: run[index].offset(),
+        lambda index: run[index].key(),
+        lambda index: run[index].timestamp()[1],
+    )
 
 
 class Inbox:
@@ -23,7 +32,7 @@ class Inbox:
         self._cluster = cluster
         self._readers = {(cluster.config.topic(r.source.topic), r.source.partition): r for r in readers}
         self._topics = list({topic for topic, _ in self._readers})
-        self._reads_ticks = readers[0].source.topic == TICKS
+        self._reads_ticks = readers[0].source.topic in cluster.config.tick_formats
         # Ticks that retention has deleted are gone. A deleted block, though, would corrupt every later result.
         self._consumer = cluster.consumer(when_deleted="earliest" if self._reads_ticks else "error")
         self._paused: set[Source] = set()
@@ -54,7 +63,7 @@ class Inbox:
         return bool(messages)
 
     def _hand_over(self, reader: Reader, run: list[Any]) -> None:
-        reader.take(Batch(reader.source, list(map(Message.value, run)), lambda index: run[index].offset()))
+        reader.take(batch_of(reader.source, run))
         self.positions[reader.source] = run[-1].offset() + 1
 
     def _heed(self, notice: Any) -> None:

@@ -18,7 +18,7 @@ from comove_services.runtime.kafka.inbox import Inbox
 from comove_services.runtime.kafka.membership import Membership
 from comove_services.runtime.kafka.setup import prepare
 from comove_services.runtime.kafka.stored import read_open_pairs, read_state, state_outputs
-from comove_services.runtime.messages import TICKS, Checkpoint
+from comove_services.runtime.messages import Checkpoint
 from comove_services.runtime.stage import Assignment, Output, Source
 from comove_services.services import NORMALIZER, SKETCHER, VERIFIER, Service
 
@@ -80,7 +80,7 @@ class Shift:
         if self._service is VERIFIER:
             assignment.open_pairs = read_open_pairs(self._cluster, self._partitions)
         if self._service is NORMALIZER:
-            assignment.tick_partitions = len(self._cluster.sources(TICKS))
+            assignment.ticks = dict.fromkeys(self._cluster.tick_sources(), 0)
         self._health.publish(assignment.checkpoints)
         log.info(
             "restored", partitions=self._partitions, steps=[assignment.checkpoint(p).step for p in self._partitions]
@@ -142,7 +142,9 @@ class Shift:
 
     def _offsets(self) -> list[tuple[Source, int]]:
         owned = dict.fromkeys((Source(self._service.divides, partition) for partition in self._partitions), 0)
-        read = {source: at for source, at in self._inbox.positions.items() if source in owned or source.topic == TICKS}
+        read = {
+            source: at for source, at in self._inbox.positions.items() if source in owned or self._service is NORMALIZER
+        }
         return list((owned | read).items())
 
     def _confirm_ends(self) -> None:
@@ -166,7 +168,7 @@ class Shift:
     def _check_tick_partitions(self) -> None:
         if time.monotonic() >= self._count_due:
             self._count_due = time.monotonic() + _COUNT_PARTITIONS_EVERY
-            if len(self._cluster.sources(TICKS)) > self._assignment.tick_partitions:
+            if len(self._cluster.tick_sources()) > len(self._assignment.ticks):
                 raise KafkaException(KafkaError(KafkaError._OUTDATED, "the tick topic has gained partitions"))
 
     def close(self) -> None:

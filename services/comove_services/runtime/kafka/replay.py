@@ -12,7 +12,7 @@ from comove_services.normalizer.parser import Parser, tick_type
 from comove_services.runtime.kafka.cluster import Cluster, send
 from comove_services.runtime.kafka.setup import create_topics
 from comove_services.runtime.kafka.stored import read_to_end
-from comove_services.runtime.messages import END_OF_REPLAY, TICKS, encode
+from comove_services.runtime.messages import END_OF_REPLAY, encode
 from comove_services.runtime.stage import Batch
 
 _AT_ONCE = 10_000
@@ -22,11 +22,12 @@ class Publisher:
     """Sends a message per tick, keyed by stream, and raises the first failure to deliver one."""
 
     def __init__(self, cluster: Cluster) -> None:
-        create_topics(cluster, [TICKS])
+        self._name, self._form = next(iter(cluster.config.tick_formats.items()))
+        create_topics(cluster, [self._name])
         self._cluster = cluster
-        self._topic = cluster.config.topic(TICKS)
-        self._tick = tick_type(cluster.config.ticks)
-        self._unit = NANOSECONDS[cluster.config.ticks.time_unit]
+        self._topic = cluster.config.topic(self._name)
+        self._tick = tick_type(self._form)
+        self._unit = NANOSECONDS[self._form.time_unit]
         self._producer = cluster.producer(on_failure=self._fail)
 
     @staticmethod
@@ -55,7 +56,7 @@ class Publisher:
             start += count
             yield count
         self._flush()
-        for source in self._cluster.sources(TICKS):
+        for source in self._cluster.sources(self._name):
             send(self._producer, self._topic, END_OF_REPLAY, b"comove", source.partition)
         self._flush()
 
@@ -66,8 +67,8 @@ class Publisher:
     def latest_time(self) -> int | None:
         """That of the newest among the ticks at the topic's end, if there are any."""
         cluster, times = self._cluster, []
-        parser = Parser(cluster.config, lambda names: [0] * len(names))
-        for source, end in cluster.ends(cluster.sources(TICKS)).items():
+        parser = Parser(self._topic, self._form, cluster.config.limits, lambda names: [0] * len(names))
+        for source, end in cluster.ends(cluster.sources(self._name)).items():
             if values := [message.value() for message in read_to_end(cluster, [source], False, max(0, end - 2))]:
                 times += parser.parse(Batch(source, values, int)).times.tolist()
         return max(times, default=None)

@@ -40,7 +40,7 @@ class Topic(NamedTuple):
 def topics_for(config: Config) -> dict[str, Topic]:
     shards, partitions = config.kafka.shards, config.kafka.partitions
     return {
-        messages.TICKS: Topic(partitions, {}, {}, any_partitions=True),
+        **dict.fromkeys(config.tick_formats, Topic(partitions, {}, {}, any_partitions=True)),
         messages.STEPS: Topic(shards, _TRIMMED, _SHORT_SEGMENTS),
         messages.CELLS: Topic(partitions, _TRIMMED, _SHORT_SEGMENTS),
         messages.CANDIDATES: Topic(partitions, _TRIMMED, _SHORT_SEGMENTS),
@@ -88,7 +88,7 @@ def prepare(cluster: Cluster) -> None:
 
 def _check_topics(cluster: Cluster) -> None:
     config = cluster.config
-    ours = {name: topic for name, topic in topics_for(config).items() if name != messages.TICKS}
+    ours = {name: topic for name, topic in topics_for(config).items() if name not in config.tick_formats}
     resources = {name: ConfigResource(ConfigResource.Type.TOPIC, config.topic(name)) for name in ours}
     described = cluster.admin.describe_configs(list(resources.values()), request_timeout=TIMEOUT)
     for name, topic in ours.items():
@@ -114,7 +114,6 @@ def stored_settings(config: Config) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "step": config.step_ns,
         "aggregate": config.aggregate,
-        "ticks.topic": config.topic("ticks"),
     }
     for monitor in config.monitors:
         label = f"{type(monitor).__name__.lower()} {monitor.name!r}"
