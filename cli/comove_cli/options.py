@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
-TRANSFORMS = ["none", "diff", "returns", "log-returns"]
+TRANSFORMS = ["none", "diff", "returns", "log-returns", "rate"]
 
 _GRID = {
     "step": click.option("--step", metavar="DURATION", help="Put ticks on a grid, such as 1s or 5m."),
@@ -28,6 +28,7 @@ _COLUMNS = {
     "ignore": click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out. Repeatable."),
     "time_format": click.option("--time-format", metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M'."),
     "time_unit": click.option("--time-unit", type=click.Choice(["s", "ms", "us", "ns"]), help="Of numeric times."),
+    "zone": click.option("--zone", metavar="NAME", help="Of times with no offset, such as America/New_York."),
     "separator": click.option("--separator", metavar="CHARACTER", help="Between the fields of a text file."),
     "decimal_comma": click.option("--decimal-comma", is_flag=True, help="Numbers are written 1,5."),
     "skip_rows": click.option("--skip-rows", type=click.IntRange(0), default=0, help="Lines above the header."),
@@ -85,6 +86,11 @@ transform = click.option(
     type=click.Choice(TRANSFORMS),
     default="none",
     help="Applied to each series first.",
+)
+remove = click.option(
+    "--remove",
+    metavar="mean|SERIES",
+    help="Correlate what is left after regressing out the mean of the series, or that series.",
 )
 sign = click.option(
     "--sign",

@@ -17,6 +17,7 @@ class Layout:
     aggregate: Aggregate = "last"
     time_format: str | None = None
     time_unit: str | None = None
+    zone: str | None = None
     separator: str | None = None
     decimal_comma: bool = False
     skip_rows: int = 0

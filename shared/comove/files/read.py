@@ -1,5 +1,6 @@
 """A wide file (a column per series) or a long one (a row per tick), as a table or as ticks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,6 +57,11 @@ def read_ticks(path: str, layout: Layout, step: int) -> tuple[Array, Ticks]:
     times = np.arange(len(contents.values)) * step if contents.times is None else nanoseconds(contents.times)
     ticks = as_ticks(contents, times)
     return contents.names, ticks.select(np.argsort(ticks.times, kind="stable"))
+
+
+def tick_pieces(path: str, layout: Layout, step: int) -> Iterator[tuple[Array, Ticks]]:
+    """`read_ticks` in pieces, in time order. `streams` indexes the names, which may grow from piece to piece."""
+    yield read_ticks(path, layout, step)
 
 
 def nanoseconds(times: pl.Series) -> Ints:
