@@ -1,9 +1,14 @@
 """Slow, obvious versions of the definitions."""
 
+from itertools import pairwise
+
 import numpy as np
 
 
-def prepared(values, transform="none", max_gap=0):
+def prepared(values, transform="none", max_gap=0, opens=None):
+    sessions = np.zeros(len(values)) if opens is None else np.cumsum(opens)
+    if transform == "rate":
+        return np.column_stack([_rates(series, max_gap, sessions) for series in np.array(values, dtype=float).T])
     filled = np.array(values, dtype=float)
     for series in filled.T:
         missing = 0
@@ -14,12 +19,31 @@ def prepared(values, transform="none", max_gap=0):
             elif 0 < missing <= max_gap and step:
                 series[step] = series[step - 1]
     before = np.vstack([np.full(filled.shape[1], np.nan), filled[:-1]])
+    for column, series in enumerate(np.array(values, dtype=float).T if opens is not None else ()):
+        for earlier, step in pairwise(np.flatnonzero(~np.isnan(series))):
+            if sessions[earlier] != sessions[step] and not np.isnan(before[step, column]):
+                before[step, column] = filled[step, column]
     return {
         "none": lambda: filled,
         "diff": lambda: filled - before,
         "returns": lambda: filled / before - 1,
         "log-returns": lambda: np.log(filled / before),
     }[transform]()
+
+
+def _rates(counter, max_gap, sessions):
+    """Each reading sets the rate until the next. The first of a session measures nothing."""
+    rates, measured = np.full(len(counter), np.nan), -1
+    for earlier, step in pairwise(np.flatnonzero(~np.isnan(counter))):
+        old, new = counter[earlier], counter[step]
+        usable = 0 <= old < np.inf and 0 <= new < np.inf and step - earlier <= max_gap + 1
+        if usable and sessions[earlier] != sessions[step]:
+            rate = rates[step - 1]
+        else:
+            rate, measured = (new if new < old else new - old) / (step - earlier) if usable else np.nan, step
+        rates[step:] = np.nan
+        rates[step : min(step + max_gap + 1, measured + max_gap + 2)] = rate
+    return rates
 
 
 def standardised(window):
@@ -36,9 +60,9 @@ def correlations(window):
     return unit.T @ unit
 
 
-def windows(values, window, every=1, transform="none", max_gap=None):
+def windows(values, window, every=1, transform="none", max_gap=None, opens=None):
     """Each evaluated step, with its window of prepared values."""
-    ready = prepared(values, transform, window // 10 if max_gap is None else max_gap)
+    ready = prepared(values, transform, window // 10 if max_gap is None else max_gap, opens)
     for step in range(window - (transform == "none"), len(ready), every):
         yield step, ready[step + 1 - window : step + 1]
 

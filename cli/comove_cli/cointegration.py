@@ -16,7 +16,7 @@ _USUAL_RATE = 0.05
 @click.option("--threshold", type=float, help="Test only the pairs whose |r| reaches this.  [default: all pairs]")
 @click.option(
     "--transform",
-    type=click.Choice(["none", "diff", "returns", "log-returns"]),
+    type=click.Choice(options.TRANSFORMS),
     default="none",
     help="What --threshold correlates. The test itself is on levels.",
 )

@@ -1,43 +1,16 @@
 """The commands that run the pipeline, in this process or on Kafka."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
-
 import click
 
 from comove_cli import options
-
-if TYPE_CHECKING:
-    from comove_services.runtime.kafka.cluster import Cluster
+from comove_cli.connection import config_option, connected
 
 _SERVICES = ["normalizer", "sketcher", "grid-partitioner", "verifier", "discord-monitor", "entropy-monitor"]
 _TOPICS = ["alerts.correlation", "alerts.discord", "alerts.entropy", "entropy", "pairs", "dead-letters"]
 
-_config = click.option("--config", "path", metavar="FILE", required=True, help="The pipeline's TOML file.")
-
-
-@contextmanager
-def _connected(path: str) -> "Iterator[Cluster]":
-    import logging
-
-    from confluent_kafka import KafkaException
-
-    from comove_services.runtime.config import load_config
-    from comove_services.runtime.kafka.cluster import Cluster
-
-    # A failure to connect is reported once, below, and not on every attempt.
-    logging.getLogger("librdkafka").setLevel(logging.CRITICAL)
-    try:
-        cluster = Cluster(load_config(path))
-        cluster.connect()
-        yield cluster
-    except KafkaException as error:
-        raise click.ClickException(f"Kafka: {error.args[0].str()}") from None
-
 
 @click.command()
-@_config
+@config_option
 @options.ticks_file
 def run(source: options.Source, path: str) -> None:
     """Run the whole pipeline on FILE, with no broker, and print its alerts."""
@@ -64,7 +37,7 @@ def demo(web: bool, listen: str | None, path: str | None) -> None:
     if path:
         from comove_services.runtime.kafka.replay import Publisher
 
-        with _connected(path) as cluster:
+        with connected(path) as cluster:
             note(f"Publishing to {cluster.config.topic('ticks')}.")
             publisher = Publisher(cluster)
             for names, ticks in market.live(after=publisher.latest_time()):
@@ -86,7 +59,7 @@ def demo(web: bool, listen: str | None, path: str | None) -> None:
 
 @click.command()
 @click.argument("service", type=click.Choice([*_SERVICES, "gateway"]))
-@_config
+@config_option
 @click.option("--listen", metavar="[HOST:]PORT", help="For /metrics, /healthz, /readyz and the gateway's dashboard.")
 def serve(service: str, path: str, listen: str | None) -> None:
     """Run one replica of a service until SIGTERM. The gateway listens on 127.0.0.1:8080 by default."""
@@ -101,7 +74,7 @@ def serve(service: str, path: str, listen: str | None) -> None:
 
 
 @click.command()
-@_config
+@config_option
 @click.option(
     "--replicas",
     type=(click.Choice(_SERVICES), click.IntRange(0)),
@@ -114,12 +87,12 @@ def up(path: str, replicas: tuple[tuple[str, int], ...], listen: str | None) -> 
     """Create the topics, and run every service as a local process."""
     from comove_services.runtime.kafka.process import run_all
 
-    with _connected(path) as cluster:
+    with connected(path) as cluster:
         run_all(cluster, ["-m", "comove_cli", "serve", "--config", path], dict(replicas), listen)
 
 
 @click.command()
-@_config
+@config_option
 @click.option(
     "--speed", type=click.FloatRange(0, min_open=True), help="Times real time.  [default: as fast as possible]"
 )
@@ -130,7 +103,7 @@ def replay(source: options.Source, path: str, speed: float | None) -> None:
     from comove_cli.progress import bar, note
     from comove_services.runtime.kafka.replay import Publisher
 
-    with _connected(path) as cluster:
+    with connected(path) as cluster:
         names, ticks = read_ticks(source.path, source.layout, cluster.config.step_ns)
         with bar(len(ticks.times), "ticks") as progress:
             for sent in Publisher(cluster).replay(names, ticks, speed):
@@ -139,7 +112,7 @@ def replay(source: options.Source, path: str, speed: float | None) -> None:
 
 
 @click.command()
-@_config
+@config_option
 @click.option("--topic", "topics", type=click.Choice(_TOPICS), multiple=True, help="Repeatable.  [default: the alerts]")
 @click.option("--new", is_flag=True, help="Skip what is already there.")
 @click.option("--follow/--no-follow", default=True, help="Wait for more.")
@@ -151,18 +124,18 @@ def tail(path: str, topics: tuple[str, ...], new: bool, follow: bool) -> None:
 
     if new and not follow:
         raise click.UsageError("--new with --no-follow would print nothing")
-    with _connected(path) as cluster:
+    with connected(path) as cluster:
         for messages in tail(cluster, list(topics or ALERTS), new, follow):
             print_messages(messages)
 
 
 @click.command()
-@_config
+@config_option
 def status(path: str) -> None:
     """Say how far the pipeline has come, and why it may be silent."""
     from comove_services.runtime.kafka.observe import status
 
-    with _connected(path) as cluster:
+    with connected(path) as cluster:
         for line in status(cluster):
             click.echo(line)
 

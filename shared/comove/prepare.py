@@ -5,13 +5,14 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.arrays import Floats, Ints, extended
+from comove.arrays import Flags, Floats, Ints, extended
 from comove.errors import InputError, require_choice, require_count
 from comove.kernels import prepare as kernels
 from comove.threads import run_ranges
 
-Transform: TypeAlias = Literal["none", "diff", "returns", "log-returns"]
+Transform: TypeAlias = Literal["none", "diff", "returns", "log-returns", "rate"]
 TRANSFORMS: tuple[Transform, ...] = get_args(Transform)
+_BLANK = np.nan, 0, False, np.nan, 0  # The `Memory` of a series that has had no value.
 
 
 def default_gap(window: int) -> int:
@@ -21,6 +22,19 @@ def default_gap(window: int) -> int:
 def steps_used(transform: Transform) -> int:
     """How many steps pass before the first transformed value."""
     return int(transform != "none")
+
+
+def steps_recalled(transform: Transform, max_gap: int) -> int:
+    """How many steps before its own can decide a prepared value."""
+    return steps_used(transform) + max_gap + (max_gap + 1) * (transform == "rate")
+
+
+def as_opens(opens: ArrayLike | None, steps: int) -> Flags:
+    """Which of a block's steps begin a session."""
+    flags = np.zeros(steps, np.bool_) if opens is None else np.array(opens, np.bool_, ndmin=1)
+    if flags.shape != (steps,):
+        raise InputError(f"opens needs a flag for each of {steps} steps, but its shape is {flags.shape}")
+    return flags
 
 
 def as_numbers(values: ArrayLike) -> Floats:
@@ -51,8 +65,7 @@ class Preparer:
         require_count("max_gap", max_gap, 0)
         self._transform = TRANSFORMS.index(transform)
         self._max_gap = max_gap
-        self._previous = np.full(series, np.nan)
-        self._missed = np.zeros(series, np.int64)
+        self._memory = kernels.Memory(*(np.full(series, blank) for blank in _BLANK))
         self._counts = np.zeros((3, series), np.int64)
 
     @property
@@ -67,22 +80,27 @@ class Preparer:
 
     @property
     def unusable(self) -> Ints:
-        """Values that became holes: infinite ones, and prices that are not positive."""
+        """Values that became holes: infinite ones, prices that are not positive, and negative counters."""
         return self._counts[kernels.UNUSABLE, :]
 
     def grow(self, series: int) -> None:
         """Add series that have had no value so far."""
-        self._previous = extended(self._previous, series, np.nan)
-        self._missed = extended(self._missed, series, 0)
+        self._memory = kernels.Memory(
+            *(extended(kept, series, blank) for kept, blank in zip(self._memory, _BLANK, strict=True))
+        )
         self._counts = np.ascontiguousarray(extended(self._counts.T, series, 0).T)
 
-    def apply(self, block: Floats) -> Floats:
-        """The block's prepared values, step for step. Holes are NaN."""
+    def forget(self, series: list[int]) -> None:
+        """Carry nothing more forward in these columns, whose series have gone."""
+        self._memory.previous[series] = np.nan
+
+    def apply(self, block: Floats, opens: Flags | None = None) -> Floats:
+        """The block's prepared values, step for step. Holes are NaN. No change is taken across one of `opens`."""
         block = np.require(block, requirements=["C", "W"])  # One layout, so that the kernel compiles once.
         out = np.empty(block.shape)
-        state = self._previous, self._missed, self._counts
+        state = as_opens(opens, len(block)), self._transform, self._max_gap, self._memory, self._counts
         run_ranges(
-            lambda start, stop: kernels.prepare(block, self._transform, self._max_gap, *state, out, start, stop),
+            lambda start, stop: kernels.prepare(block, *state, out, start, stop),
             block.shape[1],
             work=6 * block.size,
         )

@@ -40,7 +40,9 @@ def _data(title: str, table: Table, overview: Overview) -> dict[str, Any]:
     sizes, drawn = overview.clusters.sizes, np.arange(0, steps, 1 + steps // _POINTS_DRAWN)
     pairs = _pairs(overview)
     columns = sorted({column for pair in pairs for column in pair[:2]})
-    transformed = Preparer(len(columns), overview.transform, default_gap(steps)).apply(table.values[:, columns])
+    transformed = Preparer(len(columns), overview.transform, default_gap(steps)).apply(
+        table.values[:, columns], table.opens
+    )
     data = {
         "title": title,
         "series": len(names),

@@ -121,7 +121,7 @@ def find_clusters(
 
 def _whole(table: Table, settings: PairSettings) -> tuple[Window, Attendance]:
     window = Window(settings, table.values.shape[1])
-    window.push(table.values)
+    window.push(table.values, table.opens)
     window.evaluate()
     attendance = Attendance(window)
     attendance.record()

@@ -17,7 +17,7 @@ from comove.errors import InputError, require_count
 from comove.pairs.settings import PairSettings, Sign
 from comove.pairs.summary import Attendance
 from comove.pairs.window import Window
-from comove.prepare import Transform, as_block
+from comove.prepare import Transform, as_block, as_opens
 
 Names: TypeAlias = Sequence[Any] | Array | None
 
@@ -101,28 +101,34 @@ class EntropyMonitor:
         if self._labels is not None:
             self._labels = extended(self._labels, series, SAT_OUT)
 
-    def update(self, block: ArrayLike, names: Names = None) -> list[EntropyPoint]:
+    def update(self, block: ArrayLike, names: Names = None, *, opens: ArrayLike | None = None) -> list[EntropyPoint]:
         """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
 
         `names`, one per column, order an alert's members and its clusters of equal size. Columns do by default.
+        `opens` flags the steps that begin a trading session. No change is taken across a close.
         """
-        return list(self.stream(block, names))
+        return list(self.stream(block, names, opens=opens))
 
-    def stream(self, block: ArrayLike, names: Names = None) -> Iterator[EntropyPoint]:
+    def stream(
+        self, block: ArrayLike, names: Names = None, *, opens: ArrayLike | None = None
+    ) -> Iterator[EntropyPoint]:
         """`update`, one window at a time. Steps are taken as you iterate."""
         values, first = as_block(block, len(self.window)), self.window.next_step
         if names is not None and len(names) != len(self.window):
             raise InputError(f"expected a name for each of {len(self.window)} series, not {len(names)} names")
-        for step in self.window.feed(values):
-            self._past.push(values[self._past.next_step - first : step + 1 - first])
+        opens = as_opens(opens, len(values))
+        for step in self.window.feed(values, opens):
+            taken = slice(self._past.next_step - first, step + 1 - first)
+            self._past.push(values[taken], opens[taken])
             yield self._evaluate(int(step), names)
-        self._past.push(values[self._past.next_step - first :])
+        self._past.push(values[self._past.next_step - first :], opens[self._past.next_step - first :])
 
-    def replay(self, block: ArrayLike) -> None:
+    def replay(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> None:
         """Take steps whose results are already known. Nothing is evaluated."""
         values = as_block(block, len(self.window))
-        self.window.push(values)
-        self._past.push(values)
+        opens = as_opens(opens, len(values))
+        self.window.push(values, opens)
+        self._past.push(values, opens)
         self._labels = None
 
     def snapshot(self) -> dict[str, Any]:

@@ -34,16 +34,18 @@ class Past:
     def __init__(self, settings: PairSettings, length: int, first_step: int) -> None:
         self._settings = settings
         self._ring: Floats = np.empty((length, 0))
+        self._opens = np.zeros(length, np.bool_)
         self.next_step = first_step
 
     def grow(self, series: int) -> None:
         require_memory(f"the last {len(self._ring):,} steps of {series:,} series", 8 * series * len(self._ring))
         self._ring = np.ascontiguousarray(extended(self._ring.T, series, np.nan).T)
 
-    def push(self, block: Floats) -> None:
+    def push(self, block: Floats, opens: Flags) -> None:
         self.next_step += len(block)
-        kept = block[-len(self._ring) :]
-        self._ring[np.arange(self.next_step - len(kept), self.next_step) % len(self._ring)] = kept
+        kept = slice(-len(self._ring), None)
+        rows = np.arange(self.next_step - len(block[kept]), self.next_step) % len(self._ring)
+        self._ring[rows], self._opens[rows] = block[kept], opens[kept]
 
     def clusters(self, step: int, among: Flags | None = None) -> Ints:
         """The labels of the window that ends at `step`, had it held only the series `among`."""
@@ -52,7 +54,9 @@ class Past:
         if step >= self._settings.first_evaluation and len(columns):
             first = max(0, step + 1 - self._settings.history)
             window = Window(self._settings, len(columns), first)
-            window.push(self._steps(first, step + 1, columns))
+            window.push(
+                self._steps(first, step + 1, columns), self._opens[np.arange(first, step + 1) % len(self._opens)]
+            )
             window.evaluate()
             labels[columns] = clusters_in(window, self._settings)
         return labels

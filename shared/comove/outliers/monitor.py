@@ -73,14 +73,17 @@ class OutlierMonitor:
         self._lists = NeighborLists(series, neighbors)
         self.attendance = Attendance(self._window)
 
-    def update(self, block: ArrayLike) -> list[Outliers]:
-        """Take any number of steps (steps x series, NaN for no value), and return the windows they complete."""
-        return list(self.stream(block))
+    def update(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> list[Outliers]:
+        """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
 
-    def stream(self, block: ArrayLike) -> Iterator[Outliers]:
+        `opens` flags the steps that begin a trading session. No change is taken across a close.
+        """
+        return list(self.stream(block, opens=opens))
+
+    def stream(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> Iterator[Outliers]:
         """`update`, one window at a time. Steps are taken as you iterate."""
         window, sign = self._window, SIGNS[self._sign]
-        for step in window.feed(as_block(block, len(window))):
+        for step in window.feed(as_block(block, len(window)), opens):
             self.attendance.record()
             active = window.active()
             series = active[:0]

@@ -75,7 +75,7 @@ def find_pairs(
     """
     table = as_table(data)
     monitor = monitor_for(table, window, every, transform, threshold=threshold, **options)
-    windows = monitor.update(table.values)
+    windows = monitor.update(table.values, opens=table.opens)
     return FoundPairs(
         np.repeat(table.times[[pairs.step for pairs in windows]], [len(pairs) for pairs in windows]),
         table.names[np.concatenate([pairs.a for pairs in windows])],

@@ -100,13 +100,16 @@ class PairMonitor:
         self.search = self._live.search
         self.summary = PairSummary(Attendance(self._window))
 
-    def update(self, block: ArrayLike) -> list[Pairs]:
-        """Take any number of steps (steps x series, NaN for no value), and return the windows they complete."""
-        return list(self.stream(block))
+    def update(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> list[Pairs]:
+        """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
 
-    def stream(self, block: ArrayLike) -> Iterator[Pairs]:
+        `opens` flags the steps that begin a trading session. No change is taken across a close.
+        """
+        return list(self.stream(block, opens=opens))
+
+    def stream(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> Iterator[Pairs]:
         """`update`, one window at a time, for results too large to hold. Steps are taken as you iterate."""
-        for step in self._window.feed(as_block(block, len(self._window))):
+        for step in self._window.feed(as_block(block, len(self._window)), opens):
             method = self._planner.choose()
             if method not in self._filters:
                 self._filters = {method: self._new_filter(method)}

@@ -8,7 +8,7 @@ import numpy as np
 from comove.arrays import Array
 from comove.errors import InputError, require_choice, require_count, require_threshold
 from comove.pairs.parameters import GridParameters, StatStreamParameters
-from comove.prepare import TRANSFORMS, Transform, default_gap, steps_used
+from comove.prepare import TRANSFORMS, Transform, default_gap, steps_recalled, steps_used
 
 Sign: TypeAlias = Literal["both", "positive", "negative"]
 Method: TypeAlias = Literal["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]
@@ -47,7 +47,7 @@ class WindowSettings:
     @property
     def history(self) -> int:
         """How many raw steps, ending with its last, decide a window."""
-        return self.window + steps_used(self.transform) + self.gap + self.max_lag
+        return self.window + steps_recalled(self.transform, self.gap) + self.max_lag
 
     @property
     def slides(self) -> bool:

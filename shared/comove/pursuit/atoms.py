@@ -53,7 +53,7 @@ class TableAtoms:
         # Values with nothing to fill or transform are read where they lie: a copy would take longer than the pursuit.
         scan = compact.CompactScan(table.values) if transform == "none" else None
         if scan is None or not scan.usable.all():
-            prepared = Preparer(len(table.names), transform, settings.gap).apply(table.values)
+            prepared = Preparer(len(table.names), transform, settings.gap).apply(table.values, table.opens)
             self._values = prepared[steps_used(transform) :]
             scan = compact.CompactScan(self._values)
         self._scan, self.sat_out = scan, table.names[~scan.usable]

@@ -41,7 +41,7 @@ def whole_settings(table: Table, transform: Transform, max_gap: int | None) -> W
 def whole_window(table: Table, transform: Transform, max_gap: int | None) -> tuple[Window, Attendance]:
     """All of a table as one window."""
     window = Window(whole_settings(table, transform, max_gap), len(table.names))
-    window.push(table.values)
+    window.push(table.values, table.opens)
     window.evaluate()
     attendance = Attendance(window)
     attendance.record()

@@ -14,7 +14,7 @@ import numpy as np
 
 from comove.arrays import Array, Floats, Singles
 from comove.errors import InputError
-from comove.prepare import TRANSFORMS
+from comove.prepare import TRANSFORMS, as_opens
 from comove.search.calibration import Calibration
 from comove.search.quantiser import CODEWORDS, Codebooks
 from comove.search.question import FEWEST_STEPS, Calendar
@@ -71,6 +71,7 @@ def finish(sink: IO[bytes], contents: Contents) -> None:
         "times": calendar.times.astype(str) if calendar.times.dtype == object else calendar.times,
         "zone": calendar.zone or "",
         "transform": calendar.transform,
+        "opens": as_opens(calendar.opens, len(calendar.times)),
         "max_gap": contents.max_gap,
         "names": contents.names,
         "mean": contents.mean,
@@ -113,9 +114,8 @@ def _check_header(file: IO[bytes], path: str | Path) -> None:
 def _contents(file: IO[bytes], arrays: dict[str, Array]) -> Contents:
     times, names = _checked(arrays, "times", None, (-1,)), _checked(arrays, "names", None, (-1,))
     transform = TRANSFORMS[TRANSFORMS.index(str(arrays["transform"]))]
-    calendar = Calendar(
-        times.astype(object) if times.dtype.kind == "U" else times, str(arrays["zone"]) or None, transform
-    )
+    zone, opens = str(arrays["zone"]) or None, _checked(arrays, "opens", np.bool_, times.shape)
+    calendar = Calendar(times.astype(object) if times.dtype.kind == "U" else times, zone, transform, opens)
     if not len(names) or calendar.length < FEWEST_STEPS:
         raise ValueError("it is empty")
     return Contents(

@@ -47,11 +47,12 @@ class Calendar:
     times: Array
     zone: str | None
     transform: Transform
+    opens: Flags | None = None
 
     @classmethod
     def of(cls, table: Table, transform: Transform) -> "Calendar":
         table = _in_utc(table)
-        return cls(table.times, table.zone, transform)
+        return cls(table.times, table.zone, transform, table.opens)
 
     @property
     def length(self) -> int:
@@ -63,10 +64,11 @@ class Calendar:
             values = as_numbers(data)
             if values.ndim in (1, 2) and len(values) == len(self.times):
                 values = values.reshape(len(values), -1)
-                return Table(values, np.arange(values.shape[1]), self.times, self.zone)
+                return Table(values, np.arange(values.shape[1]), self.times, self.zone, self.opens)
         table = _in_utc(as_table(data))
         try:
-            return on_steps_of(Table(np.empty((len(self.times), 0)), np.empty(0), self.times, self.zone), table)
+            steps = Table(np.empty((len(self.times), 0)), np.empty(0), self.times, self.zone, self.opens)
+            return on_steps_of(steps, table)
         except InputError as error:
             raise InputError(f"the series and {what} cannot be aligned: {error}") from error
 
@@ -76,7 +78,7 @@ class Calendar:
         values = as_numbers(data)[:, None] if bare else self.aligned(data, "the query").values
         if self.transform == "none" and np.abs(values).max(initial=0) <= LARGEST:
             return np.array(values.T, order="C")  # Nothing to prepare, and that would be a tenth of a look-up.
-        prepared = Preparer(values.shape[1], self.transform, max_gap).apply(values)
+        prepared = Preparer(values.shape[1], self.transform, max_gap).apply(values, self.opens)
         return np.ascontiguousarray(prepared[steps_used(self.transform) :].T)
 
     def query(self, data: Any, max_gap: int = 0) -> Floats:

@@ -29,6 +29,7 @@ class Excerpt:
     settings: PairSettings
     windows: int
     series: int
+    opens: Flags | None = None
 
     @property
     def steps(self) -> Ints:
@@ -41,8 +42,9 @@ class Excerpt:
         settings = self.settings
         for step in self.steps:
             columns = np.sort(np.random.default_rng(step).permutation(self.values.shape[1])[: self.series])
-            raw = self.values[max(0, step + 1 - settings.history) : step + 1, columns]
-            yield Preparer(len(columns), settings.transform, settings.gap).apply(raw)[-settings.window :]
+            rows = slice(max(0, step + 1 - settings.history), step + 1)
+            raw, opens = self.values[rows, columns], None if self.opens is None else self.opens[rows]
+            yield Preparer(len(columns), settings.transform, settings.gap).apply(raw, opens)[-settings.window :]
 
 
 @dataclass(frozen=True)
