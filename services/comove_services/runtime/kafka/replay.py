@@ -1,7 +1,7 @@
 """Publishing ticks."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -42,19 +42,22 @@ class Publisher:
             send(self._producer, self._topic, encode(self._tick(at, value, name)), name.encode())
         self._producer.poll(0)
 
-    def replay(self, names: Array, ticks: Ticks, speed: float | None = None) -> Iterator[int]:
-        """Send ticks that are in time order, and mark their end. Yields how many were just sent."""
-        started, start = time.monotonic(), 0
-        while start < len(ticks.times):
-            times = ticks.times[start : start + _AT_ONCE]
-            count = len(times)
-            if speed:
-                time.sleep(0.005)
-                reached = int(ticks.times[0]) + int((time.monotonic() - started) * speed * SECOND)
-                count = int(np.searchsorted(times, min(reached, int(times[-1])), "right"))
-            self.send(names, ticks.select(slice(start, start + count)))
-            start += count
-            yield count
+    def replay(self, pieces: Iterable[tuple[Array, Ticks]], speed: float | None = None) -> Iterator[int]:
+        """Send pieces of names and ticks that are in time order, and mark their end. Yields how many were just sent."""
+        origin: tuple[int, float] | None = None
+        for names, ticks in pieces:
+            start = 0
+            while start < len(ticks.times):
+                times = ticks.times[start : start + _AT_ONCE]
+                count = len(times)
+                if speed:
+                    first, started = origin = origin or (int(times[0]), time.monotonic())
+                    time.sleep(0.005)
+                    reached = first + int((time.monotonic() - started) * speed * SECOND)
+                    count = int(np.searchsorted(times, min(reached, int(times[-1])), "right"))
+                self.send(names, ticks.select(slice(start, start + count)))
+                start += count
+                yield count
         self._flush()
         for source in self._cluster.sources(self._name):
             send(self._producer, self._topic, END_OF_REPLAY, b"comove", source.partition)
