@@ -82,7 +82,7 @@ class DiscordWatch:
         self.steps = 0
         margin = default_margin(length) if margin is None else non_negative("margin", margin)
         self._rule = kernels.Rule(metric, int(window), margin)
-        self._preparer = Preparer(0, "none", checked_gap(max_gap, length))
+        self.preparer = Preparer(0, "none", checked_gap(max_gap, length))
         self._state = self._allocate(0)
         self.grow(series)
 
@@ -101,12 +101,12 @@ class DiscordWatch:
             for new, old in zip(state, self._state, strict=True):
                 new[: self.series] = old[: self.series]
             self._state = state
-        self._preparer.grow(series)
+        self.preparer.grow(series)
         self.series = int(series)
 
     def update(self, block: ArrayLike) -> list[DiscordAlert]:
         """Feed raw steps x series, with NaN for no value. Returns the alerts by step, then by series."""
-        prepared = self._preparer.apply(as_block(block, self.series))
+        prepared = self.preparer.apply(as_block(block, self.series))
         self.steps += len(prepared)
         parts = run_ranges(
             lambda start, stop: self._feed(prepared, start, stop),
