@@ -1,25 +1,56 @@
 """The commands that run the pipeline, in this process or on Kafka."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 import click
 
 from comove_cli import options
 from comove_cli.connection import config_option, connected
 
-_SERVICES = ["normalizer", "sketcher", "grid-partitioner", "verifier", "discord-monitor", "entropy-monitor"]
-_TOPICS = ["alerts.correlation", "alerts.discord", "alerts.entropy", "entropy", "pairs", "dead-letters"]
+if TYPE_CHECKING:
+    from comove_cli.alerts import Pieces
+    from comove_services.runtime.config import Config
+
+_SERVICES = ["normalizer", "sketcher", "grid-partitioner", "verifier", "discord-monitor", "entropy-monitor", "digest"]
+_TOPICS = [
+    "alerts.correlation",
+    "alerts.discord",
+    "alerts.entropy",
+    "digest",
+    "watch",
+    "entropy",
+    "pairs",
+    "dead-letters",
+]
+
+
+_topics = click.option(
+    "--topic", "topics", type=click.Choice(_TOPICS), multiple=True, help="Repeatable.  [default: the alerts]"
+)
+
+
+def _pieces(source: options.Source, config: "Config", path: str | None = None) -> "Pieces":
+    from comove.files.read import tick_pieces
+
+    layout = replace(source.layout, zone=source.layout.zone or config.zone)
+    return tick_pieces(path or source.path, layout, config.step_ns)
 
 
 @click.command()
 @config_option
+@_topics
+@click.option("--backfill", "history", metavar="FILE", help="History that comes first, and raises no alert.")
 @options.ticks_file
-def run(source: options.Source, path: str) -> None:
+def run(source: options.Source, path: str, topics: tuple[str, ...], history: str | None) -> None:
     """Run the whole pipeline on FILE, with no broker, and print its alerts."""
-    from comove.files.read import read_ticks
     from comove_cli.alerts import run_in_process
     from comove_services.runtime.config import load_config
+    from comove_services.runtime.messages import ALERTS
 
     config = load_config(path)
-    run_in_process(config, *read_ticks(source.path, source.layout, config.step_ns))
+    earlier = _pieces(source, config, history) if history else ()
+    run_in_process(config, _pieces(source, config), earlier, topics or ALERTS)
 
 
 @click.command()
@@ -38,8 +69,8 @@ def demo(web: bool, listen: str | None, path: str | None) -> None:
         from comove_services.runtime.kafka.replay import Publisher
 
         with connected(path) as cluster:
-            note(f"Publishing to {cluster.config.topic('ticks')}.")
             publisher = Publisher(cluster)
+            note(f"Publishing to {publisher._topic}.")
             for names, ticks in market.live(after=publisher.latest_time()):
                 publisher.send(names, ticks)
     elif web:
@@ -54,7 +85,7 @@ def demo(web: bool, listen: str | None, path: str | None) -> None:
         from comove_cli.alerts import run_in_process
 
         note(market.STORY)
-        run_in_process(load_config(str(market.CONFIG)), market.NAMES, market.morning())
+        run_in_process(load_config(str(market.CONFIG)), [(market.NAMES, market.morning())])
 
 
 @click.command()
@@ -99,21 +130,37 @@ def up(path: str, replicas: tuple[tuple[str, int], ...], listen: str | None) -> 
 @options.ticks_file
 def replay(source: options.Source, path: str, speed: float | None) -> None:
     """Publish FILE as ticks."""
-    from comove.files.read import read_ticks
     from comove_cli.progress import bar, note
     from comove_services.runtime.kafka.replay import Publisher
 
-    with connected(path) as cluster:
-        names, ticks = read_ticks(source.path, source.layout, cluster.config.step_ns)
-        with bar(len(ticks.times), "ticks") as progress:
-            for sent in Publisher(cluster).replay(names, ticks, speed):
-                progress.update(sent)
-        note(f"Sent {len(ticks.times):,} ticks of {len(names):,} streams to {cluster.config.topic('ticks')}.")
+    with connected(path) as cluster, bar(0, "ticks") as progress:
+        publisher, total = Publisher(cluster), 0
+        for sent in publisher.replay(_pieces(source, cluster.config), speed):
+            progress.update(sent)
+            total += sent
+    note(f"Sent {total:,} ticks to {publisher._topic}.")
 
 
 @click.command()
 @config_option
-@click.option("--topic", "topics", type=click.Choice(_TOPICS), multiple=True, help="Repeatable.  [default: the alerts]")
+@options.ticks_file
+def backfill(source: options.Source, path: str) -> None:
+    """Fill the pipeline's windows and baselines from FILE, without alerting."""
+    from comove_cli.progress import note
+    from comove_services.runtime.kafka import warm_start
+
+    with connected(path) as cluster:
+        done = warm_start.backfill(cluster, _pieces(source, cluster.config))
+    if done.skipped:
+        note(f"Left out {done.skipped:,} ticks of steps that the pipeline has already closed.")
+    note(
+        f"Stored {done.ticks:,} ticks, up to {done.last}. The services take them first; `comove status` shows how far."
+    )
+
+
+@click.command()
+@config_option
+@_topics
 @click.option("--new", is_flag=True, help="Skip what is already there.")
 @click.option("--follow/--no-follow", default=True, help="Wait for more.")
 def tail(path: str, topics: tuple[str, ...], new: bool, follow: bool) -> None:
@@ -140,4 +187,4 @@ def status(path: str) -> None:
             click.echo(line)
 
 
-COMMANDS = (run, demo, serve, up, replay, tail, status)
+COMMANDS = (run, demo, serve, up, replay, backfill, tail, status)

@@ -7,8 +7,20 @@ from comove.discords import DiscordWatch
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
 from comove_services.runtime.feed import Feed, Selection, Steps
-from comove_services.runtime.messages import DISCORD_ALERTS, STEPS, Checkpoint, DiscordAlert, Report, alert_id, encode
-from comove_services.runtime.stage import Assignment, Output, Source, Stage
+from comove_services.runtime.messages import (
+    DISCORD_ALERTS,
+    DISCORD_TALLIES,
+    STEPS,
+    TALLIES,
+    Checkpoint,
+    DiscordAlert,
+    Report,
+    Sighting,
+    SightingsHeader,
+    alert_id,
+    encode,
+)
+from comove_services.runtime.stage import Assignment, Output, Source, Stage, block_outputs
 
 _STEPS_PER_YIELD = 256
 
@@ -21,9 +33,7 @@ class DiscordStage(Stage):
     def work(self) -> Iterator[list[Output]]:
         for shard in self._shards.values():
             while (first := shard.feed.next_step) is not None:
-                yield [
-                    output for steps in shard.feed.read(first + _STEPS_PER_YIELD - 1) for output in shard.watch(steps)
-                ]
+                yield shard.read(first + _STEPS_PER_YIELD - 1)
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
         return {number: Block(shard.checkpoint()) for number, shard in self._shards.items()}
@@ -37,23 +47,33 @@ class _Shard:
         self._done = saved.step
         self._history = max(monitor.history for monitor in config.discord)
         self._times: deque[int] = deque(maxlen=self._history + _STEPS_PER_YIELD)
-        self._watches = {m.name: (Selection(m.streams), DiscordWatch(0, **m.options())) for m in config.discord}
+        self._watches = {m.name: (Selection(m.matches), DiscordWatch(0, **m.options())) for m in config.discord}
         self._totals = {name: saved.totals(name) for name in self._watches}
 
-    def watch(self, steps: Steps) -> Iterator[Output]:
+    def read(self, through: int) -> list[Output]:
+        found = [alert for steps in self.feed.read(through) for alert in self._watch(steps)]
+        sightings = [Sighting(step, alert.ts, alert.type, alert.monitor, alert.stream) for step, alert in found]
+        tally = Block(SightingsHeader(self._done, sightings), sender=self.feed.source.partition)
+        return [
+            Output(DISCORD_ALERTS, self._partition, encode((alert.monitor, alert.stream)), encode(alert))
+            for _, alert in found
+        ] + block_outputs(TALLIES, [DISCORD_TALLIES], tally)
+
+    def _watch(self, steps: Steps) -> Iterator[tuple[int, DiscordAlert]]:
         self._times.extend(steps.times.tolist())
         for name, (selection, watch) in self._watches.items():
             values = selection.pick(steps)
             if len(selection) > watch.series:
                 watch.grow(len(selection))
+            watch.preparer.forget(selection.vacated)
             first_step = steps.first_step - watch.steps
             for found in watch.update(values):
-                if first_step + found.step <= self._done:
-                    continue
                 stream = str(selection.names[found.series])
                 time, start, neighbor = (
                     self._times[at - watch.steps] for at in (found.step, found.start, found.neighbor)
                 )
+                if first_step + found.step <= self._done or time < steps.live_from:
+                    continue
                 alert = DiscordAlert(
                     alert_id("discord", name, time, stream),
                     "discord",
@@ -68,7 +88,7 @@ class _Shard:
                     found.neighbor_values.tolist(),
                 )
                 self._totals[name]["alerts_total"] += 1
-                yield Output(DISCORD_ALERTS, self._partition, encode((name, stream)), encode(alert))
+                yield first_step + found.step, alert
         self._done = max(self._done, self.feed.read_through)
 
     def checkpoint(self) -> Checkpoint:

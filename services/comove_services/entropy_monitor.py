@@ -1,6 +1,6 @@
 """steps -> the entropy curve and its alerts. A monitor needs every shard, so replicas divide the monitors."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,43 +10,68 @@ from comove_services.runtime import messages
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config, Entropy
 from comove_services.runtime.feed import Feed, Selection, Steps
-from comove_services.runtime.messages import Checkpoint, Cluster, EntropyAlert, EntropyPoint, Report, encode
-from comove_services.runtime.stage import Assignment, Output, Source, Stage
+from comove_services.runtime.messages import (
+    Checkpoint,
+    Cluster,
+    EntropyAlert,
+    EntropyPoint,
+    Report,
+    Sighting,
+    SightingsHeader,
+    encode,
+)
+from comove_services.runtime.stage import Assignment, Output, Source, Stage, block_outputs
+from comove_services.runtime.windows import shard_of
 
 _NAMED = 20
 _STEPS_PER_YIELD = 32
 
 
+def seats(config: Config) -> dict[int, list[Entropy]]:
+    """By a hash of the name, so that adding a monitor moves no other."""
+    seated = defaultdict(list)
+    for section in config.entropy:
+        seated[shard_of(section.name, config.kafka.partitions)].append(section)
+    return dict(seated)
+
+
 class EntropyStage(Stage):
     def __init__(self, config: Config, assignment: Assignment) -> None:
-        seats = assignment.partitions
+        owned = assignment.partitions
         self._feeds = [
-            Feed(shard, min(assignment.offset(seat, Source(messages.STEPS, shard)) for seat in seats))
+            Feed(shard, min(assignment.offset(seat, Source(messages.STEPS, shard)) for seat in owned))
             for shard in range(config.kafka.shards)
         ]
-        self._done = {seat: assignment.checkpoint(seat).step for seat in seats}
+        self._done = {seat: assignment.checkpoint(seat).step for seat in owned}
         self._groups = {
-            seat: [
-                _Group(section, assignment.checkpoint(seat))
-                for section in config.entropy[seat :: config.kafka.partitions]
-            ]
-            for seat in seats
+            seat: [_Group(section, assignment.checkpoint(seat)) for section in seats(config)[seat]] for seat in owned
         }
         self._history = max(section.history for section in config.entropy)
         self.readers = self._feeds
 
     def work(self) -> Iterator[list[Output]]:
-        while (through := min(feed.received_through for feed in self._feeds)) > self._feeds[0].read_through:
-            through = min(through, (self._feeds[0].next_step or 0) + _STEPS_PER_YIELD - 1)
-            outputs: list[Output] = []
+        feeds = self._feeds
+        for feed in feeds:
+            # Shards may have been trimmed at different keyframes.
+            feed.skip_to(max(other.first_step or 0 for other in feeds))
+        while all(feed.next_step is not None for feed in feeds):
+            through = min(*(feed.received_through for feed in feeds), (feeds[0].next_step or 0) + _STEPS_PER_YIELD - 1)
             # The normalizer cuts every shard's blocks at the same steps.
-            for parts in zip(*(feed.read(through) for feed in self._feeds), strict=True):
-                steps = _interleaved(parts)
-                for seat, groups in self._groups.items():
-                    for group in groups:
-                        outputs += group.take(steps, self._done[seat], seat)
-            self._done = {seat: max(done, through) for seat, done in self._done.items()}
-            yield outputs
+            blocks = [_interleaved(parts) for parts in zip(*(feed.read(through) for feed in feeds), strict=True)]
+            yield [output for seat in self._groups for output in self._take(seat, blocks, through)]
+
+    def _take(self, seat: int, blocks: list[Steps], through: int) -> Iterator[Output]:
+        sightings = []
+        for steps in blocks:
+            for group in self._groups[seat]:
+                for step, point, alert in group.take(steps, self._done[seat]):
+                    yield Output(messages.ENTROPY, seat, group.name.encode(), encode(point))
+                    if alert:
+                        sightings.append(Sighting(step, alert.ts, alert.type, alert.monitor))
+                        yield Output(messages.ENTROPY_ALERTS, seat, group.name.encode(), encode(alert))
+        self._done[seat] = max(self._done[seat], through)
+        tally = Block(SightingsHeader(self._done[seat], sightings), sender=seat)
+        yield from block_outputs(messages.TALLIES, [messages.ENTROPY_TALLIES], tally)
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
         for feed in self._feeds:
@@ -72,7 +97,7 @@ def _interleaved(shards: tuple[Steps, ...]) -> Steps:
     for number, shard in enumerate(shards):
         values[:, number::count][:, : shard.values.shape[1]] = shard.values
         renamed |= {slot * count + number: name for slot, name in shard.renamed.items()}
-    return Steps(first.first_step, first.times, values, renamed)
+    return first._replace(values=values, renamed=renamed)
 
 
 class _Group:
@@ -81,44 +106,39 @@ class _Group:
         self.figures: dict[str, float] = {"alerts_total": saved.totals(self.name)["alerts_total"]}
         self._section = section
         self._saved = saved.state.get(self.name)
-        self._selection = Selection(section.streams)
+        self._selection = Selection(section.matches)
         self._monitor: entropy.EntropyMonitor | None = None
+        self._first_full = 0
         self._times: deque[int] = deque(maxlen=section.history + _STEPS_PER_YIELD)
 
     def snapshot(self) -> object:
         return self._monitor.snapshot() if self._monitor else self._saved
 
-    def take(self, steps: Steps, done: int, partition: int) -> Iterator[Output]:
+    def take(self, steps: Steps, done: int) -> Iterator[tuple[int, EntropyPoint, EntropyAlert | None]]:
         if self._monitor is None:
             self._monitor = entropy.EntropyMonitor(0, first_step=steps.first_step, **self._section.options())
+            self._first_full = steps.first_step + self._monitor.settings.first_evaluation
             if self._saved:
                 self._monitor.restore(self._saved)
-        values, known = self._selection.pick(steps), max(0, done + 1 - steps.first_step)
-        if values.shape[1] > len(self._monitor.window):
-            self._monitor.grow(values.shape[1])
+        monitor, values = self._monitor, self._selection.pick(steps)
+        if values.shape[1] > len(monitor.window):
+            monitor.grow(values.shape[1])
+        monitor.window.preparer.forget(self._selection.vacated)
         self._times.extend(steps.times.tolist())
-        end, key = steps.first_step + len(values), self.name.encode()
-        if known:
-            self._monitor.replay(values[:known])
-        for point in self._monitor.update(values[known:], self._selection.names):
-            time = self._times[point.step - end]
-            curve = EntropyPoint(self.name, time, point.entropy if point.series else None, point.clusters, point.series)
+        end = steps.first_step + len(values)
+        if known := max(0, max(done + 1, self._first_full) - steps.first_step):
+            monitor.replay(values[:known], opens=steps.opens[:known])
+        for point in monitor.update(values[known:], self._selection.names, opens=steps.opens[known:]):
+            time, alert = self._times[point.step - end], None
             self.figures["series"] = point.series
-            yield Output(messages.ENTROPY, partition, key, encode(curve))
-            if point.alert:
+            if point.alert and time >= steps.live_from:
                 self.figures["alerts_total"] += 1
                 alert = self._alert(point.alert, time, self._times[point.alert.since - end])
-                yield Output(messages.ENTROPY_ALERTS, partition, key, encode(alert))
+            bits = point.entropy if point.series else None
+            yield point.step, EntropyPoint(self.name, time, bits, point.clusters, point.series), alert
 
     def _alert(self, found: entropy.EntropyAlert, time: int, since: int) -> EntropyAlert:
-        clusters = [
-            Cluster(
-                len(change.members),
-                [str(self._selection.names[column]) for column in change.members[:_NAMED]],
-                [len(part) for part in change.parts[:_NAMED]],
-            )
-            for change in found.changes
-        ]
+        clusters = [Cluster.of(change, self._selection.names, _NAMED) for change in found.changes]
         kind: messages.EntropyAlertType = "entropy.rise" if found.direction == "rise" else "entropy.fall"
         identity = messages.alert_id(kind, self.name, time)
         return EntropyAlert(identity, kind, self.name, time, found.entropy, found.low, found.high, since, clusters)

@@ -14,7 +14,7 @@ from comove_services.runtime.config import Config
 from comove_services.runtime.gather import Gather
 from comove_services.runtime.messages import CANDIDATES, CELLS, CandidatesHeader, CellsHeader, Checkpoint, Report
 from comove_services.runtime.stage import Assignment, Output, Source, Stage, block_outputs
-from comove_services.runtime.windows import Turn, tiles
+from comove_services.runtime.windows import Turn, tiles, verifiers
 
 
 class _Arranged(NamedTuple):
@@ -30,12 +30,11 @@ class GridPartitionerStage(Stage):
     def __init__(self, config: Config, assignment: Assignment) -> None:
         shards = config.kafka.shards
         self._partitions = config.kafka.partitions
+        self._owners = verifiers(config)
         self._grids = {monitor.name: SignGrid(monitor.settings) for monitor in config.correlation}
         self._tile_of = np.zeros((shards, shards), np.int32)
         self._tile_of[tuple(zip(*tiles(shards), strict=True))] = np.arange(len(tiles(shards)))
-        self._gathers = {
-            p: Gather(config, assignment, Source(CELLS, p), CellsHeader, shards) for p in assignment.partitions
-        }
+        self._gathers = {p: Gather(assignment, Source(CELLS, p), CellsHeader, shards) for p in assignment.partitions}
         self._totals = {partition: assignment.checkpoint(partition).totals() for partition in self._gathers}
         self._arranged: _Arranged | None = None
         self.readers = list(self._gathers.values())
@@ -50,6 +49,8 @@ class GridPartitionerStage(Stage):
     def _search(self, partition: int) -> list[Output]:
         gather = self._gathers[partition]
         step, monitor = gather.turn
+        if monitor not in self._grids:
+            return []  # The sketchers already have a newer config.
         parts = gather.parts()
         # One shard's wish is enough: the others sent signatures so that it would not cost them a full product.
         wanted = any(block.header.method == "sketch" for block in parts)
@@ -59,7 +60,7 @@ class GridPartitionerStage(Stage):
         if sketched:
             plan, keys, tile = self._match(gather.turn, sketched, partition)
         outputs = []
-        for owner in range(self._partitions):
+        for owner in self._owners:
             owned = tile % self._partitions == owner
             arrays = {"tiles": tile[owned], "keys": keys[owned]} if owned.any() else {}
             block = Block(CandidatesHeader(monitor, step, plan, methods), arrays, partition)

@@ -10,44 +10,62 @@ from comove.pairs.planner import Planner
 from comove.pairs.sketch import WindowSketcher
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import CELLS, STEPS, CellsHeader, Checkpoint, Report
-from comove_services.runtime.stage import Assignment, Output, Source, Stage, block_outputs
-from comove_services.runtime.windows import ShardWindows, Turn, monitor_named
+from comove_services.runtime.messages import CELLS, CellsHeader, Checkpoint, Report
+from comove_services.runtime.stage import Assignment, Output, Stage, block_outputs
+from comove_services.runtime.windows import Shards, ShardWindows, Turn, monitor_named
 
 _EXAMPLES = 3
 
 
 class SketcherStage(Stage):
     def __init__(self, config: Config, assignment: Assignment) -> None:
-        self._shards = {shard: _Shard(config, assignment, shard) for shard in assignment.partitions}
-        self.readers = [shard.windows.feed for shard in self._shards.values()]
+        self._config = config
+        self._windows = Shards(config, assignment, {shard: {shard} for shard in assignment.partitions}, spreads=False)
+        self._shards = {
+            number: _Shard(config, assignment.checkpoint(number), number, self._windows.by_number[number])
+            for number in assignment.partitions
+        }
+        self.readers = self._windows.feeds
 
     def work(self) -> Iterator[list[Output]]:
-        # Shards take turns, since a window is of no use downstream until all of them have sent it.
-        while ready := [shard for shard in self._shards.values() if shard.windows.advance(shard.turn.step)]:
-            for shard in ready:
-                yield shard.sketch()
+        windows = self._windows
+        firsts = {number: windows.first_step(number) for number in self._shards}
+        while None not in firsts.values():
+            turns = {
+                number: max(shard.done, Turn(firsts[number] or 0, "")).following(self._config)
+                for number, shard in self._shards.items()
+            }
+            turn = min(turns.values())
+            due = [number for number in turns if turns[number] == turn]
+            if not windows.advance(turn.step, due):
+                return
+            windows.evaluate(turn.monitor, filled := [number for number in due if windows.can_fill(turn, number)])
+            for number in due:
+                self._shards[number].done = turn
+                yield self._shards[number].sketch() if number in filled else []
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
-        return {number: Block(shard.checkpoint()) for number, shard in self._shards.items()}
+        offsets = self._windows.restart_points({number: shard.done for number, shard in self._shards.items()})
+        return {
+            number: Block(Checkpoint(offsets[number], *shard.done, list(shard.reports.values())))
+            for number, shard in self._shards.items()
+        }
 
 
 class _Shard:
-    def __init__(self, config: Config, assignment: Assignment, number: int) -> None:
-        saved = assignment.checkpoint(number)
+    def __init__(self, config: Config, saved: Checkpoint, number: int, windows: ShardWindows) -> None:
         self._config = config
         self._number = number
-        self._done = Turn.of(saved)
-        self._reports = {report.monitor: report for report in saved.reports}
         self._planners: dict[str, Planner] = {}
         self._sketchers: dict[str, WindowSketcher] = {}
-        self.turn = self._done.following(config)
-        self.windows = ShardWindows(config, number, assignment.offset(number, Source(STEPS, number)))
+        self.windows = windows
+        self.done = Turn.of(saved)
+        reports = {report.monitor: report for report in saved.reports}
+        self.reports = {monitor.name: reports.get(monitor.name, Report(monitor.name)) for monitor in config.correlation}
 
     def sketch(self) -> list[Output]:
-        step, name = self.turn
+        step, name = self.done
         window = self.windows.windows[name]
-        window.evaluate()
         if name not in self._planners:
             settings = monitor_named(self._config, name).settings
             self._planners[name] = Planner(settings, window, self._config.kafka.shards)
@@ -61,8 +79,7 @@ class _Shard:
             arrays = {"slots": self.windows.selections[name].slots[columns].astype(np.int32), "signatures": signatures}
         else:
             self._sketchers.pop(name, None)
-        self._reports[name] = self._report(name, method)
-        self._done, self.turn = self.turn, self.turn.following(self._config)
+        self.reports[name] = self._report(name, method)
         # With dozens of grids, nearly every signature has a cell in every partition.
         block = Block(CellsHeader(name, step, method, current), arrays, self._number)
         return block_outputs(CELLS, range(self._config.kafka.partitions), block)
@@ -80,8 +97,3 @@ class _Shard:
         figures["values_carried"] = int(window.preparer.carried.sum())
         figures["values_unusable"] = int(window.preparer.unusable.sum())
         return Report(name, figures, notes)
-
-    def checkpoint(self) -> Checkpoint:
-        oldest = self._done.oldest_step(self._config)
-        self.windows.feed.forget_before(oldest)
-        return Checkpoint([self.windows.feed.restart_point(oldest)], *self._done, list(self._reports.values()))

@@ -90,7 +90,7 @@ class Deployment:
 
     def checkpoints(self, service):
         started = self.cluster.sources(messages.STATE)
-        return current_checkpoints(self.cluster, service.state_partition) if started else []
+        return current_checkpoints(self.cluster, service) if started else []
 
     def has_finished(self, steps):
         """Whether every service has done all that `steps` steps allow."""
@@ -100,9 +100,14 @@ class Deployment:
             )
         for service in reversed(services_for(self.config)):
             found = self.checkpoints(service)
-            by_turns = service.divides != messages.SEATS and service.name != "discord-monitor"
+            by_turns = self.config.correlation and service.name in (
+                "sketcher",
+                "grid-partitioner",
+                "verifier",
+                "digest",
+            )
             upcoming = [Turn.of(saved).following(self.config).step if by_turns else saved.step + 1 for saved in found]
-            if len(found) < service.shares(self.config) or min(upcoming) < steps:
+            if len(found) < len(service.duties(self.config)) or min(upcoming) < steps:
                 return False
         return True
 

@@ -5,11 +5,12 @@ from collections import defaultdict
 
 import numpy as np
 
+from comove.steps import Ticks
 from comove_services.runtime import messages
-from comove_services.runtime.blocks import Assembler, to_chunks
+from comove_services.runtime.blocks import Assembler, Block, to_chunks
 from comove_services.runtime.local import Log, Replica
 from comove_services.runtime.stage import Assignment, Source, oldest_offsets
-from comove_services.services import NORMALIZER, services_for
+from comove_services.services import NORMALIZER, SERVICES, services_for
 
 START = 1_700_000_000_000
 
@@ -36,7 +37,7 @@ class Simulation:
         self.logs = defaultdict(Log)
         self.committed = []
         self.saved = defaultdict(dict)
-        self.open_pairs = defaultdict(set)
+        self.open_pairs = defaultdict(dict)
         self.workers = {}
         for service in services_for(config):
             self.rebalance(service)
@@ -44,14 +45,33 @@ class Simulation:
     def rebalance(self, service, replicas=1):
         """Whatever the service had not committed is lost."""
         self.workers[service] = []
-        for partitions in np.array_split(self.random.permutation(service.shares(self.config)), replicas):
+        for partitions in np.array_split(self.random.permutation(list(service.duties(self.config))), replicas):
             if partitions := sorted(partitions.tolist()):
-                stored = {p: self._load(self.saved[service][p]) for p in partitions if p in self.saved[service]}
-                pairs = {p: set(self.open_pairs[p]) for p in partitions}
+                stored = {p: block for p, block in self.checkpoints(service).items() if p in partitions}
+                pairs = {p: dict(self.open_pairs[p]) for p in partitions}
                 ticks = {Source(messages.TICKS, p): 0 for p in range(self.tick_partitions)}
                 stage = service.stage(self.config, Assignment(partitions, stored, pairs, ticks))
                 stage.confirm_ends(None, self.now)
                 self.workers[service].append(Worker(stage, self.logs))
+
+    def reconfigure(self, config, services=None):
+        """Restart these services, or all, with another config."""
+        self.config = config
+        for service in services or SERVICES.values():
+            self.workers.pop(service, None)
+            if service.duties(config):
+                self.rebalance(service)
+
+    def checkpoints(self, service):
+        return service.resumable(self.config, {p: self._load(chunks) for p, chunks in self.saved[service].items()})
+
+    def backfill(self, names, values):
+        rows, columns = np.nonzero(~np.isnan(values))
+        ticks = Ticks.of(columns, (START + 1000 * rows) * 10**6, values[rows, columns])
+        for part in np.array_split(np.arange(len(rows)), 7):
+            some = ticks.select(part)
+            block = Block(messages.BackfillHeader(names), {key: getattr(some, key) for key in Ticks._fields[:3]})
+            self.logs[Source(messages.BACKFILL, 0)].values += to_chunks(block)
 
     @staticmethod
     def _load(chunks):
@@ -62,24 +82,26 @@ class Simulation:
         for output in worker.outputs:
             if output.topic in messages.TRIMMED:
                 self.logs[Source(output.topic, output.partition)].values.append(output.value)
+            elif output.topic == messages.PAIRS and output.value:
+                self.open_pairs[output.partition][output.key] = json.loads(output.value)["ts"]
             elif output.topic == messages.PAIRS:
-                (set.add if output.value else set.discard)(self.open_pairs[output.partition], output.key)
+                del self.open_pairs[output.partition][output.key]
         self.committed += worker.outputs
         worker.outputs = []
         self.saved[service] |= {p: to_chunks(block) for p, block in worker.stage.checkpoints().items()}
 
     def trim(self):
         downstream = [service for service in self.workers if service is not NORMALIZER]
-        if all(len(self.saved[service]) == service.shares(self.config) for service in downstream):
-            headers = [self._load(chunks).header for service in downstream for chunks in self.saved[service].values()]
+        if all(len(self.checkpoints(service)) == len(service.duties(self.config)) for service in downstream):
+            headers = [block.header for service in downstream for block in self.checkpoints(service).values()]
             for source, offset in oldest_offsets(headers).items():
                 self.logs[source].trim(offset)
 
     def send(self, partition, *values):
         self.logs[Source(messages.TICKS, partition)].values.extend(values)
 
-    def send_table(self, names, values, end=True):
-        for step, row in enumerate(values):
+    def send_table(self, names, values, end=True, first=0):
+        for step, row in enumerate(values, first):
             for column in np.flatnonzero(~np.isnan(row)):
                 value = float(np.nan_to_num(row[column]))
                 self.send(int(self.random.integers(self.tick_partitions)), tick(names[column], step, value))
@@ -97,8 +119,9 @@ class Simulation:
 
     def settle(self):
         """Run everything until nothing is left to do."""
-        busy = True
-        while busy:
+        # The normalizer reads no tick until it has been told that no backfill is waiting.
+        rounds = 2
+        while rounds:
             busy = False
             for service, workers in self.workers.items():
                 for worker in workers:
@@ -109,6 +132,7 @@ class Simulation:
                         worker.outputs += outputs
                         busy = True
                     self.commit(service, worker)
+            rounds = 2 if busy else rounds - 1
 
     def wait(self, seconds, connected=True):
         for _ in range(round(seconds * 2)):

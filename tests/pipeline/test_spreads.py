@@ -9,14 +9,14 @@ import pytest
 from click.testing import CliRunner
 
 from comove import InputError
-from comove_cli.alerts import _sentence
+from comove_cli.sentences import in_words
 from comove_cli.main import comove
-from comove_services import spreads, verifier
 from comove_services.runtime import messages
 from comove_services.runtime.config import parse_config
-from comove_services.runtime.kafka.setup import stored_settings
+from comove_services.runtime.kafka.stored_config import stored_settings
 from comove_services.runtime.schemas import schemas
 from comove_services.services import VERIFIER
+from comove_services.verifier import partition, spreads
 from tests import oracles
 from tests.pipeline import scenario
 from tests.pipeline.simulation import Simulation, step_of, tick
@@ -124,7 +124,7 @@ def test_alerts_equal_the_oracle(calm):
 
 @pytest.mark.parametrize(("shards", "partitions"), [(1, 1), (2, 3)])
 def test_crashes_rebalances_and_shards_change_nothing(calm, monkeypatch, shards, partitions):
-    monkeypatch.setattr(verifier, "_ALERTS_PER_YIELD", 3)
+    monkeypatch.setattr(partition, "_ALERTS_PER_YIELD", 3)
     monkeypatch.setattr(spreads, "_ALERTS_PER_YIELD", 2)
     simulation = Simulation(configured(shards, partitions), tick_partitions=2, seed=shards)
     simulation.send_table(*MARKET)
@@ -153,7 +153,7 @@ def test_a_spread_keeps_its_hedge_ratio_past_the_break():
     assert step_of(broken) == step_of(diverged) == 200
     assert 260 <= step_of(returned) < 265
     assert diverged["hedge_ratio"] == returned["hedge_ratio"] == pytest.approx(2, abs=0.02)
-    assert "spread.diverged  m: a ~ b  z = +" in _sentence(json.dumps(diverged).encode())
+    assert "spread.diverged  m: a ~ b  z = +" in in_words(json.dumps(diverged).encode())
 
 
 def test_a_silent_stream_keeps_its_slot_until_its_spread_expires():
@@ -174,7 +174,7 @@ def test_a_silent_stream_keeps_its_slot_until_its_spread_expires():
     diverged, expired = spread_alerts(simulation)
     assert (expired["type"], expired["a"], expired["b"], expired["z"]) == ("spread.expired", "a", "b", None)
     assert step_of(expired) - step_of(diverged) == 903
-    assert "has no value" in _sentence(json.dumps(expired).encode())
+    assert "has no value" in in_words(json.dumps(expired).encode())
     assert not any(block.arrays for block in simulation.workers[VERIFIER][0].stage.checkpoints().values())
 
 
@@ -202,7 +202,7 @@ def test_they_are_off_unless_asked_for():
     stage = simulation.workers[VERIFIER][0].stage
     assert simulation.public(messages.PAIR_ALERTS)
     assert not spread_alerts(simulation)
-    assert not stage._shards[0].levels
+    assert not stage._windows.by_number[0].levels
     assert not any(block.arrays for block in stage.checkpoints().values())
 
 

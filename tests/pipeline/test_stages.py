@@ -1,4 +1,5 @@
 import json
+from collections import ChainMap
 from pathlib import Path
 
 import jsonschema
@@ -6,11 +7,11 @@ import numpy as np
 import pytest
 
 import comove
-from comove_services import verifier
 from comove_services.runtime import blocks, feed, gather, messages
 from comove_services.runtime.config import parse_config
 from comove_services.runtime.schemas import schemas
 from comove_services.services import NORMALIZER, VERIFIER
+from comove_services.verifier import partition
 from tests.pipeline import scenario
 from tests.pipeline.simulation import Simulation, step_of, tick
 
@@ -35,7 +36,7 @@ def cramped(monkeypatch):
     monkeypatch.setattr(blocks, "CHUNK_BYTES", 700)
     monkeypatch.setattr(gather, "FULL_BYTES", 8000)
     monkeypatch.setattr(feed, "_FULL_BYTES", 8000)
-    monkeypatch.setattr(verifier, "_ALERTS_PER_YIELD", 3)
+    monkeypatch.setattr(partition, "_ALERTS_PER_YIELD", 3)
 
 
 def test_pair_alerts_equal_the_oracle(calm):
@@ -69,7 +70,8 @@ def test_crashes_and_rebalances_change_nothing(calm, cramped, seed):
     simulation.settle()
     assert scenario.by_id(simulation.public(*messages.ALERTS)) == scenario.by_id(calm.public(*messages.ALERTS))
     assert sorted(map(str, simulation.public(messages.ENTROPY))) == sorted(map(str, calm.public(messages.ENTROPY)))
-    assert set().union(*simulation.open_pairs.values()) == calm.open_pairs[0]
+    assert dict(ChainMap(*simulation.open_pairs.values())) == calm.open_pairs[0]
+    assert simulation.public(messages.DIGEST) == calm.public(messages.DIGEST)
     assert not simulation.public(messages.DEAD_LETTERS)
     simulation.trim()
     assert simulation.logs[messages.STEPS, 0].first > 0
@@ -121,10 +123,11 @@ def test_schema_files_are_current_and_real_messages_conform(calm):
     files = {path.name: json.loads(path.read_text()) for path in (Path(__file__).parents[2] / "schemas").iterdir()}
     assert files == json.loads(json.dumps(schemas()))
     sketched = Simulation(configured("sketch"))
-    sketched.send_table(*scenario.market(0, steps=60))
+    sketched.backfill(*scenario.market(0, steps=60))
     sketched.settle()
     samples = {
         messages.TICKS: [tick("a", 0, 1.5), b"[%s]" % tick("a", 0, 1)],
+        messages.BACKFILL: sketched.logs[messages.BACKFILL, 0].values,
         "ticks.end-of-replay": [messages.END_OF_REPLAY],
     }
     samples[messages.STATE] = [chunks[0] for saved in calm.saved.values() for chunks in saved.values()]

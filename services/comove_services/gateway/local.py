@@ -26,7 +26,7 @@ class InProcessPipeline:
 
     def take(self, names: Array, ticks: Ticks) -> list[Output]:
         with self._lock:
-            return [output for _, outputs in self._pipeline.run(names, ticks, last=False) for output in outputs]
+            return [output for outputs in self._pipeline.run(names, ticks) for output in outputs]
 
     def progress(self) -> list[str]:
         with self._lock:

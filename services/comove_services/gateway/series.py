@@ -1,6 +1,5 @@
 """A few streams' latest window, picked out of `steps`."""
 
-import glob
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -22,17 +21,17 @@ def latest_window(config: Config, monitor: Correlation, streams: list[str], read
 
 
 def _series(monitor: Correlation, stream: str, shard: int, read: ShardReader) -> dict[str, Any]:
-    feed, selection = Feed(shard, 0), Selection([glob.escape(stream)])
-    times, values = np.empty(0, np.int64), np.empty(0)
+    feed, selection = Feed(shard, 0), Selection(stream.__eq__)
+    times, values, opens = np.empty(0, np.int64), np.empty(0), np.empty(0, np.bool_)
     for batch in read(shard):
         feed.take(batch)
         for steps in feed.read(feed.received_through):
             picked = selection.pick(steps)
             column = picked[:, 0] if len(selection) else np.full(len(picked), np.nan)
-            times, values = (
-                np.append(times, steps.times)[-monitor.history :],
-                np.append(values, column)[-monitor.history :],
+            times, values, opens = (
+                np.append(old, new)[-monitor.history :]
+                for old, new in ((times, steps.times), (values, column), (opens, steps.opens))
             )
-    prepared = Preparer(1, monitor.transform, monitor.gap).apply(values[:, None])[:, 0]
+    prepared = Preparer(1, monitor.transform, monitor.gap).apply(values[:, None], opens)[:, 0]
     shown = slice(-monitor.window, None)
     return {"ts": times[shown].tolist(), "values": values[shown].tolist(), "transformed": prepared[shown].tolist()}

@@ -34,7 +34,7 @@ class KafkaPipeline:
 
     def read_shard(self, shard: int) -> Iterator[Batch]:
         source = Source(STEPS, shard)
-        start = oldest_offsets(current_checkpoints(self._cluster, SKETCHER.state_partition)).get(source, 0)
+        start = oldest_offsets(current_checkpoints(self._cluster, SKETCHER)).get(source, 0)
         for message in read_to_end(self._cluster, [source], settled=False, start=start):
             yield Batch(source, [message.value()], (message.offset() or 0).__add__)
 

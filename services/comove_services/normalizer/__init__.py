@@ -1,1 +1,1 @@
-"""ticks -> steps. `parser` reads messages, `clock` decides when steps close, `roster` gives streams their slots."""
+"""ticks -> steps. `parser` reads messages, `clock` closes steps, `roster` gives out slots, `writer` makes blocks."""

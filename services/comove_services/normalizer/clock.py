@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
 from comove.kernels.ticks import ACCEPTED, NEVER, REFUSED, judge_jumps
 from comove.steps import SECOND, Ticks
 from comove_services.runtime.config import Config
+from comove_services.runtime.messages import Checkpoint
 
 # A longer wait between two confirmations is not known to have been spent connected.
 _LONGEST_CREDIT = SECOND
@@ -23,6 +25,25 @@ class Lane:
     quiet: int = 0
     waited: int = 0
     heard: bool = False
+
+
+class Progress(msgspec.Struct):
+    """Times that a checkpoint keeps, in nanoseconds. `last_step` is the start of the last one written.
+
+    Ticks before `start` or `live_from` are passed over, and steps before `live_from` raise no alert.
+    `history_step` is the latest step of a backfill that is being read.
+    """
+
+    open_from: int = NEVER
+    last_step: int = NEVER
+    live_from: int = NEVER
+    start: int = NEVER
+    history_step: int = NEVER
+
+    @classmethod
+    def of(cls, saved: Checkpoint, config: Config) -> "Progress":
+        start = NEVER if config.start_ns is None else config.start_ns
+        return msgspec.convert(saved.state.get("progress", {"start": start}), cls)
 
 
 class Clock:

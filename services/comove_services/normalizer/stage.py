@@ -3,21 +3,33 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
-from comove.arrays import Array
+from comove.arrays import Array, Flags
+from comove.hours import CLOSED
 from comove.kernels.ticks import NEVER
-from comove.steps import NANOSECONDS, SECOND, Ticks, condensed, number_steps, on_grid
-from comove_services.normalizer.clock import Clock, Lane
+from comove.steps import SECOND, Ticks
+from comove_services.normalizer.clock import Clock, Lane, Progress
 from comove_services.normalizer.parser import Parsed, Parser
 from comove_services.normalizer.roster import Roster
-from comove_services.runtime.blocks import Block
+from comove_services.normalizer.writer import Writer
+from comove_services.runtime.blocks import Assembler, Block
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import DEAD_LETTERS, STEPS, Checkpoint, DeadLetter, Refusal, Report, encode
-from comove_services.runtime.stage import Assignment, Batch, Output, Reader, Source, Stage, block_outputs
+from comove_services.runtime.messages import (
+    BACKFILL,
+    DEAD_LETTERS,
+    BackfillHeader,
+    Checkpoint,
+    DeadLetter,
+    Refusal,
+    Report,
+    encode,
+)
+from comove_services.runtime.stage import Assignment, Batch, Output, Reader, Source, Stage
 
-_KEYFRAME_EVERY = 64
-_BLOCK_STEPS, _BLOCK_VALUES = 256, 1 << 21
+# The rank of backfilled ticks, which have no lane.
+_HISTORY = -1
 # With more ticks than this in open steps, the partitions that are ahead wait.
 _FULL_TICKS = 1_000_000
 # Read in a unit 1,000 times too small, the years from 2001 on fall here.
@@ -37,37 +49,70 @@ class _TickReader(Reader):
         self.next_offset = batch.offset(len(batch.values) - 1) + 1
 
 
+class _BackfillReader(Reader):
+    def __init__(self, stage: "NormalizerStage", offset: int) -> None:
+        super().__init__(Source(BACKFILL, 0), offset)
+        self.next_offset = offset
+        self._stage = stage
+        self._assembler = Assembler(BackfillHeader)
+
+    def take(self, batch: Batch) -> None:
+        for index, chunk in enumerate(batch.values):
+            if block := self._assembler.add(chunk, batch.offset(index)):
+                ids = np.array(self._stage.roster.ids_of(block.header.names))[block.arrays["streams"]]
+                self._stage.take_history(Ticks.of(ids, block.arrays["times"], block.arrays["values"], _HISTORY))
+                self.next_offset = batch.offset(index) + 1
+
+
 class NormalizerStage(Stage):
-    readers: list[_TickReader]
+    readers: list[_TickReader | _BackfillReader]
 
     def __init__(self, config: Config, assignment: Assignment) -> None:
         saved = assignment.checkpoint(0)
         arrays = assignment.checkpoints[0].arrays if assignment.checkpoints else {}
         self._config = config
+        self._progress = Progress.of(saved, config)
         self.roster = Roster(config, saved.state.get("names"), arrays.get("seen"))
         parsers = {
             name: Parser(config.topic(name), form, config.limits, self.roster.ids_of)
             for name, form in config.tick_formats.items()
         }
-        self.readers = [
+        self._tick_readers = [
             _TickReader(self, lane, source, assignment.offset(0, source, start), parsers[source.topic])
             for lane, (source, start) in enumerate(assignment.ticks.items())
         ]
-        held = _unpack(arrays, "held")
-        lanes = [Lane(time, replay_ended=ended) for time, ended in saved.state.get("lanes", [])]
-        lanes += [Lane() for _ in self.readers[len(lanes) :]]
-        for partition, lane in enumerate(lanes):
-            lane.held = held.select(held.ranks == partition)
-        self._clock = Clock(config, lanes, saved.state.get("open_from", NEVER))
-        self._open = [_unpack(arrays, "open")]
-        self._open_count = self._condensed_count = len(self._open[0].times)
+        self._backfill = _BackfillReader(self, assignment.offset(0, Source(BACKFILL, 0)))
+        self.readers = [*self._tick_readers, self._backfill]
+        # Until it is known that no history is waiting, since that has to come first.
+        self._backfilling = True
+        # Topics and partitions may have come or gone, and a tick's rank is its lane.
+        lanes = {source: Lane() for source in assignment.ticks}
+        held, unwritten = _unpack(arrays, "held"), _unpack(arrays, "open")
+        ranks = unwritten.ranks.copy()
+        for rank, (topic, partition, time, ended) in enumerate(saved.state.get("lanes", [])):
+            source, own = Source(topic, partition), held.select(held.ranks == rank)
+            own.ranks[:] = unwritten.ranks[ranks == rank] = list(lanes).index(source) if source in lanes else 0
+            if source in lanes:
+                lanes[source] = Lane(time, own, ended)
+        self._clock = Clock(config, list(lanes.values()), self._progress.open_from)
+        self._writer = Writer(config, self.roster, self._progress, saved.step + 1, unwritten)
         self._written_until = NEVER
-        self._next_step = saved.step + 1
-        # A restored stage starts with a keyframe, which covers whoever had joined unannounced.
-        self._last_keyframe = -_KEYFRAME_EVERY
         self._letters: list[DeadLetter] = []
         self._totals: Counter[str] = saved.totals()
         self._notes = {key: note for report in saved.reports for key, note in report.notes.items()}
+        self._steer()
+
+    def take_history(self, ticks: Ticks) -> None:
+        """Ticks in time order, whose times are believed."""
+        progress, step = self._progress, self._config.step_ns
+        self._totals["ticks_total"] += len(ticks.times)
+        self._backfilling, self._written_until = True, NEVER
+        usable = (ticks.times >= max(progress.history_step, progress.last_step + step)) & (ticks.streams >= 0)
+        if len((ticks := self._only(ticks, usable, "skipped")).times):
+            progress.history_step = int(ticks.times[-1]) // step * step
+            progress.live_from = max(progress.live_from, progress.history_step + step)
+            self._clock.open_from = max(self._clock.open_from, progress.live_from)
+            self._writer.add(self._within_hours(ticks))
 
     def take_parsed(self, partition: int, parsed: Parsed) -> None:
         ticks = Ticks.of(parsed.streams, parsed.times, parsed.values, partition)
@@ -79,7 +124,7 @@ class NormalizerStage(Stage):
         self._collect()
 
     def _without_wrong_unit(self, ticks: Ticks, earliest: int) -> Ticks:
-        unit = self._config.tick_formats[self.readers[ticks.ranks[0]].source.topic].time_unit
+        unit = self._config.tick_formats[self._tick_readers[ticks.ranks[0]].source.topic].time_unit
         # Data may also really come through 1970.
         if unit == "s" or earliest < _EARLY_1970.start or NEVER < self._clock.newest < _EARLY_1970.stop:
             return ticks
@@ -89,7 +134,12 @@ class NormalizerStage(Stage):
         return ticks.select(~suspect)
 
     def confirm_ends(self, ended: set[Source] | None, now: float) -> None:
-        partitions = None if ended is None else {n for n, reader in enumerate(self.readers) if reader.source in ended}
+        partitions = (
+            None if ended is None else {n for n, reader in enumerate(self._tick_readers) if reader.source in ended}
+        )
+        if ended and self._backfill.source in ended:
+            # A backfill is one transaction, so it has been read whole.
+            self._backfilling, self._progress.history_step = False, NEVER
         self._collect(self._clock.confirm(partitions, int(now * SECOND)))
 
     def _collect(self, regardless: int = NEVER) -> None:
@@ -98,17 +148,29 @@ class NormalizerStage(Stage):
         for ticks in clock.refused:
             self._set_aside(ticks, "ahead", "it is more than max_jump ahead, and the ticks after it do not agree")
         for ticks in clock.accepted:
+            ticks = self._only(ticks, ticks.times >= max(self._progress.start, self._progress.live_from), "skipped")
+            ticks = self._within_hours(ticks)
             if (late := ticks.times < clock.open_from).any():
                 self._set_aside(ticks.select(late), "late", f"its step had closed; lateness is {self._config.lateness}")
                 ticks = ticks.select(~late)
-            self._open.append(ticks)
-            self._open_count += len(ticks.times)
+            self._writer.add(ticks)
         clock.accepted, clock.refused = [], []
         clock.close(regardless)
 
+    def _only(self, ticks: Ticks, wanted: Flags, others: str) -> Ticks:
+        """The others are counted. They are no fault of the sender's, so they are not dead letters."""
+        if wanted.all():
+            return ticks
+        self._totals[f"ticks_{others}_total"] += len(wanted) - int(wanted.sum())
+        return ticks.select(wanted)
+
+    def _within_hours(self, ticks: Ticks) -> Ticks:
+        hours = self._config.trading_hours
+        return self._only(ticks, hours.sessions(ticks.times) != CLOSED, "outside_hours") if hours else ticks
+
     def _set_aside(self, ticks: Ticks, reason: Refusal, detail: str) -> None:
         for stream, time, value, partition in zip(*(column.tolist() for column in ticks[:4]), strict=True):
-            reader = self.readers[partition]
+            reader = self._tick_readers[partition]
             payload = reader.parser.shown(self.roster.name_of(stream), time, value)
             place = self._config.topic(reader.source.topic), reader.source.partition
             self._letters.append(DeadLetter(reason, detail, *place, None, payload))
@@ -119,73 +181,35 @@ class NormalizerStage(Stage):
             self._totals.update(f"ticks_{letter.reason.replace('-', '_')}_total" for letter in letters)
             self._notes |= {letter.reason: letter.detail for letter in letters}
             yield [Output(DEAD_LETTERS, 0, None, encode(letter)) for letter in letters]
-        if self._clock.open_from > self._written_until:
-            yield from self._write_closed_steps()
-        if self._open_count > 2 * self._condensed_count + _FULL_TICKS // 4 or len(self._open) > 4096:
-            self._keep_open(condensed(Ticks.joined(self._open), self._config.step_ns, self._config.aggregate))
-        for reader, ahead in zip(self.readers, self._clock.leaders(), strict=True):
-            reader.full = ahead and self._open_count > (_FULL_TICKS // 2 if reader.full else _FULL_TICKS)
+        closed = self._progress.history_step if self._backfilling else self._clock.open_from
+        if closed > self._written_until:
+            self._written_until = closed
+            yield from self._writer.write(closed, [lane.held.streams for lane in self._clock.lanes])
+        self._writer.condense(slack=_FULL_TICKS // 4)
+        self._steer()
 
-    def _keep_open(self, ticks: Ticks) -> None:
-        self._open = [ticks]
-        self._open_count = self._condensed_count = len(ticks.times)
-
-    def _write_closed_steps(self) -> Iterator[list[Output]]:
-        ticks, self._written_until = Ticks.joined(self._open), self._clock.open_from
-        starts, rows = number_steps(ticks.times, self._config.step_ns)
-        closed = int(np.searchsorted(starts, self._clock.open_from))
-        height = max(1, min(_BLOCK_STEPS, _BLOCK_VALUES // max(1, self.roster.width)))
-        if closed > height:
-            order = np.argsort(rows, kind="stable")
-            ticks, rows = ticks.select(order), rows[order]
-        for top in range(0, closed, height):
-            bottom = min(top + height, closed)
-            now, later = (
-                (slice(cut := np.searchsorted(rows, bottom)), slice(cut, None))
-                if closed > height
-                else (rows < bottom, rows >= bottom)
-            )
-            keyframe = self._next_step - self._last_keyframe >= _KEYFRAME_EVERY
-            if keyframe:
-                self._retire(ticks)
-            values = on_grid(
-                ticks.select(now), rows[now] - top, (bottom - top, self.roster.width), self._config.aggregate
-            )
-            ticks, rows = ticks.select(later), rows[later]
-            self._keep_open(ticks)
-            yield self._blocks(starts[top:bottom] // NANOSECONDS["ms"], values, keyframe)
-
-    def _retire(self, waiting: Ticks) -> None:
-        self._last_keyframe = self._next_step
-        remembered = max(monitor.history for monitor in self._config.monitors)
-        streams = np.concatenate([waiting.streams, *(lane.held.streams for lane in self._clock.lanes)])
-        self.roster.retire(self._next_step - remembered - 1, streams)
-
-    def _blocks(self, times: Array, values: Array, keyframe: bool) -> list[Output]:
-        outputs, shards = [], self._config.kafka.shards
-        for shard, names in enumerate(self.roster.names):
-            arrays = {"times": times, "values": values[:, shard::shards][:, : len(names)]}
-            outputs += block_outputs(
-                STEPS, [shard], Block(self.roster.announce(shard, self._next_step, keyframe), arrays)
-            )
-        self.roster.record(self._next_step, values)
-        self._next_step += len(times)
-        return outputs
+    def _steer(self) -> None:
+        for reader, ahead in zip(self._tick_readers, self._clock.leaders(), strict=True):
+            crowded = self._writer.count > (_FULL_TICKS // 2 if reader.full else _FULL_TICKS)
+            reader.full = self._backfilling or (ahead and crowded)
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
-        lanes = self._clock.lanes
+        lanes, self._progress.open_from = self._clock.lanes, self._clock.open_from
+        sources = [reader.source for reader in self._tick_readers]
         state = {
             "names": self.roster.names,
-            "lanes": [(lane.time, lane.replay_ended) for lane in lanes],
-            "open_from": self._clock.open_from,
+            "lanes": [(*source, lane.time, lane.replay_ended) for source, lane in zip(sources, lanes, strict=True)],
+            "progress": msgspec.to_builtins(self._progress),
         }
-        arrays = {"seen": self.roster.seen} | _pack(self._open, "open") | _pack([lane.held for lane in lanes], "held")
+        arrays = (
+            {"seen": self.roster.seen} | _pack(self._writer.open, "open") | _pack([lane.held for lane in lanes], "held")
+        )
         offsets = [(*reader.source, reader.next_offset) for reader in self.readers]
-        return {0: Block(Checkpoint(offsets, self._next_step - 1, "", [self._report()], state), arrays)}
+        return {0: Block(Checkpoint(offsets, self._writer.next_step - 1, "", [self._report()], state), arrays)}
 
     def _report(self) -> Report:
         clock, strides = self._clock, self.roster.seen[:, 1]
-        figures: dict[str, float] = {**self._totals, "streams": len(self.roster), "ticks_open": self._open_count}
+        figures: dict[str, float] = {**self._totals, "streams": len(self.roster), "ticks_open": self._writer.count}
         figures["ticks_held"] = sum(len(lane.held.times) for lane in clock.lanes)
         notes = dict(self._notes, seldom="")
         if clock.open_from > NEVER:

@@ -1,9 +1,14 @@
 """A pipeline's TOML file."""
 
+import fnmatch
 import os
+import re
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Meta, field
@@ -13,6 +18,7 @@ from comove.discords import DiscordWatch
 from comove.discords.settings import DEFAULT_NOISE_FLOOR, checked_gap
 from comove.entropy import EntropyMonitor
 from comove.errors import InputError
+from comove.hours import Hours
 from comove.pairs.parameters import GridParameters
 from comove.pairs.settings import Method, PairSettings, Sign, Wavelet
 from comove.prepare import Transform, default_gap
@@ -71,6 +77,11 @@ class Monitor(Section, kw_only=True):
     def gap(self) -> int:
         return default_gap(self.window) if self.max_gap is None else self.max_gap
 
+    @cached_property
+    def matches(self) -> Callable[[str], object]:
+        """Whether a stream is one of its own."""
+        return re.compile("|".join(map(fnmatch.translate, self.streams))).match
+
     def options(self) -> dict[str, Any]:
         """The keys that are the library's to check and use."""
         return {key: value for key, value in msgspec.structs.asdict(self).items() if key not in ("name", "streams")}
@@ -94,18 +105,22 @@ class Correlation(Monitor, kw_only=True):
     wavelet: Wavelet = "haar"
     grid: GridParameters | None = None
     spread: Spread | None = None
+    watch: list[tuple[str, str]] = []
 
     def __post_init__(self) -> None:
         if self.method == "statstream":
             raise InputError("method 'statstream' runs only in Python and `comove pairs`; here, use 'sketch' or 'auto'")
         _ = self.settings, self.spread_settings
+        for a, b in self.watch:
+            if a == b or not (self.matches(a) and self.matches(b)):
+                raise InputError(f"a watched pair needs two streams that match {self.streams}, not {a!r} and {b!r}")
 
     @cached_property
     def settings(self) -> PairSettings:
         return PairSettings(**self.options())
 
     def options(self) -> dict[str, Any]:
-        return {key: value for key, value in super().options().items() if key != "spread"}
+        return {key: value for key, value in super().options().items() if key not in ("spread", "watch")}
 
     @cached_property
     def spread_settings(self) -> SpreadSettings:
@@ -159,6 +174,11 @@ class Config(Section, kw_only=True):
     idle: str = "10s"
     max_jump: str | None = None
     aggregate: Aggregate = "last"
+    start: Any = "earliest"
+    hours: str | None = None
+    zone: str | None = None
+    days: str | None = None
+    retired: list[Name] = []
     kafka: Kafka = field(default_factory=Kafka)
     ticks: TickFormat | Annotated[list[TickFormat], Meta(min_length=1)] = field(default_factory=TickFormat)
     limits: Limits = field(default_factory=Limits)
@@ -169,7 +189,7 @@ class Config(Section, kw_only=True):
     def __post_init__(self) -> None:
         if self.step_ns % NANOSECONDS["ms"]:
             raise InputError(f"step must be a whole number of milliseconds, not {self.step!r}")
-        _ = self.lateness_ns, self.idle_ns, self.max_jump_ns, self.tick_formats
+        _ = self.lateness_ns, self.idle_ns, self.max_jump_ns, self.tick_formats, self.trading_hours, self.start_ns
         if not self.monitors:
             raise InputError("there is no monitor: add a [[correlation]], [[discord]] or [[entropy]] section")
         for monitors in (self.correlation, self.discord, self.entropy):
@@ -177,6 +197,8 @@ class Config(Section, kw_only=True):
             names = [monitor.name for monitor in monitors]
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise InputError(f"two monitors of one kind are named {repeated[0]!r}")
+            if both := set(names) & set(self.retired):
+                raise InputError(f"monitor {min(both)!r} is retired: take its section out, or give it a new name")
 
     @cached_property
     def step_ns(self) -> int:
@@ -195,6 +217,32 @@ class Config(Section, kw_only=True):
         if self.max_jump is None:
             return max(60 * SECOND, 20 * self.step_ns, 2 * self.lateness_ns)
         return parse_duration("max_jump", self.max_jump)
+
+    @cached_property
+    def trading_hours(self) -> Hours | None:
+        if self.hours and not self.zone:
+            raise InputError('hours need a zone, such as zone = "America/New_York"')
+        hours = Hours(self.hours or "00:00-24:00", self.zone or "UTC", self.days or "mon-sun")
+        if not self.hours and self.days:
+            raise InputError('days need hours, such as hours = "09:30-16:00"')
+        if not self.hours:
+            return None
+        hours.require_step(self.step_ns)
+        return hours
+
+    @cached_property
+    def start_ns(self) -> int | None:
+        """The time to start from, if `start` is one. Without an offset, it is in `zone`."""
+        if self.start in ("earliest", "latest"):
+            return None
+        try:
+            start = datetime.fromisoformat(self.start.isoformat() if isinstance(self.start, date) else self.start)
+        except (TypeError, ValueError):
+            raise InputError(
+                f'start must be "earliest", "latest" or a time such as 2025-03-03T09:30:00Z, not {self.start!r}'
+            ) from None
+        start = start if start.tzinfo else start.replace(tzinfo=ZoneInfo(self.zone or "UTC"))
+        return (start - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1) * NANOSECONDS["us"]
 
     @property
     def monitors(self) -> list[Monitor]:
@@ -224,7 +272,9 @@ def parse_config(text: str) -> Config:
     except msgspec.DecodeError as error:
         message = str(error).replace("`$.", "`").replace("Object missing", "missing").replace("Object contains ", "")
         if "`transform`" in message:
-            message += '. Levels that trend correlate by chance, so choose: "returns", "log-returns", "diff" or "none"'
+            message += (
+                '. Levels that trend correlate by chance, so choose: "returns", "log-returns", "diff", "rate" or "none"'
+            )
         raise InputError(message) from None
 
 

@@ -45,6 +45,10 @@ def _ticks(config: Config, summed: _Summed, steps: int) -> Iterator[str]:
     yield line + "."
     if figures["ticks_open"] + figures["ticks_held"] and not steps:
         yield f"A step closes when each tick partition is {config.lateness} past it, or idle for {config.idle}."
+    if outside := figures["ticks_outside_hours_total"]:
+        yield f"{outside:,} were outside the hours {config.hours} in {config.zone}."
+    if skipped := figures["ticks_skipped_total"]:
+        yield f"{skipped:,} were passed over, as before `start`, or as overlap between a backfill and other ticks."
     for name, count in figures.items():
         reason = name.removeprefix("ticks_").removesuffix("_total").replace("_", "-")
         if detail := summed.note(reason):
@@ -69,7 +73,7 @@ def _correlation(monitor: Correlation, checkpoints: Checkpoints, steps: int) -> 
     if steps < needed:
         yield f"{label} {_filling(steps, needed)}"
     elif not sketched.note("method"):
-        yield f"{label} the window is full, but no sketcher has evaluated it yet."
+        yield f"{label} not evaluated yet. If it was added later, it needs {needed:,} stored or new steps."
     elif not figures["series"]:
         yield f"{label} no stream matches {monitor.streams}."
     else:

@@ -1,15 +1,13 @@
 """Reading a shard's `steps`, and picking out the streams that a monitor watches."""
 
-import fnmatch
-import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Floats, Ints, extended
+from comove.arrays import Flags, Floats, Ints, extended
 from comove.errors import InputError
 from comove_services.runtime.blocks import Assembler, Block
 from comove_services.runtime.messages import STEPS, StepsHeader
@@ -19,12 +17,17 @@ _FULL_BYTES = 16 << 20
 
 
 class Steps(NamedTuple):
-    """`renamed` has the slots whose stream changed just before these steps. None is no stream."""
+    """`renamed` has the slots whose stream changed just before these steps. None is no stream.
+
+    Those that start before `live_from` were backfilled, and raise no alert.
+    """
 
     first_step: int
     times: Ints
     values: Floats
     renamed: dict[int, str | None]
+    opens: Flags
+    live_from: int
 
 
 class Feed(Reader):
@@ -32,6 +35,7 @@ class Feed(Reader):
 
     def __init__(self, shard: int, offset: int) -> None:
         super().__init__(Source(STEPS, shard), offset)
+        self.first_step: int | None = None
         self.read_through = -1
         self.received_through = -1
         self._assembler = Assembler(StepsHeader)
@@ -53,10 +57,22 @@ class Feed(Reader):
                     )
                 if header.roster is not None:
                     self._keyframes.append((header.first_step, block.offset))
+                if self.first_step is None:
+                    self.first_step = header.first_step
                 self.received_through = header.first_step + len(block.arrays["times"]) - 1
                 self._blocks.append(block)
                 self._bytes += block.size
         self.full |= self._bytes > _FULL_BYTES
+
+    def skip_to(self, keyframe: int) -> None:
+        """Pass over what comes before that step, if nothing has been read yet."""
+        while self._blocks and self._blocks[0].header.first_step < keyframe:
+            self._pop()
+
+    def _pop(self) -> None:
+        self._bytes -= self._blocks.popleft().size
+        # Not at once, because each pause throws away what the client has fetched ahead.
+        self.full &= self._bytes > _FULL_BYTES // 4
 
     @property
     def next_step(self) -> int | None:
@@ -72,10 +88,9 @@ class Feed(Reader):
             renamed = self._rename(block.header) if start == 0 else {}
             self.read_through = block.header.first_step + stop - 1
             if stop == length:
-                self._bytes -= self._blocks.popleft().size
-                # Not at once, because each pause throws away what the client has fetched ahead.
-                self.full &= self._bytes > _FULL_BYTES // 4
-            yield Steps(first, block.arrays["times"][start:stop], block.arrays["values"][start:stop], renamed)
+                self._pop()
+            times, values, opens = (block.arrays[name][start:stop] for name in ("times", "values", "opens"))
+            yield Steps(first, times, values, renamed, opens, block.header.live_from)
 
     def _rename(self, header: StepsHeader) -> dict[int, str | None]:
         if header.roster is None:
@@ -97,14 +112,16 @@ class Feed(Reader):
 
 
 class Selection:
-    """Gives each stream that matches a pattern a column of its own.
+    """Gives each stream that matches a column of its own.
 
-    A column is reused once its stream has left. That needs no reset: a stream leaves only after it has been
-    silent for longer than any monitor remembers.
+    A column is reused once its stream has left, which it does after a silence longer than any monitor remembers.
+    A monitor that was added since may remember longer, so it must carry no value forward in those `vacated`.
     """
 
-    def __init__(self, patterns: list[str]) -> None:
-        self._matches = re.compile("|".join(map(fnmatch.translate, patterns))).match
+    def __init__(self, matches: Callable[[str], object]) -> None:
+        self._matches = matches
+        self.vacated: list[int] = []
+        self.column_of: dict[str, int] = {}
         self._free: list[int] = []
         self.names: list[str | None] = []
         # By column, then by slot. Each has -1 for none.
@@ -116,6 +133,7 @@ class Selection:
 
     def pick(self, steps: Steps) -> Floats:
         """The selected columns of `steps`. There may be more of them than last time."""
+        self.vacated = []
         if steps.renamed:
             self._rename(steps.renamed)
         if not steps.values.shape[1]:
@@ -129,8 +147,10 @@ class Selection:
         for slot in renamed:
             if (column := int(self.columns[slot])) >= 0:
                 self.columns[slot] = self.slots[column] = -1
+                del self.column_of[str(self.names[column])]
                 self.names[column] = None
-                self._free.append(column)
+                self.vacated.append(column)
+        self._free += self.vacated
         joining = [(slot, name) for slot, name in renamed.items() if name is not None and self._matches(name)]
         if (short := len(joining) - len(self._free)) > 0:
             # With room to spare, because growing makes a monitor copy its window.
@@ -141,3 +161,4 @@ class Selection:
         for slot, name in joining:
             column = self._free.pop()
             self.columns[slot], self.slots[column], self.names[column] = column, slot, name
+            self.column_of[name] = column

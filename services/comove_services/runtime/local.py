@@ -23,6 +23,14 @@ from comove_services.services import NORMALIZER, services_for
 _TICKS_AT_ONCE = 200_000
 
 
+def in_parts(names: Array, ticks: Ticks) -> Iterator[tuple[list[str], Ticks]]:
+    """Some ticks at a time, with only their own streams' names."""
+    for start in range(0, len(ticks.times), _TICKS_AT_ONCE):
+        some = ticks.select(slice(start, start + _TICKS_AT_ONCE))
+        present = np.bincount(some.streams, minlength=len(names)) > 0
+        yield names[present].tolist(), some._replace(streams=(np.cumsum(present, dtype=np.int32) - 1)[some.streams])
+
+
 @dataclass
 class Log:
     """One partition. `first` is the offset of the oldest value that is still kept."""
@@ -49,7 +57,8 @@ class Replica:
         for reader in self.stage.readers:
             if reader.seek_to is not None:
                 self.positions[reader.source], reader.seek_to = reader.seek_to, None
-            log, position = self._logs[reader.source], self.positions[reader.source]
+            log = self._logs[reader.source]
+            position = self.positions[reader.source] = self.positions[reader.source] or log.first
             if not reader.full and (values := log.values[position - log.first :][:most]):
                 reader.take(Batch(reader.source, values, position.__add__))
                 self.positions[reader.source] += len(values)
@@ -62,7 +71,7 @@ class LocalPipeline:
 
     def __init__(self, config: Config) -> None:
         self.config = config = msgspec.structs.replace(
-            config, kafka=msgspec.structs.replace(config.kafka, shards=1, partitions=1), ticks=TickFormat()
+            config, kafka=msgspec.structs.replace(config.kafka, shards=1, partitions=1), ticks=TickFormat(), retired=[]
         )
         self._logs: dict[Source, Log] = defaultdict(Log)
         self._normalizer = NormalizerStage(config, Assignment([0]))
@@ -73,24 +82,35 @@ class LocalPipeline:
             for service in services_for(config)
         }
 
-    def run(self, names: Array, ticks: Ticks, last: bool = True) -> Iterator[tuple[int, list[Output]]]:
-        """Take ticks in time order, the `last` unless more will follow.
+    def backfill(self, names: Array, ticks: Ticks) -> Iterator[list[Output]]:
+        """Take history, which raises no alert. It comes before any `run`."""
+        for ids, some in self._in_parts(names, ticks):
+            self._normalizer.take_history(some._replace(streams=ids))
+            yield from self._work()
 
-        Yields how many have been taken, and the latest public messages.
-        """
-        for start in range(0, len(ticks.times), _TICKS_AT_ONCE):
-            some = ticks.select(slice(start, start + _TICKS_AT_ONCE))
-            taken = start + len(some.times)
-            present = np.flatnonzero(np.bincount(some.streams))
-            ids = np.zeros(len(names), np.int32)
-            ids[present] = self._normalizer.roster.ids_of(names[present].tolist())
+    def run(self, names: Array, ticks: Ticks) -> Iterator[list[Output]]:
+        """Take ticks in time order. Yields the public messages."""
+        for ids, some in self._in_parts(names, ticks):
+            self._normalizer.take_parsed(0, Parsed(ids, some.times, some.values, []))
+            self._normalizer.confirm_ends({Source(messages.BACKFILL, 0)}, time.time())
+            yield from self._work()
+
+    def finish(self) -> Iterator[list[Output]]:
+        """Close the last steps."""
+        self._normalizer.take_parsed(0, Parsed(*Ticks.joined([])[:3], [], True))
+        self._normalizer.confirm_ends({Source(messages.TICKS, 0), Source(messages.BACKFILL, 0)}, time.time())
+        return self._work()
+
+    def _in_parts(self, names: Array, ticks: Ticks) -> Iterator[tuple[Array, Ticks]]:
+        for present, some in in_parts(names, ticks):
+            ids = np.array(self._normalizer.roster.ids_of(present), np.int32)
             if ids.min() < 0:
-                raise InputError(f"stream {names[ids.argmin()][:80]!r} is past limits.streams or limits.name_bytes")
-            parsed = Parsed(ids[some.streams], some.times, some.values, [], last and taken == len(ticks.times))
-            self._normalizer.take_parsed(0, parsed)
-            self._normalizer.confirm_ends({Source(messages.TICKS, 0)} if parsed.ends_replay else None, time.time())
-            for outputs in self._normalizer.work():
-                yield taken, self._route(outputs) + self._drain()
+                raise InputError(f"stream {present[ids.argmin()][:80]!r} is past limits.streams or limits.name_bytes")
+            yield ids[some.streams], some
+
+    def _work(self) -> Iterator[list[Output]]:
+        for outputs in self._normalizer.work():
+            yield self._route(outputs) + self._drain()
 
     def kept_steps(self) -> Batch:
         source = Source(messages.STEPS, 0)

@@ -2,11 +2,14 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
+from comove.entropy.changes import ClusterChange
+from comove.kernels.ticks import NEVER
 from comove.pairs.settings import Method
 
 FORMAT_VERSION = 1
@@ -14,12 +17,14 @@ FORMAT_VERSION = 1
 TICKS, STEPS, CELLS, CANDIDATES = "ticks", "steps", "cells", "candidates"
 PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS = "alerts.correlation", "alerts.discord", "alerts.entropy"
 ALERTS = (PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS)
-PAIRS, ENTROPY, DEAD_LETTERS = "pairs", "entropy", "dead-letters"
-STATE, SEATS = "state", "seats"
+PAIRS, ENTROPY, WATCH, DIGEST, DEAD_LETTERS = "pairs", "entropy", "watch", "digest", "dead-letters"
+STATE, SEATS, BACKFILL, TALLIES = "state", "seats", "backfill", "tallies"
+# The partitions of `TALLIES`, by who writes to them.
+PAIR_TALLIES, DISCORD_TALLIES, ENTROPY_TALLIES = range(3)
 # Starts the name of a tick topic that does not have the pipeline's prefix.
 OUTSIDE = "outside:"
 # Kept for as long as a checkpoint points into them, however old they grow.
-TRIMMED = (STEPS, CELLS, CANDIDATES)
+TRIMMED = (BACKFILL, STEPS, CELLS, CANDIDATES, TALLIES)
 
 END_OF_REPLAY = b'{"comove":"end-of-replay"}'
 
@@ -28,7 +33,7 @@ Refusal: TypeAlias = Literal[
 ]
 SpreadAlertType: TypeAlias = Literal["spread.diverged", "spread.returned", "spread.expired"]
 PairAlertType: TypeAlias = Literal["pair.formed", "pair.broken"]
-BreakReason: TypeAlias = Literal["fell", "sat-out"]
+BreakReason: TypeAlias = Literal["fell", "sat-out", "retired"]
 EntropyAlertType: TypeAlias = Literal["entropy.rise", "entropy.fall"]
 
 encode = msgspec.json.Encoder().encode
@@ -67,6 +72,7 @@ class PairAlert(Struct, omit_defaults=True):
     """Two streams started or stopped moving together. `a` sorts before `b`. `correlation` is null if one sat out.
 
     Under `max_lag`, `correlation` is that of the best `lag`: b follows a by so many steps, or leads if negative.
+    A pair that broke had been open `since` then.
     """
 
     id: str
@@ -79,6 +85,7 @@ class PairAlert(Struct, omit_defaults=True):
     initial: bool
     reason: BreakReason | None = None
     lag: int | None = None
+    since: int | None = None
 
 
 class SpreadAlert(Struct):
@@ -113,6 +120,17 @@ class OpenPair(Struct, omit_defaults=True):
     lag: int | None = None
 
 
+class WatchPoint(Struct, omit_defaults=True):
+    """One window of a pair on the watch list. `correlation` is null if a member sits out."""
+
+    monitor: str
+    ts: int
+    a: str
+    b: str
+    correlation: float | None
+    lag: int | None = None
+
+
 class DiscordAlert(Struct):
     """A stream took a shape that stands out. It began at `start`; the most like it began at `neighbor`."""
 
@@ -140,11 +158,16 @@ class EntropyPoint(Struct):
 
 
 class Cluster(Struct):
-    """`streams` names the first 20 of its `size` members. `parts` are the sizes of its 20 largest pieces."""
+    """`streams` names the first few of its `size` members. `parts` are the sizes of its largest pieces."""
 
     size: int
     streams: list[str]
     parts: list[int]
+
+    @classmethod
+    def of(cls, change: ClusterChange, names: Sequence[str | None], few: int) -> "Cluster":
+        streams = [str(names[column]) for column in change.members[:few]]
+        return cls(len(change.members), streams, [len(part) for part in change.parts[:few]])
 
 
 class EntropyAlert(Struct):
@@ -161,15 +184,63 @@ class EntropyAlert(Struct):
     clusters: list[Cluster]
 
 
-class StepsHeader(Struct):
-    """Consecutive steps of one shard. Arrays: `times` (ms), and `values` (steps x slots, NaN for none).
+class BrokenPair(Struct):
+    """A pair that had been open `since` then."""
 
-    A keyframe has the whole `roster`, a name or null for each slot. Other blocks list only who `joined`.
+    since: int
+    a: str
+    b: str
+
+
+class Streams(Struct):
+    """`streams` names the first few of `count`."""
+
+    count: int
+    streams: list[str]
+
+
+class Digest(Struct):
+    """What changed at one evaluation of a correlation monitor. `counts` has the alerts by type.
+
+    Other alerts are counted in the first digest at or after their step. With no correlation monitor, `monitor` is
+    null, and there is a digest for each step with an alert. `clusters` are the connected groups of the open pairs.
+    Of the `merges` and `splits` among them, the largest are in `merged` and `split`. `alone` lost all their peers.
+    Each of `discords` is a group of streams whose unusual shapes overlap in time.
+    """
+
+    id: str
+    type: Literal["digest"]
+    monitor: str | None
+    ts: int
+    counts: dict[str, int]
+    open_pairs: int
+    clusters: int
+    merges: int
+    splits: int
+    merged: list[Cluster]
+    split: list[Cluster]
+    longest_lived: list[BrokenPair]
+    alone: Streams
+    discords: list[Streams]
+
+
+class BackfillHeader(Struct):
+    """Ticks of history, in time order. Arrays: `streams` (places in `names`), `times` (ns) and `values`."""
+
+    names: list[str]
+
+
+class StepsHeader(Struct):
+    """Consecutive steps of one shard. Arrays: `times` (ms), `values` (steps x slots, NaN for none), and `opens`.
+
+    A keyframe has the whole `roster`, a name or null for each slot. Other blocks list only who `joined`. `opens`
+    flags the steps that begin a trading session. Steps that start before `live_from` (ms) raise no alert.
     """
 
     first_step: int
     roster: list[str | None] | None = None
     joined: dict[int, str] = {}
+    live_from: int = NEVER
 
 
 class WindowHeader(Struct):
@@ -197,6 +268,40 @@ class CandidatesHeader(WindowHeader):
     methods: list[Method]
 
 
+class Tally(Struct):
+    """A window's alerts by type, and the longest-lived pairs among them."""
+
+    counts: dict[str, int] = {}
+    longest_lived: list[BrokenPair] = []
+
+
+class TallyHeader(WindowHeader):
+    """One verifier partition's part of a digest. `clusters` are the connected groups of its own open pairs."""
+
+    ts: int
+    live: bool
+    tally: Tally
+    open_pairs: int
+    clusters: list[list[str]]
+
+
+class Sighting(Struct):
+    """A discord or entropy alert, as far as a digest needs it."""
+
+    step: int
+    ts: int
+    type: str
+    monitor: str
+    stream: str = ""
+
+
+class SightingsHeader(Struct):
+    """One discord shard or entropy seat has raised all its alerts `through` this step. These are the latest."""
+
+    through: int
+    sightings: list[Sighting]
+
+
 class Report(Struct):
     """Figures for metrics and `comove status`, about one monitor, or about none in particular."""
 
@@ -221,6 +326,7 @@ class Checkpoint(Struct):
 
 
 class StoredConfig(Struct):
-    """The settings that stored state depends on."""
+    """The settings that stored state depends on: the pipeline's, and each monitor's, which are null once it retires."""
 
     settings: dict[str, Any]
+    monitors: dict[str, dict[str, Any] | None]

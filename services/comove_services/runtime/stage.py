@@ -59,7 +59,8 @@ class Assignment:
 
     partitions: list[int]
     checkpoints: dict[int, Block[Checkpoint]] = field(default_factory=dict)
-    open_pairs: dict[int, set[bytes]] = field(default_factory=dict)
+    # For the verifier: each open pair's key, and when it formed.
+    open_pairs: dict[int, dict[bytes, int]] = field(default_factory=dict)
     # For the normalizer: every tick partition, and where to start if no checkpoint says.
     ticks: dict[Source, int] = field(default_factory=lambda: {Source(TICKS, 0): 0})
 

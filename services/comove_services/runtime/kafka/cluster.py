@@ -92,9 +92,13 @@ class Cluster:
         return consumer
 
     def producer(
-        self, transactional_id: str | None = None, on_failure: Callable[..., None] | None = None, compress: bool = True
+        self,
+        transactional_id: str | None = None,
+        on_failure: Callable[..., None] | None = None,
+        compress: bool = True,
+        settings: dict[str, Any] | None = None,
     ) -> Producer:
-        required: dict[str, Any] = {"enable.idempotence": True}
+        required: dict[str, Any] = {"enable.idempotence": True} | (settings or {})
         if on_failure:
             required |= {"on_delivery": on_failure, "delivery.report.only.error": True}
         if transactional_id:

@@ -32,9 +32,9 @@ class Inbox:
         self._cluster = cluster
         self._readers = {(cluster.config.topic(r.source.topic), r.source.partition): r for r in readers}
         self._topics = list({topic for topic, _ in self._readers})
-        self._reads_ticks = readers[0].source.topic in cluster.config.tick_formats
+        reads_ticks = readers[0].source.topic in cluster.config.tick_formats
         # Ticks that retention has deleted are gone. A deleted block, though, would corrupt every later result.
-        self._consumer = cluster.consumer(when_deleted="earliest" if self._reads_ticks else "error")
+        self._consumer = cluster.consumer(when_deleted="earliest" if reads_ticks else "error")
         self._paused: set[Source] = set()
         self._size = 16
         self.positions: dict[Source, int] = {}
@@ -83,9 +83,7 @@ class Inbox:
         for reader in self._readers.values():
             source = reader.source
             if reader.seek_to is not None:
-                place = self._cluster.partition(
-                    source, reader.seek_to or (OFFSET_BEGINNING if self._reads_ticks else 0)
-                )
+                place = self._cluster.partition(source, reader.seek_to or OFFSET_BEGINNING)
                 if source in self.positions:
                     self._consumer.resume([place])
                     self._paused.discard(source)

@@ -18,6 +18,8 @@ from comove_services.runtime.kafka.inbox import Inbox
 from comove_services.runtime.kafka.membership import Membership
 from comove_services.runtime.kafka.setup import prepare
 from comove_services.runtime.kafka.stored import read_open_pairs, read_state, state_outputs
+from comove_services.runtime.kafka.stored_config import check_stored_config
+from comove_services.runtime.kafka.warm_start import tick_starts
 from comove_services.runtime.messages import Checkpoint
 from comove_services.runtime.stage import Assignment, Output, Source
 from comove_services.services import NORMALIZER, SKETCHER, VERIFIER, Service
@@ -71,16 +73,20 @@ class Shift:
         self._inbox = Inbox(cluster, self._stage.readers)
         self._outputs: list[Output] = []
         self._output_bytes = 0
-        self._changed = False
+        # The first checkpoint fixes where "latest" was, and tells the trimmer about new monitors.
+        self._changed = True
         self._commit_due = self._confirm_due = self._count_due = 0.0
 
     def _restore(self) -> Assignment:
         stored = read_state(self._cluster, self._service.state_partition, Checkpoint)
+        # Again, since the last owner may have had a newer config.
+        check_stored_config(self._cluster)
+        stored = self._service.resumable(self._cluster.config, stored)
         assignment = Assignment(self._partitions, {p: stored[p] for p in self._partitions if p in stored})
         if self._service is VERIFIER:
             assignment.open_pairs = read_open_pairs(self._cluster, self._partitions)
         if self._service is NORMALIZER:
-            assignment.ticks = dict.fromkeys(self._cluster.tick_sources(), 0)
+            assignment.ticks = tick_starts(self._cluster, assignment.checkpoint(0))
         self._health.publish(assignment.checkpoints)
         log.info(
             "restored", partitions=self._partitions, steps=[assignment.checkpoint(p).step for p in self._partitions]

@@ -24,7 +24,7 @@ class Membership:
         self.partitions: list[int] | None = None
         self.metadata: Any = None
         self.changes = 0
-        self._shares = service.shares(cluster.config)
+        self._duties = service.duties(cluster.config)
         self._consumer = cluster.consumer(service.name)
         topic = cluster.config.topic(service.divides)
         self._consumer.subscribe([topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._revoked)
@@ -32,7 +32,7 @@ class Membership:
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         consumer.assign(partitions)
         consumer.pause(partitions)
-        self.partitions = sorted(place.partition for place in partitions if place.partition < self._shares)
+        self.partitions = sorted(place.partition for place in partitions if place.partition in self._duties)
         self.metadata = consumer.consumer_group_metadata()
         self.changes += 1
 

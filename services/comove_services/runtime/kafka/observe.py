@@ -9,7 +9,7 @@ from comove_services.runtime.explain import explain
 from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster
 from comove_services.runtime.kafka.setup import create_topics
 from comove_services.runtime.kafka.stored import current_checkpoints, read_to_end
-from comove_services.runtime.messages import STATE, TICKS, Checkpoint
+from comove_services.runtime.messages import BACKFILL, STATE, Checkpoint
 from comove_services.runtime.stage import oldest_offsets
 from comove_services.services import NORMALIZER, Service, services_for
 
@@ -37,7 +37,7 @@ def status(cluster: Cluster) -> Iterator[str]:
         yield f"No service has run with the prefix {config.kafka.prefix!r}. Start them with `comove up`."
         return
     services = services_for(config)
-    checkpoints = {service.name: current_checkpoints(cluster, service.state_partition) for service in services}
+    checkpoints = {service.name: current_checkpoints(cluster, service) for service in services}
     groups = cluster.admin.describe_consumer_groups([cluster.group(s.name) for s in services], request_timeout=TIMEOUT)
     closed = max((saved.step for saved in checkpoints[NORMALIZER.name]), default=-1)
     for service in services:
@@ -50,9 +50,9 @@ def status(cluster: Cluster) -> Iterator[str]:
 
 def _progress(cluster: Cluster, service: Service, checkpoints: list[Checkpoint], closed: int) -> str:
     if service is NORMALIZER:
-        ends, read = cluster.ends(cluster.sources(TICKS)), oldest_offsets(checkpoints)
+        ends, read = cluster.ends([*cluster.tick_sources(), *cluster.sources(BACKFILL)]), oldest_offsets(checkpoints)
         if not any(ends.values()):
-            return f"topic {cluster.config.topic(TICKS)} is empty"
+            return f"topic {', '.join(map(cluster.config.topic, cluster.config.tick_formats))} is empty"
         return f"{sum(max(0, end - read.get(source, 0)) for source, end in ends.items()):,} messages to read"
-    done = min(saved.step for saved in checkpoints) if len(checkpoints) == service.shares(cluster.config) else -1
+    done = min(saved.step for saved in checkpoints) if len(checkpoints) == len(service.duties(cluster.config)) else -1
     return "nothing evaluated yet" if done < 0 else f"{max(0, closed - done):,} steps closed since its latest result"

@@ -88,7 +88,7 @@ def run_all(cluster: Cluster, serve_command: list[str], replicas: Mapping[str, i
     options = {GATEWAY: ["--listen", listen or _free_port(8080)]}
     names.append(GATEWAY)
     children = [subprocess.Popen([sys.executable, *serve_command, name, *options.get(name, [])]) for name in names]
-    log.info("started", services=names, ticks=config.topic("ticks"))
+    log.info("started", services=names, ticks=list(map(config.topic, config.tick_formats)))
     try:
         while not stop.wait(0.2):
             for name, child in zip(names, children, strict=True):

@@ -1,28 +1,21 @@
 """Creating a pipeline's topics, and refusing topics or stored state that do not fit its config."""
 
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, NewTopic
 
 from comove.errors import InputError
-from comove.steps import format_duration
 from comove_services.runtime import messages
-from comove_services.runtime.blocks import Block
-from comove_services.runtime.config import Config, Correlation
-from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, send
-from comove_services.runtime.kafka.stored import read_state, state_outputs
-from comove_services.runtime.messages import StoredConfig
+from comove_services.runtime.config import Config
+from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster
+from comove_services.runtime.kafka.stored_config import CONFIG_PARTITION, check_stored_config
 
-# Each service has a partition of `state`, and there is room for more.
-_STATE_PARTITIONS, _CONFIG_PARTITION = 16, 15
 _LEAST_MESSAGE_BYTES = 1_000_000
-# No stored state depends on these.
-_FREE_TO_CHANGE = {"threshold", "release", "method", "recall", "grid", "wavelet", "margin"}
 
 _TRIMMED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-_COMPACTED = {"cleanup.policy": "compact"}
+_COMPACTED, _EXPIRING = {"cleanup.policy": "compact"}, {"cleanup.policy": "delete"}
 # Only closed segments are compacted or deleted, so short ones keep restores quick and disks small.
 _SHORT_SEGMENTS = {"segment.bytes": str(64 << 20), "segment.ms": "600000", "max.message.bytes": str(2 << 20)}
 _EAGER_CLEANING = _SHORT_SEGMENTS | {"min.cleanable.dirty.ratio": "0.1", "delete.retention.ms": "3600000"}
@@ -44,11 +37,13 @@ def topics_for(config: Config) -> dict[str, Topic]:
         messages.STEPS: Topic(shards, _TRIMMED, _SHORT_SEGMENTS),
         messages.CELLS: Topic(partitions, _TRIMMED, _SHORT_SEGMENTS),
         messages.CANDIDATES: Topic(partitions, _TRIMMED, _SHORT_SEGMENTS),
+        messages.BACKFILL: Topic(1, _TRIMMED, _SHORT_SEGMENTS),
+        messages.TALLIES: Topic(messages.ENTROPY_TALLIES + 1, _TRIMMED, _SHORT_SEGMENTS),
         messages.PAIRS: Topic(partitions, _COMPACTED, _EAGER_CLEANING),
-        messages.STATE: Topic(_STATE_PARTITIONS, _COMPACTED, _EAGER_CLEANING),
+        messages.STATE: Topic(CONFIG_PARTITION + 1, _COMPACTED, _EAGER_CLEANING),
         messages.SEATS: Topic(partitions, {}, {}),
-        messages.DEAD_LETTERS: Topic(1, {"cleanup.policy": "delete"}, {}, any_partitions=True),
-        **dict.fromkeys((*messages.ALERTS, messages.ENTROPY), Topic(partitions, {"cleanup.policy": "delete"}, {})),
+        **dict.fromkeys((messages.DIGEST, messages.DEAD_LETTERS), Topic(1, _EXPIRING, {}, any_partitions=True)),
+        **dict.fromkeys((*messages.ALERTS, messages.ENTROPY, messages.WATCH), Topic(partitions, _EXPIRING, {})),
     }
 
 
@@ -83,7 +78,7 @@ def prepare(cluster: Cluster) -> None:
     """Make the cluster ready for this config, or raise an error that says what to do."""
     create_topics(cluster, list(topics_for(cluster.config)))
     _check_topics(cluster)
-    _check_stored_config(cluster)
+    check_stored_config(cluster)
 
 
 def _check_topics(cluster: Cluster) -> None:
@@ -94,8 +89,9 @@ def _check_topics(cluster: Cluster) -> None:
     for name, topic in ours.items():
         full_name, count = config.topic(name), len(cluster.sources(name))
         if count != topic.partitions and not topic.any_partitions:
-            setting = {messages.STEPS: "kafka.shards", messages.STATE: ""}.get(name, "kafka.partitions")
-            remedy = f"set {setting} = {count} if the other topics agree, or " if setting else ""
+            setting = "kafka.shards" if name == messages.STEPS else "kafka.partitions"
+            fixed = name in (messages.STATE, messages.BACKFILL, messages.TALLIES)
+            remedy = "" if fixed else f"set {setting} = {count} if the other topics agree, or "
             raise InputError(
                 f"topic {full_name} has {count} partitions, not {topic.partitions}: {remedy}use another kafka.prefix"
             )
@@ -108,44 +104,3 @@ def _check_topics(cluster: Cluster) -> None:
                 f"topic {full_name} has {key}={actual[key]}, which would lose data. Change it with: kafka-configs.sh "
                 f"--alter --entity-type topics --entity-name {full_name} --add-config {key}={value}"
             )
-
-
-def stored_settings(config: Config) -> dict[str, Any]:
-    settings: dict[str, Any] = {
-        "step": config.step_ns,
-        "aggregate": config.aggregate,
-    }
-    for monitor in config.monitors:
-        label = f"{type(monitor).__name__.lower()} {monitor.name!r}"
-        settings[label] = "present"
-        options = monitor.options() | {"streams": monitor.streams, "max_gap": monitor.gap}
-        if isinstance(monitor, Correlation) and monitor.spread:
-            options["spread.timeout"] = monitor.spread_settings.timeout
-        settings |= {f"{key} of {label}": value for key, value in options.items() if key not in _FREE_TO_CHANGE}
-    return settings
-
-
-def _check_stored_config(cluster: Cluster) -> None:
-    settings = stored_settings(cluster.config)
-    # Asked first, since another service that is starting stores the config before any step.
-    has_steps = any(cluster.ends(cluster.sources(messages.STEPS)).values())
-    stored = read_state(cluster, _CONFIG_PARTITION, StoredConfig)
-    remedy = "or start afresh under another kafka.prefix"
-    if not stored and has_steps:
-        raise InputError(
-            f"topic {cluster.config.topic(messages.STATE)} has lost the pipeline's state: restore it, {remedy}"
-        )
-    if not stored:
-        producer = cluster.producer()
-        for output in state_outputs(_CONFIG_PARTITION, {0: Block(StoredConfig(settings))}):
-            send(producer, cluster.config.topic(output.topic), output.value, output.key, output.partition)
-        producer.flush(TIMEOUT)
-        stored = read_state(cluster, _CONFIG_PARTITION, StoredConfig)
-        if not stored:
-            raise KafkaException(KafkaError(KafkaError._FAIL, "the config could not be stored"))
-    before = stored[0].header.settings
-    for key in before | settings:
-        was, now = before.get(key, "absent"), settings.get(key, "absent")
-        if was != now:
-            was, now = (format_duration(was), format_duration(now)) if key == "step" else (was, now)
-            raise InputError(f"{key} is {now} in the config, but {was} in the stored state: change it back, {remedy}")

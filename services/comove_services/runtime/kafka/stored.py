@@ -12,6 +12,7 @@ from comove_services.runtime.blocks import Assembler, Block, require_version, to
 from comove_services.runtime.kafka.cluster import Cluster
 from comove_services.runtime.messages import PAIRS, STATE, Checkpoint
 from comove_services.runtime.stage import Output, Source
+from comove_services.services import Service
 
 Header = TypeVar("Header")
 
@@ -19,8 +20,9 @@ Header = TypeVar("Header")
 _PATIENCE = 120.0
 
 
-class _Versioned(msgspec.Struct):
+class _Opened(msgspec.Struct):
     version: int
+    ts: int = 0
 
 
 def read_to_end(
@@ -74,19 +76,20 @@ def read_state(
     return latest
 
 
-def current_checkpoints(cluster: Cluster, partition: int) -> list[Checkpoint]:
+def current_checkpoints(cluster: Cluster, service: Service) -> list[Checkpoint]:
     """For onlookers, who need not wait for open transactions."""
-    return [block.header for block in read_state(cluster, partition, Checkpoint, settled=False).values()]
+    stored = read_state(cluster, service.state_partition, Checkpoint, settled=False)
+    return [block.header for block in service.resumable(cluster.config, stored).values()]
 
 
-def read_open_pairs(cluster: Cluster, partitions: list[int]) -> dict[int, set[bytes]]:
-    keys: dict[int, set[bytes]] = {partition: set() for partition in partitions}
-    decode = msgspec.json.Decoder(_Versioned).decode
+def read_open_pairs(cluster: Cluster, partitions: list[int]) -> dict[int, dict[bytes, int]]:
+    keys: dict[int, dict[bytes, int]] = {partition: {} for partition in partitions}
+    decode = msgspec.json.Decoder(_Opened).decode
     for message in read_to_end(cluster, [Source(PAIRS, partition) for partition in partitions]):
         opened, key = keys[message.partition() or 0], message.key() or b""
         if (value := message.value()) is None:
-            opened.discard(key)
+            opened.pop(key, None)
         else:
-            require_version(decode(value).version)
-            opened.add(key)
+            require_version((pair := decode(value)).version)
+            opened[key] = pair.ts
     return keys

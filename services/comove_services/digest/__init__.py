@@ -1,0 +1,1 @@
+"""tallies -> digests: one message for all that changed at an evaluation."""

@@ -1,0 +1,1 @@
+"""candidates and steps -> alerts and pairs. A `partition` owns tiles, and a `tile` has the pairs of two shards."""
