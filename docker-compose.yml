@@ -1,4 +1,4 @@
-# Kafka, the seven services and a made-up market. The dashboard is at http://127.0.0.1:8080.
+# Kafka, the services and a made-up market. The dashboard is at http://127.0.0.1:8080.
 name: comove
 
 x-comove: &comove
@@ -57,6 +57,9 @@ services:
   entropy-monitor:
     <<: *service
     command: serve entropy-monitor --config /etc/comove/pipeline.toml --listen 0.0.0.0:9464
+  digest:
+    <<: *service
+    command: serve digest --config /etc/comove/pipeline.toml --listen 0.0.0.0:9464
 
   gateway:
     <<: *service

@@ -1,4 +1,4 @@
-"""The long fault run: all six services under faults, against an undisturbed run of the same ticks."""
+"""The long fault run: all the services under faults, against an undisturbed run of the same ticks."""
 
 import argparse
 import tempfile

@@ -26,5 +26,8 @@ items:
     metadata: {name: entropy-monitor}
     spec: {<<: *one-at-a-time, selector: {matchLabels: {app: entropy-monitor}}}
   - <<: *budget
+    metadata: {name: digest}
+    spec: {<<: *one-at-a-time, selector: {matchLabels: {app: digest}}}
+  - <<: *budget
     metadata: {name: gateway}
     spec: {<<: *one-at-a-time, selector: {matchLabels: {app: gateway}}}

@@ -86,6 +86,20 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
+metadata: {name: digest}
+spec:
+  selector: {matchLabels: {app: digest}}
+  template:
+    metadata: {labels: {app: digest}}
+    spec:
+      containers:
+        - name: main
+          args: [serve, digest, --config, /etc/comove/pipeline.toml, --listen, "0.0.0.0:9464"]
+          ports: [{name: http, containerPort: 9464}]
+          resources: {requests: {cpu: 100m, memory: 384Mi}, limits: {memory: 1Gi}}
+---
+apiVersion: apps/v1
+kind: Deployment
 metadata: {name: gateway}
 spec:
   selector: {matchLabels: {app: gateway}}

@@ -1,4 +1,4 @@
-# The seven services. An overlay says where Kafka is, and may mount its own /etc/comove/pipeline.toml.
+# The services. An overlay says where Kafka is, and may mount its own /etc/comove/pipeline.toml.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: comove

@@ -20,6 +20,8 @@ def test_the_dashboard_asks_for_the_token_and_keeps_names_as_text(gateway, page)
     page.locator("#detail .legendtext", has_text=HOSTILE).wait_for()
     page.locator("#network .textpoint", has_text=HOSTILE).wait_for()
     page.locator("#pairs td", has_text=HOSTILE).wait_for()
+    page.locator("main > section:first-child tbody tr", has_text="1 formed").click()
+    page.locator("#digest tr", has_text="Merged").locator("td", has_text=HOSTILE).wait_for()
     assert_only_text(page)
 
 

@@ -30,7 +30,7 @@ def broker(authority, lacking):
     }
     try:
         with running_broker(secure=secure) as running:
-            comove("demo")  # Compiles the kernels once, and not in six processes side by side.
+            comove("demo")  # Compiles the kernels once, and not in many processes side by side.
             yield running
     except NoBroker as reason:
         lacking(str(reason))

@@ -77,6 +77,12 @@ class Deployment:
         self.replicas[service].append(process)
         return process
 
+    def stop(self):
+        processes = [process for service in list(self.replicas) for process in self.replicas.pop(service)]
+        for process in processes:
+            process.terminate()
+        assert not any(process.wait(60) for process in processes)
+
     def start_all(self):
         for service in services_for(self.config):
             self.start(service.name)

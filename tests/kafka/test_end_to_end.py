@@ -65,13 +65,15 @@ def test_a_day_of_exchange_ticks_with_two_verifiers(data, deploy):
     assert up.wait(60) == 0
 
 
-def test_faults_in_all_six_services_change_no_alert(broker, deploy, tmp_path):
+def test_faults_in_all_services_change_no_alert(broker, deploy, tmp_path):
     deployment = deploy(scenario.MONITORS.format(method="exact"), top=TOP, client=IMPATIENT)
     names, values = scenario.market(1)
     Faults(deployment, broker, seed=1).run(names, values, count=9)
     expected = json_lines(deployment.command("run", as_file(tmp_path, names, values)).stdout)
     assert {alert["type"].split(".")[0] for alert in expected} == {"pair", "discord", "entropy"}
     assert scenario.by_id(deployment.read()) == scenario.by_id(expected)
+    digests = deployment.command("run", tmp_path / "market.parquet", "--topic", "digest").stdout
+    assert scenario.by_id(deployment.read(messages.DIGEST)) == scenario.by_id(json_lines(digests))
     assert not deployment.read(messages.DEAD_LETTERS)
     points = [(point["monitor"], point["ts"]) for point in deployment.read(messages.ENTROPY)]
     assert len(points) == len(set(points))
@@ -100,7 +102,7 @@ def test_operating_a_pipeline(deploy):
     assert "the window is 40% full" in status
     assert "sketcher: NOT RUNNING" in status
 
-    for service in ("sketcher", "grid-partitioner", "verifier"):
+    for service in ("sketcher", "grid-partitioner", "verifier", "digest"):
         deployment.start(service)
     for hundreds in range(3):
         publish(

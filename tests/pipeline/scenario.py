@@ -1,4 +1,4 @@
-"""A small market that keeps all six services busy, and what its alerts must look like."""
+"""A small market that keeps all the services busy, and what its alerts must look like."""
 
 import numpy as np
 

@@ -44,15 +44,16 @@ class Simulation:
 
     def rebalance(self, service, replicas=1):
         """Whatever the service had not committed is lost."""
-        self.workers[service] = []
-        for partitions in np.array_split(self.random.permutation(list(service.duties(self.config))), replicas):
-            if partitions := sorted(partitions.tolist()):
-                stored = {p: block for p, block in self.checkpoints(service).items() if p in partitions}
-                pairs = {p: dict(self.open_pairs[p]) for p in partitions}
-                ticks = {Source(messages.TICKS, p): 0 for p in range(self.tick_partitions)}
-                stage = service.stage(self.config, Assignment(partitions, stored, pairs, ticks))
-                stage.confirm_ends(None, self.now)
-                self.workers[service].append(Worker(stage, self.logs))
+        shares = np.array_split(self.random.permutation(list(service.duties(self.config))), replicas)
+        self.workers[service] = [self.worker(service, sorted(share.tolist())) for share in shares if len(share)]
+
+    def worker(self, service, partitions):
+        stored = {p: block for p, block in self.checkpoints(service).items() if p in partitions}
+        pairs = {p: dict(self.open_pairs[p]) for p in partitions}
+        ticks = {Source(messages.TICKS, p): 0 for p in range(self.tick_partitions)}
+        stage = service.stage(self.config, Assignment(partitions, stored, pairs, ticks))
+        stage.confirm_ends(None, self.now)
+        return Worker(stage, self.logs)
 
     def reconfigure(self, config, services=None):
         """Restart these services, or all, with another config."""
@@ -162,6 +163,10 @@ class Simulation:
 
     def public(self, *topics):
         return [json.loads(output.value) for output in self.committed if output.topic in topics and output.value]
+
+    def stored_steps(self):
+        assembler = Assembler(messages.StepsHeader)
+        return filter(None, (assembler.add(chunk, 0) for chunk in self.logs[messages.STEPS, 0].values))
 
     def steps(self):
         """{second: {stream: value}} as the steps topic has it."""

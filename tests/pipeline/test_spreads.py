@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from comove import InputError
-from comove_cli.sentences import in_words
 from comove_cli.main import comove
+from comove_cli.sentences import in_words
 from comove_services.runtime import messages
 from comove_services.runtime.config import parse_config
 from comove_services.runtime.kafka.stored_config import stored_settings

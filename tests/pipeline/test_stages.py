@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 import comove
-from comove_services.runtime import blocks, feed, gather, messages
+from comove_services.runtime import blocks, messages
 from comove_services.runtime.config import parse_config
 from comove_services.runtime.schemas import schemas
 from comove_services.services import NORMALIZER, VERIFIER
-from comove_services.verifier import partition
 from tests.pipeline import scenario
 from tests.pipeline.simulation import Simulation, step_of, tick
 
@@ -28,15 +27,6 @@ def calm():
     simulation.send_table(*scenario.market(0))
     simulation.settle()
     return simulation
-
-
-@pytest.fixture
-def cramped(monkeypatch):
-    """Limits so low that chunking, pausing, reading again and split bursts all happen."""
-    monkeypatch.setattr(blocks, "CHUNK_BYTES", 700)
-    monkeypatch.setattr(gather, "FULL_BYTES", 8000)
-    monkeypatch.setattr(feed, "_FULL_BYTES", 8000)
-    monkeypatch.setattr(partition, "_ALERTS_PER_YIELD", 3)
 
 
 def test_pair_alerts_equal_the_oracle(calm):

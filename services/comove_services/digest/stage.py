@@ -15,7 +15,7 @@ from comove_services.runtime.config import Config
 from comove_services.runtime.gather import Gather
 from comove_services.runtime.messages import Checkpoint, Digest, Sighting, SightingsHeader, Streams, Tally, TallyHeader
 from comove_services.runtime.stage import Assignment, Batch, Output, Reader, Source, Stage
-from comove_services.runtime.windows import verifiers
+from comove_services.runtime.windows import Turn, verifiers
 
 LONGEST_LIVED, _DISCORD_GROUPS = 5, 3
 
@@ -57,6 +57,8 @@ class DigestStage(Stage):
         self._recent = msgspec.convert(state.get("recent", []), list[Sighting])
         source = Source(messages.TALLIES, messages.PAIR_TALLIES)
         self._gather = Gather(assignment, source, TallyHeader, len(verifiers(config)))
+        # Not the checkpoint's own step, which moves on even while there is no correlation monitor.
+        self._gather.done = Turn(*state.get("done", self._gather.done))
         shards = range(config.kafka.shards if config.discord else 0)
         self._sightings = [
             _Sightings(assignment, messages.DISCORD_TALLIES, shards, self._uncounted),
@@ -127,6 +129,7 @@ class DigestStage(Stage):
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
         state: dict[str, Any] = {
+            "done": self._gather.done,
             "clusters": self._clusters,
             "uncounted": self._uncounted,
             "recent": self._recent,

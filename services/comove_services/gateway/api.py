@@ -78,7 +78,9 @@ class Api:
         self.app.on_response_prepare.append(self._add_headers)
         endpoints = (
             self.summary,
+            self.digests,
             self.alerts,
+            self.watch,
             self.pairs,
             self.network,
             self.entropy,
@@ -132,6 +134,15 @@ class Api:
                 "pairs": len(self._board.pairs),
                 "correlation": monitors,
             }
+        )
+
+    async def digests(self, request: web.Request) -> web.Response:
+        return _json(list(self._board.digests)[: _number(request, "limit", 100)])
+
+    async def watch(self, request: web.Request) -> web.Response:
+        listed = [(monitor.name, *pair) for monitor in self._pipeline.config.correlation for pair in monitor.watch]
+        return _json(
+            [points for pair in listed[: _number(request, "limit", 100)] if (points := self._board.watched(*pair))]
         )
 
     async def alerts(self, request: web.Request) -> web.Response:

@@ -1,4 +1,4 @@
-"""What the gateway knows: open pairs, recent alerts and entropy curves. It is all rebuilt from the topics."""
+"""What the gateway knows: open pairs, recent digests and alerts, and curves. It is all rebuilt from the topics."""
 
 import heapq
 from collections import defaultdict, deque
@@ -11,16 +11,18 @@ import msgspec
 
 from comove_services.runtime import messages
 from comove_services.runtime.blocks import require_version
-from comove_services.runtime.messages import EntropyPoint, OpenPair
+from comove_services.runtime.messages import Digest, EntropyPoint, OpenPair, WatchPoint
 
 Alert = dict[str, Any]
 
 # Per partition, so that what is kept does not depend on the order in which partitions were read.
-ALERTS_KEPT, POINTS_KEPT = 250, 2000
+ALERTS_KEPT, POINTS_KEPT, _WATCHED_KEPT = 250, 2000, 500
 _CLUSTERS_DRAWN, _MEMBERS_DRAWN, _STREAMS_DRAWN = 40, 40, 480
 
 _decode_pair = msgspec.json.Decoder(OpenPair).decode
 _decode_point = msgspec.json.Decoder(EntropyPoint).decode
+_decode_watched = msgspec.json.Decoder(WatchPoint).decode
+_decode_digest = msgspec.json.Decoder(Digest).decode
 
 
 class Board:
@@ -29,13 +31,16 @@ class Board:
         self.pairs: dict[bytes, OpenPair] = {}
         self._alerts: dict[tuple[str, int], deque[Alert]] = defaultdict(lambda: deque(maxlen=ALERTS_KEPT))
         self._points: dict[int, deque[EntropyPoint]] = defaultdict(lambda: deque(maxlen=POINTS_KEPT))
+        self._watched: dict[bytes, deque[WatchPoint]] = defaultdict(lambda: deque(maxlen=_WATCHED_KEPT))
+        # Only those of evaluations with an alert, newest first.
+        self.digests: deque[Digest] = deque(maxlen=ALERTS_KEPT)
         self._pair_changes = 0
         self._strongest_first = lru_cache(maxsize=1)(self._sort_pairs)
         self._network = lru_cache(maxsize=4)(self._draw_network)
 
     def clear(self) -> None:
         self._pair_changes += 1
-        for kept in (self.pairs, self._alerts, self._points):
+        for kept in (self.pairs, self._alerts, self._points, self._watched, self.digests):
             kept.clear()
 
     def take(self, topic: str, partition: int, key: bytes | None, value: bytes | None) -> None:
@@ -48,6 +53,11 @@ class Board:
                 require_version(pair.version)
         elif value and topic == messages.ENTROPY:
             self._points[partition].append(_decode_point(value))
+        elif value and topic == messages.WATCH:
+            self._watched[key or b""].append(_decode_watched(value))
+        elif value and topic == messages.DIGEST:
+            if (digest := _decode_digest(value)).counts:
+                self.digests.appendleft(digest)
         elif value and topic in messages.ALERTS:
             self._alerts[topic, partition].append(msgspec.json.decode(value))
             for listener in self.listeners:
@@ -63,6 +73,9 @@ class Board:
         for point in chain.from_iterable(self._points.values()):
             curves[point.monitor].append(point)
         return dict(sorted(curves.items()))
+
+    def watched(self, monitor: str, a: str, b: str) -> list[WatchPoint]:
+        return list(self._watched.get(messages.encode((monitor, a, b)), ()))
 
     def search(self, text: str) -> list[OpenPair]:
         """Strongest first: the pairs whose monitor and names hold every word of `text`."""

@@ -21,7 +21,7 @@ from comove_services.runtime import messages
 from comove_services.runtime.kafka.cluster import Cluster
 from comove_services.runtime.stage import Source
 
-_TOPICS = (messages.PAIRS, messages.ENTROPY, *messages.ALERTS)
+_TOPICS = (messages.PAIRS, messages.ENTROPY, messages.WATCH, messages.DIGEST, *messages.ALERTS)
 # In offsets, of which transaction markers and aborted records take their share.
 _LOOK_BACK = 3 * POINTS_KEPT
 

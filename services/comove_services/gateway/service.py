@@ -53,9 +53,11 @@ async def serve_gateway(cluster: Cluster, address: str | None, stop: threading.E
                 await asyncio.to_thread(prepare, cluster)
                 await asyncio.to_thread(follower.choose_starts)
                 async with follower.running():
+                    caught_up = False
                     while not stop.is_set():
-                        pipeline.ready |= await follower.has_caught_up()
-                        await asyncio.sleep(0.25)
+                        caught_up |= await follower.has_caught_up()
+                        pipeline.ready = caught_up and await asyncio.to_thread(cluster.answers)
+                        await asyncio.sleep(1 if caught_up else 0.25)
             except (KafkaException, KafkaConnectionError, Unreachable) as error:
                 log.warning("starting again from the topics", cause=str(error))
                 await asyncio.sleep(0.5)

@@ -39,7 +39,7 @@ class Log:
     values: list[bytes | None] = field(default_factory=list)
 
     def trim(self, offset: int) -> None:
-        del self.values[: offset - self.first]
+        del self.values[: max(0, offset - self.first)]
         self.first = max(self.first, offset)
 
 

@@ -33,7 +33,7 @@ function describe(alert) {
   if (alert.type === "discord") return [alert.stream, `distance ${alert.distance.toFixed(2)}, usually ${alert.baseline.toFixed(2)}`];
   if (alert.type.startsWith("entropy")) return [alert.monitor, `${alert.entropy.toFixed(2)} bits, usually ${alert.low.toFixed(2)} to ${alert.high.toFixed(2)}`];
   const [label, value] = alert.type.startsWith("spread") ? ["z", alert.z] : ["r", alert.correlation];
-  return [`${alert.a} ~ ${alert.b}`, value === null ? "one sat out" : `${label} ${signed(value)}${alert.lag ? `, lag ${alert.lag}` : ""}`];
+  return [`${alert.a} ~ ${alert.b}`, value === null ? (alert.reason === "retired" ? "monitor retired" : "one sat out") : `${label} ${signed(value)}${alert.lag ? `, lag ${alert.lag}` : ""}`];
 }
 
 function drawAlerts(alerts) {
@@ -99,6 +99,14 @@ async function drawEntropy(curves) {
   return showEntropy(byId("entropy"), drawable, marks.map((alert) => ({ time: iso(alert.ts), entropy: alert.entropy })));
 }
 
+function drawWatch(pairs) {
+  byId("watch-card").hidden = !pairs.length;
+  const trace = (points) => ({
+    name: plain(`${points[0].a} ~ ${points[0].b}`), mode: "lines", x: points.map((point) => iso(point.ts)), y: points.map((point) => point.correlation),
+  });
+  if (pairs.length) return plot(byId("watch"), pairs.map(trace), { showlegend: true, yaxis: { range: [-1.05, 1.05] } });
+}
+
 async function pick(item) {
   const target = byId("detail"), turn = ++picks;
   const title = (text, note) => ([byId("detail-title").textContent, byId("detail-note").textContent] = [text, note]);
@@ -115,6 +123,7 @@ async function pick(item) {
     return showTable(list, ["Streams", "Largest parts", "Such as"], item.clusters, cells, null, "No cluster is named.");
   }
   const monitor = monitors.find(({ name }) => name === item.monitor);
+  if (!monitor) return title(`${item.a} ~ ${item.b}`, ""), showMessage(target, "Its monitor has been retired.");
   title(`${item.a} ~ ${item.b}`, `the latest ${count(monitor.window)} steps`);
   try {
     const found = await (await request("series", [["monitor", item.monitor], ["stream", item.a], ["stream", item.b]])).json();
@@ -138,6 +147,8 @@ async function refreshAll() {
     byId("monitor").hidden = monitors.length < 2;
   });
   await Promise.all([
+    refresh("digests", "digests", { limit: ROWS }, drawDigests),
+    refresh("watch", "watch", { limit: 12 }, drawWatch),
     refresh("alerts", "alerts", { type: byId("kind").value, limit: ROWS }, drawAlerts),
     refresh("pairs", "pairs", { q: byId("search").value, limit: ROWS }, drawPairs),
     refresh("network", "network", { monitor: byId("monitor").value }, drawNetwork),

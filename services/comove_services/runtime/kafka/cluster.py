@@ -10,6 +10,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from comove.errors import InputError
 from comove_services.runtime.config import Config
+from comove_services.runtime.messages import STATE
 from comove_services.runtime.stage import Source
 
 TIMEOUT = 10.0
@@ -128,6 +129,12 @@ class Cluster:
         if self._last_error and self._last_error.code() in _REFUSALS and "onnection reset" not in cause:
             raise InputError(f"Kafka refused the connection: {cause}")
         raise Unreachable(f"cannot reach Kafka at {self._settings['bootstrap.servers']}: {cause}")
+
+    def answers(self) -> bool:
+        try:
+            return bool(self.sources(STATE, timeout=3))
+        except KafkaException:
+            return False
 
     def sources(self, topic: str, timeout: float = TIMEOUT) -> list[Source]:
         """A topic's partitions: none if it does not exist."""
