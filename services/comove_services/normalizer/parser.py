@@ -1,28 +1,34 @@
 """Messages -> columns of ticks. It knows nothing of steps, so parsers could run side by side before the aligner."""
 
-import struct
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
 from itertools import chain
-from typing import Annotated, Any, NamedTuple
+from operator import add
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from comove.arrays import Array, Flags, Floats, Ints
+from comove.arrays import Array, Floats, Ints
 from comove.steps import NANOSECONDS
+from comove_services.normalizer import cells
+from comove_services.normalizer.cells import MISSING, Fault, Faults
+from comove_services.normalizer.encodings import encoding_for
+from comove_services.normalizer.letters import Letters, shown
+from comove_services.normalizer.names import joined
+from comove_services.normalizer.paths import spelled
+from comove_services.normalizer.recipe import FIELD, keys_under
+from comove_services.normalizer.records import Records
 from comove_services.normalizer.roster import NAME_TOO_LONG, TOO_MANY_STREAMS
-from comove_services.runtime.messages import END_OF_REPLAY, DeadLetter, Refusal, encode
+from comove_services.normalizer.rows import Rows
+from comove_services.normalizer.shapes import Shape
+from comove_services.runtime.messages import END_OF_REPLAY, DeadLetter, encode
 from comove_services.runtime.sections import Limits
 from comove_services.runtime.stage import Batch
 from comove_services.runtime.tick_format import TickFormat
 
-_PAYLOAD_BYTES = 1000
 # Messages are decoded this much at a time, so that their objects stay in cache until they have been used.
-_GROUP_BYTES = 48_000
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# The years 1685 to 2255, which leaves room to add durations without overflow.
-_FARTHEST = 9e18
+_GROUP_BYTES = 96_000
+_NOT_A_MAP = Fault("is not a map")
 
 
 class Parsed(NamedTuple):
@@ -35,11 +41,10 @@ class Parsed(NamedTuple):
     ends_replay: bool = False
 
 
-def tick_type(form: TickFormat) -> Any:
-    name = Annotated[str, msgspec.Meta(min_length=1)]
-    rename = {"stream": form.stream_field, "time": form.time_field, "value": form.value_field}
-    fields: Any = [("time", int | float | datetime), ("value", float), ("stream", name)]
-    return msgspec.defstruct("Tick", fields, rename=rename, gc=False)
+def flat_tick_type(form: TickFormat) -> Any:
+    """A struct of stream, time and value: in this format if it is flat, or else with comove's own keys."""
+    keys = form.recipe.flat_keys or TickFormat().recipe.flat_keys
+    return msgspec.defstruct("Tick", ["stream", "time", "value"], rename=keys, gc=False)
 
 
 class Parser:
@@ -48,101 +53,98 @@ class Parser:
     def __init__(
         self, topic: str, form: TickFormat, limits: Limits, ids_of: Callable[[list[str]], Sequence[int]]
     ) -> None:
-        self._topic = topic
-        self._tick = tick = tick_type(form)
-        self._ids_of = ids_of
-        self._decode = msgspec.json.Decoder(tick | list[tick]).decode  # type: ignore[valid-type]
-        self._decode_tick = msgspec.json.Decoder(tick).decode
-        self._split = msgspec.json.Decoder(list[msgspec.Raw]).decode
-        self._unit = NANOSECONDS[form.time_unit]
-        self._longest = limits.message_bytes
-        self._wrong_unit = f"the time is not in the years 1685 to 2255; is ticks.time_unit {form.time_unit!r}?"
-        self._limits: dict[int, tuple[Refusal, str]] = {
-            NAME_TOO_LONG: ("name-too-long", f"limits.name_bytes is {limits.name_bytes:,}"),
-            TOO_MANY_STREAMS: ("too-many-streams", f"limits.streams is {limits.streams:,}"),
+        self._topic, self._form, self._limits, self._ids_of = topic, form, limits, ids_of
+        self._recipe = recipe = form.recipe
+        shape = Shape.of(recipe)
+        self.encoding = encoding_for(form, shape)
+        self._records = Records(topic, recipe, shape, self.encoding, limits.name_bytes)
+        self._tick = flat_tick_type(form)
+        field = recipe.template.index(FIELD) if FIELD in recipe.template else len(recipe.template)
+        self._before_field, self._after_field = recipe.template[:field], recipe.template[field + 1 :]
+        self._not_values = keys_under(recipe.value_paths[0], recipe.paths) if recipe.takes_map else frozenset()
+        self._too_large = Fault(f"is too large: limits.message_bytes is {limits.message_bytes:,}", "too-large")
+        self._refusals = {
+            NAME_TOO_LONG: Fault(f"has too long a name: limits.name_bytes is {limits.name_bytes:,}", "name-too-long"),
+            TOO_MANY_STREAMS: Fault(f"is one too many: limits.streams is {limits.streams:,}", "too-many-streams"),
         }
 
     def parse(self, batch: Batch) -> Parsed:
-        refused: list[DeadLetter] = []
-        count = len(batch.values)
+        """Raises `InputError` or `Unreachable` if a schema registry refuses or fails, and sets nothing aside for it."""
+        letters, groups = Letters(self._topic, self.encoding, batch), []
         size = max(1, _GROUP_BYTES // max(50, len(batch.values[0] or b"")))
-        groups = [
-            self._columns(self._ticks(batch, range(start, min(start + size, count)), refused), batch, refused)
-            for start in range(0, count, size)
-        ]
+        for letters.first in range(0, len(batch.values), size):
+            rows = self._decoded(batch.values[letters.first : letters.first + size], letters)
+            self._records.find(rows, batch, letters)
+            groups.append(self._ticks(rows, letters))
         streams, times, values = (np.concatenate(column) for column in zip(*groups, strict=True))
-        return Parsed(streams, times, values, refused, batch.values[-1] == END_OF_REPLAY)
+        return Parsed(streams, times, values, letters.written(), batch.values[-1] == END_OF_REPLAY)
 
-    def _ticks(self, batch: Batch, indices: range, refused: list[DeadLetter]) -> list[Any]:
-        messages: Any = batch.values[indices.start : indices.stop]
-        try:
-            if max(map(len, messages)) > self._longest:
-                raise ValueError
-            decoded = list(map(self._decode, messages))
-        except (ValueError, TypeError, RecursionError):
-            decoded = [self._salvage(batch, index, refused) for index in indices]
-        if list not in set(map(type, decoded)):
-            return decoded
-        return list(chain.from_iterable(ticks if type(ticks) is list else (ticks,) for ticks in decoded))
+    def _decoded(self, messages: Any, letters: Letters) -> Rows:
+        large: Faults = {}
+        if not all(messages) or max(map(len, messages)) > self._limits.message_bytes:
+            sizes = enumerate(len(message or b"") for message in messages)
+            large = {index: self._too_large for index, size in sizes if size > self._limits.message_bytes}
+            messages = [b"" if index in large else message or b"" for index, message in enumerate(messages)]
+        nodes, faults = self.encoding.decode(messages)
+        rows = Rows(nodes)
+        letters.refuse(rows, faults | large, (), "the message")
+        return rows
 
-    def _salvage(self, batch: Batch, index: int, refused: list[DeadLetter]) -> Any:
-        """What is good in a message. One bad tick does not spoil its array."""
-        message, place = batch.values[index] or b"", (self._topic, batch.source.partition, batch.offset(index))
-        if len(message) > self._longest:
-            detail = f"limits.message_bytes is {self._longest:,}"
-            refused.append(DeadLetter("too-large", detail, *place, _shown(message)))
-            return []
-        try:
-            parts = [bytes(part) for part in self._split(message)]
-        except (ValueError, RecursionError):
-            parts = [] if message == END_OF_REPLAY else [message]
-        good = []
-        for part in parts:
-            try:
-                good.append(self._decode_tick(part))
-            except (ValueError, RecursionError) as error:
-                refused.append(DeadLetter("malformed", str(error)[:_PAYLOAD_BYTES], *place, _shown(part)))
-        return good
+    def _ticks(self, rows: Rows, letters: Letters) -> tuple[Array, Ints, Floats]:
+        recipe, carried = self._recipe, rows.carried
+        carried["time"], faults = cells.nanoseconds(carried.pop(recipe.time), self._form.time_unit)
+        letters.refuse(rows, faults, recipe.time)
+        parts = {path: carried.pop(path) for path in set(recipe.name_paths)}
+        carried["name"] = joined(self._before_field, parts, len(rows.nodes))
+        if self._after_field:
+            carried["ending"] = joined(self._after_field, parts, len(rows.nodes))
+        (self._take_map if recipe.takes_map else self._take_listed)(rows, letters)
+        rows.keep(carried["value"] == carried["value"])
+        names = carried.pop("name")
+        for key in ("field", "ending"):
+            names = list(map(add, names, carried.pop(key))) if key in carried else names
+        carried["stream"] = streams = cells.packed(self._ids_of(names), "i")
+        if len(streams) and streams.min() < 0:
+            refused = {index: self._refusals[streams[index]] for index in np.flatnonzero(streams < 0).tolist()}
+            letters.refuse(rows, refused, recipe.array, "the stream")
+        return carried["stream"], carried["time"], carried["value"]
 
-    def _columns(self, ticks: list[Any], batch: Batch, refused: list[DeadLetter]) -> tuple[Array, Ints, Floats]:
-        streams = _packed(self._ids_of([tick.stream for tick in ticks]), "i")
-        values = _packed([tick.value for tick in ticks], "d")
-        times, usable = self._nanoseconds([tick.time for tick in ticks])
-        usable &= streams >= 0
-        if usable.all():
-            return streams, times, values
-        for index in np.flatnonzero(~usable):
-            reason, detail = self._limits.get(int(streams[index]), ("time-unit", self._wrong_unit))
-            refused.append(
-                DeadLetter(reason, detail, self._topic, batch.source.partition, None, _shown(encode(ticks[index])))
-            )
-        return streams[usable], times[usable], values[usable]
+    def _take_listed(self, rows: Rows, letters: Letters) -> None:
+        """A row per value. Of several, one that is missing is passed over, unless all are."""
+        recipe, width = self._recipe, len(self._recipe.values)
+        values, faults = zip(
+            *(cells.numbers(self._records.column(rows, path)) for path in recipe.value_paths), strict=True
+        )
+        absent = {index: MISSING for index in faults[0] if all(other.get(index) is MISSING for other in faults)}
+        for path, found in zip(recipe.value_paths, faults, strict=True):
+            letters.refuse(rows, {at: fault for at, fault in found.items() if fault is not MISSING}, path, drop=False)
+        if absent:
+            subject = "each of " * (width > 1) + ", ".join(f"`{spelled(path)}`" for path in recipe.value_paths)
+            letters.refuse(rows, absent, recipe.array, subject, drop=False)
+        count = len(rows.nodes)
+        if width > 1:
+            rows.spread([width] * count, [None] * (width * count))
+        rows.carried["value"] = values[0] if width == 1 else np.column_stack(values).ravel()
+        if FIELD in recipe.template:
+            rows.carried["field"] = list(recipe.values) * count
 
-    def _nanoseconds(self, times: list[Any]) -> tuple[Ints, Flags]:
-        try:
-            whole, farthest = _packed(times, "q"), int(_FARTHEST) // self._unit
-            return whole * self._unit, (whole < farthest) & (whole > -farthest)
-        except struct.error:
-            exact = [self._one_time(time) for time in times]
-            usable = np.array([abs(time) < _FARTHEST for time in exact], np.bool_)
-            return np.array([time if abs(time) < _FARTHEST else 0 for time in exact], np.int64), usable
-
-    def _one_time(self, time: float | datetime) -> int:
-        if isinstance(time, datetime):
-            return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // timedelta(microseconds=1) * 1000
-        # To the microsecond, so that 1700000000.1 is not read as a hair less.
-        return int(time) * self._unit + round((time - int(time)) * self._unit / 1000) * 1000
+    def _take_map(self, rows: Rows, letters: Letters) -> None:
+        """A row per entry. What is not a number is passed over."""
+        path = self._recipe.value_paths[0]
+        rows.nodes = [{} if node is None else node for node in self._records.column(rows, path[:-1])]
+        odd = enumerate(rows.nodes)
+        faults = {at: MISSING if node is MISSING else _NOT_A_MAP for at, node in odd if type(node) is not dict}
+        letters.refuse(rows, faults, path[:-1], "" if len(path) > 1 else "the message")
+        maps = rows.nodes
+        fields = list(chain.from_iterable(maps))
+        rows.spread(list(map(len, maps)), list(chain.from_iterable(map(dict.values, maps))))
+        rows.carried["field"] = fields
+        if self._not_values:
+            rows.keep(np.array([field not in self._not_values for field in fields], np.bool_))
+        rows.carried["value"] = cells.numbers(rows.nodes)[0]
 
     def shown(self, name: str, time: int, value: float) -> str:
-        """A parsed tick, spelled as a message again."""
-        whole, part = divmod(time, self._unit)
-        return _shown(encode(self._tick(whole + part / self._unit if part else whole, value, name)))
-
-
-def _packed(numbers: Sequence[Any], code: str) -> Array:
-    # Twice as fast as NumPy's own conversion, and it refuses a float where a whole number belongs.
-    return np.frombuffer(struct.Struct(f"{len(numbers)}{code}").pack(*numbers), code)
-
-
-def _shown(payload: bytes) -> str:
-    return payload[:_PAYLOAD_BYTES].decode(errors="replace")
+        """A parsed tick, spelled as a flat message."""
+        unit = NANOSECONDS[self._form.time_unit]
+        whole, part = divmod(time, unit)
+        return shown(encode(self._tick(name, whole + part / unit if part else whole, value)))

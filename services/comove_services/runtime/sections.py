@@ -1,6 +1,7 @@
 """What the parts of a config share."""
 
-from typing import Annotated
+import os
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -13,3 +14,21 @@ class Limits(Section, kw_only=True):
     streams: Annotated[int, Meta(ge=1, le=100_000_000)] = 2_000_000
     name_bytes: Annotated[int, Meta(ge=1, le=65_536)] = 1024
     message_bytes: Annotated[int, Meta(ge=1)] = 16 << 20
+
+
+def client_settings(table: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """A client's dotted settings. The variable `<prefix>SASL_PASSWORD` sets `sasl.password`, and overrides `table`."""
+    environment = {
+        name.removeprefix(prefix).lower().replace("_", "."): value
+        for name, value in os.environ.items()
+        if name.startswith(prefix)
+    }
+    return _dotted(table) | environment
+
+
+def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML reads an unquoted `sasl.username` as nested tables."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

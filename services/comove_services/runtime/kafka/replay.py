@@ -7,26 +7,33 @@ import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from comove.arrays import Array
+from comove.errors import InputError
 from comove.steps import NANOSECONDS, SECOND, Ticks
-from comove_services.normalizer.parser import Parser, tick_type
+from comove_services.normalizer.parser import Parser, flat_tick_type
 from comove_services.runtime.kafka.cluster import Cluster, send
 from comove_services.runtime.kafka.setup import create_topics
 from comove_services.runtime.kafka.stored import read_to_end
-from comove_services.runtime.messages import END_OF_REPLAY, encode
+from comove_services.runtime.messages import END_OF_REPLAY, TICKS, encode
 from comove_services.runtime.stage import Batch
 
 _AT_ONCE = 10_000
 
 
 class Publisher:
-    """Sends a message per tick, keyed by stream, and raises the first failure to deliver one."""
+    """Sends a message per tick, keyed by stream, to the first flat JSON topic. Raises the first failure to deliver."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._name, self._form = next(iter(cluster.config.tick_formats.items()))
+        spellable = [(name, form) for name, form in cluster.config.tick_formats.items() if form.is_flat_json]
+        if not spellable:
+            raise InputError(
+                "comove publishes only flat JSON ticks, and no tick topic takes them. Add an empty [[ticks]] section, "
+                f"which reads comove's own topic {cluster.config.topic(TICKS)}, or use `comove backfill`"
+            )
+        self._name, self._form = spellable[0]
         create_topics(cluster, [self._name])
         self._cluster = cluster
         self._topic = cluster.config.topic(self._name)
-        self._tick = tick_type(self._form)
+        self._tick = flat_tick_type(self._form)
         self._unit = NANOSECONDS[self._form.time_unit]
         self._producer = cluster.producer(on_failure=self._fail)
 
@@ -39,7 +46,7 @@ class Publisher:
         # JSON has no infinity, and the largest float is just as much a hole.
         values = np.nan_to_num(ticks.values)
         for name, at, value in zip(names[ticks.streams].tolist(), times.tolist(), values.tolist(), strict=True):
-            send(self._producer, self._topic, encode(self._tick(at, value, name)), name.encode())
+            send(self._producer, self._topic, encode(self._tick(name, at, value)), name.encode())
         self._producer.poll(0)
 
     def replay(self, pieces: Iterable[tuple[Array, Ticks]], speed: float | None = None) -> Iterator[int]:
