@@ -1,5 +1,6 @@
 """Slow, obvious versions of the definitions."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -55,8 +56,24 @@ def standardised(window):
         return centred / np.sqrt((centred**2).sum(axis=0))
 
 
-def correlations(window):
+def residuals(window, remove=None):
+    """Standardised, after least squares on a constant and the factor: "mean", or a column."""
     unit = standardised(window)
+    if remove is None:
+        return unit
+    present, left = ~np.isnan(unit).any(axis=0), np.full(unit.shape, np.nan)
+    members = window[:, present] if remove == "mean" else window[:, [remove]]
+    if np.isnan(members).any() or (remove == "mean" and present.sum() < 3):
+        return left
+    factor = np.array([math.fsum([*step, *-members[0]]) for step in members])
+    design = np.column_stack([np.ones(len(window)), np.nan_to_num(standardised(factor))])
+    left[:, present] = unit[:, present] - design @ np.linalg.lstsq(design, unit[:, present])[0]
+    lengths = np.linalg.norm(left, axis=0)
+    return left / np.where(lengths > 1e-7, lengths, np.nan)
+
+
+def correlations(window, remove=None):
+    unit = residuals(window, remove)
     return unit.T @ unit
 
 
@@ -67,11 +84,11 @@ def windows(values, window, every=1, transform="none", max_gap=None, opens=None)
         yield step, ready[step + 1 - window : step + 1]
 
 
-def lagged_correlations(values, window, max_lag, every=1, transform="none", max_gap=None):
+def lagged_correlations(values, window, max_lag, every=1, transform="none", max_gap=None, remove=None):
     """Each evaluated step, with r at `[max_lag + lag, a, b]` for b following a by `lag` steps."""
     gap = window // 10 if max_gap is None else max_gap
     for step, recent in windows(values, window + max_lag, every, transform, gap):
-        latest, *earlier = (standardised(recent[max_lag - lag :][:window]) for lag in range(max_lag + 1))
+        latest, *earlier = (residuals(recent[max_lag - lag :][:window], remove) for lag in range(max_lag + 1))
         following = [unit.T @ latest for unit in earlier]
         yield step, np.array([*(matrix.T for matrix in following[::-1]), latest.T @ latest, *following])
 
@@ -92,11 +109,26 @@ def compare(pairs, matrix, threshold, sign="both"):
     return true, true - int((strength(expected, sign) >= threshold + 1e-9).sum())
 
 
-def pair_alerts(values, names, threshold, release, sign="both", **window):
+def compare_lagged(found, values, threshold, sign, **shape):
+    """`compare`, for every window of a run, with each pair at its best lag."""
+    true = missed = 0
+    for pairs, (step, by_lag) in zip(found, lagged_correlations(values, **shape), strict=True):
+        assert pairs.step == step
+        at_lag = by_lag[pairs.lag + shape["max_lag"], pairs.a, pairs.b]
+        assert (np.abs(pairs.correlation - at_lag) < 1e-6).all()
+        best = np.nan_to_num(strength(by_lag, sign), nan=-1).max(axis=0)
+        assert (np.abs(strength(at_lag, sign) - best[pairs.a, pairs.b]) < 1e-9).all()
+        assert (pairs.a < pairs.b).all() and (best[pairs.a, pairs.b] >= threshold - 1e-9).all()
+        expected = np.triu(best >= threshold + 1e-9, 1)
+        true, missed = true + expected.sum(), missed + expected.sum() - expected[pairs.a, pairs.b].sum()
+    return true, missed
+
+
+def pair_alerts(values, names, threshold, release, sign="both", remove=None, **window):
     """(step, type, a, b, reason) of every alert."""
     alerts, opened = [], set()
     for step, recent in windows(values, **window):
-        size = strength(correlations(recent), sign)
+        size = strength(correlations(recent, remove), sign)
         for a, b in zip(*np.triu_indices(len(names), 1), strict=True):
             pair = tuple(sorted((names[a], names[b])))
             if pair not in opened and size[a, b] >= threshold:

@@ -12,7 +12,7 @@ def grouped(random, steps, series, groups=5, walk=False):
     return values.cumsum(axis=0) if walk else values
 
 
-def roughened(random, values):
+def roughened(random, values, wild_scales=True):
     """With offsets, wild scales, spikes, jumps, holes, flat stretches and infinities."""
     steps, series = values.shape
     values = values + random.choice([0, 100, 1e9], series)
@@ -32,7 +32,20 @@ def roughened(random, values):
             values[start:, column] *= 1e-3
         else:
             values[random.random(steps) < 0.1, column] = np.nan
-    return values * random.choice([1, 1, 1e90, 1e-90], series)
+    return values * random.choice([1, 1, 1e90, 1e-90], series) if wild_scales else values
+
+
+def with_market(random, values, size):
+    """With one more factor, which all the series follow."""
+    return values + size * random.standard_normal((len(values), 1)) * random.uniform(0.7, 1.3, values.shape[1])
+
+
+def coming_and_going(random, values):
+    """A third of the series have a long hole."""
+    values, (steps, series) = values.copy(), values.shape
+    for column in random.permutation(series)[: series // 3]:
+        values[random.integers(steps) :, column][: steps // 8] = np.nan
+    return values
 
 
 def in_blocks(random, values, longest=50):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 @click.option("--count", type=int, help="Make this many clusters, in place of a threshold.")
 @click.option("--match", metavar="FILE", help="Add each series' best match in a second file of the same layout.")
 @options.transform
+@options.remove
 @options.sign
 @click.option(
     "--method",

@@ -7,17 +7,17 @@ from scipy.spatial.distance import squareform
 from tests import oracles
 
 
-def dendrogram(window, sign="both"):
+def dendrogram(window, sign="both", remove=None):
     """The columns that take part, and SciPy's linkage of them on 1 - strength."""
-    matrix = oracles.correlations(window)
+    matrix = oracles.correlations(window, remove)
     columns = np.flatnonzero(~np.isnan(matrix.diagonal()))
     distances = (1 - oracles.strength(matrix[np.ix_(columns, columns)], sign)).clip(0)
     return columns, hierarchy.linkage(squareform(distances, checks=False), "single") if len(columns) > 1 else None
 
 
-def clusters(window, threshold=None, count=None, sign="both"):
+def clusters(window, threshold=None, count=None, sign="both", remove=None):
     """A set of clusters, each a frozen set of columns."""
-    columns, linkage = dendrogram(window, sign)
+    columns, linkage = dendrogram(window, sign, remove)
     labels = np.full(window.shape[1], -1)
     cut = (count, "maxclust") if count else (1 - threshold, "distance")
     labels[columns] = 0 if linkage is None else hierarchy.fcluster(linkage, *cut)

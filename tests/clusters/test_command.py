@@ -40,6 +40,10 @@ def test_a_second_file_adds_best_matches(folder):
     assert "b.csv: 1 series sat out as constant: zero." in result.stderr
 
 
+def test_a_removed_series_takes_no_part_and_nor_does_its_copy(folder):
+    assert rows(run(folder / "a.csv", "--threshold", 0.9, "--remove", "up")) == [("alone", 0)]
+
+
 @pytest.mark.parametrize("cut", ["", "--threshold 0.9 --count 2"])
 def test_exactly_one_cut_is_needed(folder, cut):
     result = run(folder / "a.csv", *cut.split())

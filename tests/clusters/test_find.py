@@ -132,6 +132,27 @@ def test_best_matches_equal_brute_force(sign, others):
     np.testing.assert_allclose(matches.correlation, matrix[np.arange(400), matches.column], atol=1e-12)
 
 
+@pytest.mark.parametrize(("remove", "method"), [("mean", "exact"), (3, "exact"), ("mean", "sketch")])
+def test_clusters_of_residuals_equal_scipy(many_cells, remove, method):
+    random = np.random.default_rng(0)
+    values = samples.with_market(random, samples.grouped(random, 60, 300, groups=30), 5)
+    values[20:, :2] = np.nan
+    found = find_clusters(values, 0.9, remove=remove, method=method)
+    assert oracle.as_sets(found.cluster) == oracle.clusters(values, 0.9, remove=remove)
+    assert len(found.sizes) > 30
+    if found.tree:
+        expected = oracles.correlations(values, remove)[found.tree.a, found.tree.b]
+        np.testing.assert_allclose(found.tree.correlation, expected, rtol=0, atol=1e-12)
+
+
+def test_a_second_set_loses_the_factor_of_the_first():
+    random = np.random.default_rng(0)
+    values = samples.with_market(random, samples.grouped(random, 40, 50), 3)
+    matrix = oracles.correlations(np.column_stack([values, values[:, :30].mean(axis=1)]), 50)[:30, 30:50]
+    matches = find_clusters(values[:, :30], 0.9, match=values[:, 30:], remove="mean").matches
+    np.testing.assert_allclose(matches.correlation, matrix[np.arange(30), np.abs(matrix).argmax(axis=1)], atol=1e-12)
+
+
 def test_a_second_set_is_matched_by_time():
     days = pd.date_range("2020-01-01", periods=60)
     first = pd.DataFrame(np.random.default_rng(0).standard_normal((60, 2)), days, ["a", "b"])

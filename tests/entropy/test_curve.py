@@ -9,7 +9,7 @@ from tests import oracles, samples
 from tests.clusters import oracle
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(15))
 def test_every_window_equals_scipy(seed):
     random = np.random.default_rng(seed)
     series, sign = [3, 20, 40, 600][seed % 4], ["both", "positive", "negative"][seed % 3]
@@ -18,12 +18,13 @@ def test_every_window_equals_scipy(seed):
         "every": int(random.choice([1, 3, 50]) if series < 100 else 11),
         "transform": str(random.choice(["none", "diff", "returns"])),
     }
-    values = samples.roughened(random, samples.grouped(random, 150, series, walk=seed % 5 == 0))
+    remove = {13: "mean", 14: 1, 11: "mean"}.get(seed)
+    values = samples.roughened(random, samples.grouped(random, 150, series, walk=seed % 5 == 0), remove is None)
     comove.set_threads(1 + seed % 3)
-    monitor = EntropyMonitor(series, threshold=0.8, sign=sign, **shape)
+    monitor = EntropyMonitor(series, threshold=0.8, sign=sign, remove=remove, **shape)
     points = [point for block in samples.in_blocks(random, values) for point in monitor.update(block)]
     for point, (step, window) in zip(points, oracles.windows(values, **shape), strict=True):
-        clusters = oracle.clusters(window, 0.8, sign=sign)
+        clusters = oracle.clusters(window, 0.8, sign=sign, remove=remove)
         assert oracle.as_sets(point.labels) == clusters
         assert (point.step, point.clusters, point.series) == (step, len(clusters), sum(map(len, clusters)))
         assert point.entropy == pytest.approx(oracle.entropy(clusters), abs=1e-12, nan_ok=True)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from comove.entropy import EntropyMonitor
-from tests import samples
+from tests import oracles, samples
+from tests.clusters import oracle
 
 
 def eventful(random, steps, series, window):
@@ -32,15 +33,29 @@ def described(point, names):
     return numbers, (alert.direction, alert.low, alert.high, alert.since, changes)
 
 
-@pytest.mark.parametrize(("seed", "window", "every"), [(0, 20, 1), (1, 21, 4), (2, 12, 7), (3, 10, 13), (4, 30, 2)])
-def test_restarts_with_other_columns_and_blocks_change_nothing(seed, window, every):
+@pytest.mark.parametrize(
+    ("seed", "window", "every", "remove"),
+    [
+        (0, 20, 1, None),
+        (1, 21, 4, None),
+        (2, 12, 7, None),
+        (3, 10, 13, None),
+        (4, 30, 2, None),
+        (5, 20, 3, "mean"),
+        (6, 20, 3, 0),
+    ],
+)
+def test_restarts_with_other_columns_and_blocks_change_nothing(seed, window, every, remove):
     random = np.random.default_rng(seed)
     series, settings = 24, {"window": window, "every": every, "threshold": 0.85, "transform": "returns"}
     values = eventful(random, 40 * max(window, every), series, max(window, every))
+    if remove is not None:  # A factor of its own, so that removing it leaves the events.
+        values[:, 0] = np.exp(random.standard_normal(len(values)))
     names = np.array([f"stream {index:02}" for index in range(series)] + ["unused"] * 5)
     padded = np.hstack([values, np.full((len(values), 5), np.nan)])
-    expected = [described(point, names) for point in EntropyMonitor(series, **settings).update(values)]
+    expected = [described(point, names) for point in EntropyMonitor(series, remove=remove, **settings).update(values)]
     assert any(alert for _, alert in expected)
+    settings["remove"] = "stream 00" if remove == 0 else remove
 
     found, done, monitor = [], 0, EntropyMonitor(0, **settings)
     while done < len(values):
@@ -48,6 +63,7 @@ def test_restarts_with_other_columns_and_blocks_change_nothing(seed, window, eve
         columns = random.permutation(len(names))
         monitor = EntropyMonitor(0, **settings, first_step=first)
         monitor.grow(len(columns))
+        monitor.set_factor(int(np.argmin(columns)) if remove == 0 else None)
         for block in samples.in_blocks(random, padded[first:done, columns]):
             monitor.replay(block)
         monitor.restore(json.loads(snapshot))
@@ -79,6 +95,25 @@ def test_growing_late_and_reusing_a_column_change_nothing():
         own = names[list(columns)]
         found += [described(point, own) for point in monitor.update(values[start:stop, list(columns)], own)]
     assert found == expected
+
+
+def test_a_few_series_are_clustered_again_against_the_factor_of_all():
+    random = np.random.default_rng(0)
+    values = samples.with_market(random, samples.grouped(random, 50, 30), 3)
+    monitor, among = EntropyMonitor(30, 20, threshold=0.7, remove="mean"), np.arange(30) < 12
+    monitor.update(values)
+    for step in (49, 48, 43):
+        residuals = oracles.residuals(values[step - 19 : step + 1], "mean")
+        assert oracle.as_sets(monitor._past.clusters(step, among)) == oracle.clusters(residuals[:, among], 0.7)
+
+
+def test_all_sit_out_until_the_named_series_has_a_column():
+    values = samples.grouped(np.random.default_rng(0), 22, 6)
+    monitor = EntropyMonitor(0, 20, threshold=0.7, remove="index")
+    monitor.grow(6)
+    assert [point.series for point in monitor.update(values[:21])] == [0, 0]
+    monitor.set_factor(4)
+    assert oracle.as_sets(monitor.update(values[21])[0].labels) == oracle.clusters(values[2:], 0.7, remove=4)
 
 
 def test_history_and_snapshot_are_small():

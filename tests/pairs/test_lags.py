@@ -26,16 +26,7 @@ def test_each_pair_has_its_best_lag(method, seed):
     values = roughened(random, delayed(random, grouped(random, 160, series, walk=seed % 2), max_lag))
     monitor = comove.PairMonitor(series, threshold=threshold, sign=sign, method=method, **shape)
     found = [pairs for block in in_blocks(random, values) for pairs in monitor.update(block)]
-    true = missed = 0
-    for pairs, (step, by_lag) in zip(found, oracles.lagged_correlations(values, **shape), strict=True):
-        assert pairs.step == step
-        at_lag = by_lag[pairs.lag + max_lag, pairs.a, pairs.b]
-        assert pairs.correlation == pytest.approx(at_lag, abs=1e-6)
-        best = np.nan_to_num(oracles.strength(by_lag, sign), nan=-1).max(axis=0)
-        assert oracles.strength(at_lag, sign) == pytest.approx(best[pairs.a, pairs.b], abs=1e-9)
-        assert (pairs.a < pairs.b).all() and (best[pairs.a, pairs.b] >= threshold - 1e-9).all()
-        expected = np.triu(best >= threshold + 1e-9, 1)
-        true, missed = true + expected.sum(), missed + expected.sum() - expected[pairs.a, pairs.b].sum()
+    true, missed = oracles.compare_lagged(found, values, threshold, sign, **shape)
     assert missed <= (0.001 * true + 1 if method in ("auto", "sketch") else 0)
 
 

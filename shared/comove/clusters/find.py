@@ -13,7 +13,7 @@ from comove.clusters.sweep import members_of
 from comove.clusters.tree import SpanningTree, require_cut, spanning_tree
 from comove.errors import InputError
 from comove.kernels.verify import recompute
-from comove.pairs.find import window_for
+from comove.pairs.find import removal_for, window_for
 from comove.pairs.keys import from_keys
 from comove.pairs.settings import Method, PairSettings, Sign
 from comove.pairs.summary import Attendance
@@ -78,6 +78,7 @@ def find_clusters(
     count: int | None = None,
     match: Any = None,
     transform: Transform = "none",
+    remove: Any = None,
     sign: Sign = "both",
     method: Method = "auto",
     recall: float = 0.999,
@@ -87,6 +88,7 @@ def find_clusters(
 
     `match` is a second set, in which to find each series' best match. For a huge set at a threshold, `auto`
     takes the `sketch`, which finds a pair that sits exactly at the threshold with chance `recall` or more.
+    `remove` is as in `find_pairs`. The first set's factor is also the one that is removed from the second.
 
     >>> found = find_clusters([[1, 8, 0, 3], [2, 6, 5, 1], [3, 4, 1, 1], [4, 2, 2, 3]], threshold=0.9)
     >>> found.cluster.tolist(), found.cut(count=2).cluster.tolist()
@@ -109,6 +111,7 @@ def find_clusters(
         method=method,
         recall=recall,
         max_gap=max_gap,
+        remove=removal_for(table, remove),
     )
     window, attendance = _whole(table, settings)
     matches = None if match is None else _matches(window, on_steps_of(table, as_table(match)), settings)
@@ -119,17 +122,20 @@ def find_clusters(
     return Clusters(table.names, tree.labels(threshold, count), tree, matches, attendance)
 
 
-def _whole(table: Table, settings: PairSettings) -> tuple[Window, Attendance]:
+def _whole(table: Table, settings: PairSettings, factor: Floats | None = None) -> tuple[Window, Attendance]:
     window = Window(settings, table.values.shape[1])
     window.push(table.values, table.opens)
-    window.evaluate()
+    if factor is None:
+        window.evaluate()
+    else:
+        window.evaluate_against(factor)
     attendance = Attendance(window)
     attendance.record()
     return window, attendance
 
 
 def _matches(window: Window, other: Table, settings: PairSettings) -> Matches:
-    others, attendance = _whole(other, settings)
+    others, attendance = _whole(other, settings, window.factor)
     if not len(others.active()):
         raise InputError(
             "every series of the second set sits out: over the first set's steps, each is constant or has a long gap"
@@ -138,5 +144,5 @@ def _matches(window: Window, other: Table, settings: PairSettings) -> Matches:
     keys, _ = best_matches(members_of(window, rows, settings.sign), members_of(others, others.active(), settings.sign))
     column, name, correlation = np.full(len(window), SAT_OUT), np.full(len(window), None), np.full(len(window), np.nan)
     column[rows] = from_keys(keys)[1]
-    name[rows], correlation[rows] = other.names[column[rows]], recompute(window.ring, others.ring, keys)
+    name[rows], correlation[rows] = other.names[column[rows]], recompute(window.ring, others.ring, keys, window.factor)
     return Matches(column, name, correlation, attendance)

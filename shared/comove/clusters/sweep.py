@@ -17,7 +17,7 @@ State = TypeVar("State")
 
 def members_of(window: Window, rows: Ints, sign: Sign) -> Members:
     doubt = ROUNDING * (window.settings.window + 8)
-    return Members(window.standardised_in_parallel(rows), window.ring, rows, SIGNS[sign], doubt)
+    return Members(window.standardised_in_parallel(rows), window.ring, rows, SIGNS[sign], doubt, window.factor)
 
 
 def run_with_state(

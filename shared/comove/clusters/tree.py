@@ -21,7 +21,7 @@ from comove.kernels import forest, linkage, verify
 from comove.kernels.linkage import Edges, Members
 from comove.pairs.keys import from_keys, to_keys
 from comove.pairs.product import TILE
-from comove.pairs.settings import SIGNS, Sign
+from comove.pairs.settings import Sign
 from comove.pairs.window import Window
 from comove.threads import run_tasks
 
@@ -63,14 +63,14 @@ class SpanningTree:
 def spanning_tree(window: Window, sign: Sign) -> SpanningTree:
     rows = window.active()
     keys, strengths = _tree(window, rows, sign)
-    correlations = verify.recompute(window.ring, window.ring, keys)
+    correlations = verify.recompute(window.ring, window.ring, keys, window.factor)
     return SpanningTree(*from_keys(keys), correlations, strengths, rows, len(window))
 
 
 def _tree(window: Window, rows: Ints, sign: Sign) -> Edges:
     if len(rows) <= _TOO_FEW_TO_SAMPLE:
         a, b = np.triu_indices(len(rows), 1)
-        return _strongest([_exact(window.ring, to_keys(rows[a], rows[b]), SIGNS[sign])], len(window))
+        return _strongest([_exact(members_of(window, rows, sign), to_keys(rows[a], rows[b]))], len(window))
     sample, rest = np.split(np.random.RandomState(0).permutation(rows), [len(rows) // _SAMPLE_ONE_IN])
     hung = best_matches(members_of(window, rest, sign), members_of(window, sample, sign))
     rough = _strongest([_tree(window, sample, sign), hung], len(window))
@@ -99,18 +99,18 @@ class _Shortcuts:
             self.settle()
 
     def settle(self) -> Edges:
-        _, ring, _, sign, doubt = self._members
+        series, doubt = len(self._members.ring), self._members.doubt
         waiting = _joined([self._settled, _select(self._waiting, slice(self._count))])
         waiting = _select(waiting, np.argsort(-waiting.strengths))
         # Float32 estimates rule out nearly all, so few need their exact r.
-        possible = waiting.keys[forest.spanning(*waiting, 2 * doubt, singletons(len(ring)))]
-        self._settled, self._count = _strongest([_exact(ring, possible, sign)], len(ring)), 0
+        possible = waiting.keys[forest.spanning(*waiting, 2 * doubt, singletons(series))]
+        self._settled, self._count = _strongest([_exact(self._members, possible)], series), 0
         return self._settled
 
 
-def _exact(ring: Floats, keys: Ints, sign: int) -> Edges:
-    correlations = verify.recompute(ring, ring, keys)
-    return Edges(keys, correlations * sign if sign else np.abs(correlations))
+def _exact(members: Members, keys: Ints) -> Edges:
+    correlations = verify.recompute(members.ring, members.ring, keys, members.factor)
+    return Edges(keys, correlations * members.sign if members.sign else np.abs(correlations))
 
 
 def _strongest(parts: Iterable[Edges], series: int) -> Edges:

@@ -7,7 +7,7 @@ import numpy as np
 
 from comove.arrays import Array, Floats, Ints
 from comove.entropy.monitor import EntropyAlert, EntropyMonitor
-from comove.pairs.find import window_for
+from comove.pairs.find import removal_for, window_for
 from comove.pairs.summary import Attendance
 from comove.prepare import Transform
 from comove.table import Table, as_table
@@ -37,9 +37,12 @@ class EntropyCurve:
         return {"time": self.time, "entropy": self.entropy, "clusters": self.clusters, "series": self.series}
 
 
-def entropy_monitor_for(table: Table, window: int, every: int, transform: Transform, **options: Any) -> EntropyMonitor:
+def entropy_monitor_for(
+    table: Table, window: int, every: int, transform: Transform, remove: Any = None, **options: Any
+) -> EntropyMonitor:
     window, every = window_for(table, window, every, transform)
-    return EntropyMonitor(len(table.names), window, every, transform=transform, **options)
+    remove = removal_for(table, remove)
+    return EntropyMonitor(len(table.names), window, every, transform=transform, remove=remove, **options)
 
 
 def find_entropy(
@@ -47,7 +50,7 @@ def find_entropy(
 ) -> EntropyCurve:
     """Structural entropy in each window of an array (steps x series) or a pandas or Polars frame.
 
-    `options` are those of `EntropyMonitor`.
+    `options` are those of `EntropyMonitor`, but `remove` is as in `find_pairs`.
 
     >>> curve = find_entropy([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, -3]], threshold=0.9, window=3)
     >>> curve.time.tolist(), curve.entropy.round(3).tolist(), curve.clusters.tolist()

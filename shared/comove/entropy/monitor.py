@@ -14,7 +14,7 @@ from comove.entropy.baseline import Baseline, Departure
 from comove.entropy.changes import ClusterChange, largest_changes
 from comove.entropy.structure import Past, clusters_in, entropy_of
 from comove.errors import InputError, require_count
-from comove.pairs.settings import PairSettings, Sign
+from comove.pairs.settings import PairSettings, Remove, Sign, require_removable
 from comove.pairs.summary import Attendance
 from comove.pairs.window import Window
 from comove.prepare import Transform, as_block, as_opens
@@ -64,6 +64,9 @@ class EntropyMonitor:
     To resume after a step, make a monitor whose `first_step` leaves it `history` steps up to and including that
     one, `replay` them, and `restore` the `snapshot` taken there. The columns may be in another order.
 
+    `remove` is as in `PairMonitor`. A monitor that starts with no series may be given a name instead: then all sit
+    out until `set_factor` says which column that series has.
+
     After Almog and Shmueli, "Structural entropy: monitoring correlation-based networks over time with
     application to financial markets" (2019), with single linkage in place of community detection.
     """
@@ -78,17 +81,26 @@ class EntropyMonitor:
         transform: Transform = "none",
         sign: Sign = "both",
         max_gap: int | None = None,
+        remove: Remove = None,
         first_step: int = 0,
     ) -> None:
         require_count("first_step", first_step, 0)
         self.settings = settings = PairSettings(
-            window=window, every=every, threshold=threshold, transform=transform, sign=sign, max_gap=max_gap
+            window=window,
+            every=every,
+            threshold=threshold,
+            transform=transform,
+            sign=sign,
+            max_gap=max_gap,
+            remove=remove,
         )
+        if series or not isinstance(remove, str):
+            require_removable(remove, series)
         self._baseline = Baseline(settings)
         self.history = settings.history + self._baseline.lag
         self.window = Window(settings, 0, first_step)
         self.attendance = Attendance(self.window)
-        self._past = Past(settings, self.history, first_step)
+        self._past = Past(settings, self.window, self.history)
         self._labels: Ints | None = None
         self.grow(series)
 
@@ -100,6 +112,11 @@ class EntropyMonitor:
         self.attendance.grow()
         if self._labels is not None:
             self._labels = extended(self._labels, series, SAT_OUT)
+
+    def set_factor(self, column: int | None) -> None:
+        """Say which column holds the series to `remove`, or that none does yet."""
+        require_removable(column, len(self.window))
+        self.window.factor_column = column
 
     def update(self, block: ArrayLike, names: Names = None, *, opens: ArrayLike | None = None) -> list[EntropyPoint]:
         """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
@@ -140,6 +157,7 @@ class EntropyMonitor:
 
     def _evaluate(self, step: int, names: Names) -> EntropyPoint:
         self.attendance.record()
+        self._past.note_factor()
         labels = clusters_in(self.window, self.settings)
         entropy, series = entropy_of(labels), int(np.count_nonzero(labels != SAT_OUT))
         self._baseline.shift(self._effect_of_members(step, labels))

@@ -23,19 +23,22 @@ def entropy_of(labels: Ints) -> float:
     )
 
 
-def clusters_in(window: Window, settings: PairSettings) -> Ints:
+def clusters_in(window: Window, settings: PairSettings, among: Flags | None = None) -> Ints:
     rows = window.active()
+    rows = rows if among is None else rows[among[rows]]
     return labelled(components(members_of(window, rows, settings.sign), settings.threshold), rows, len(window))
 
 
 class Past:
-    """The last `length` raw steps, from which any window among them can be clustered again."""
+    """The last `length` raw steps of `window`, from which any window among them can be clustered again."""
 
-    def __init__(self, settings: PairSettings, length: int, first_step: int) -> None:
+    def __init__(self, settings: PairSettings, window: Window, length: int) -> None:
         self._settings = settings
+        self._window = window
+        self._factors: dict[int, Floats] = {}
         self._ring: Floats = np.empty((length, 0))
         self._opens = np.zeros(length, np.bool_)
-        self.next_step = first_step
+        self.next_step = window.next_step
 
     def grow(self, series: int) -> None:
         require_memory(f"the last {len(self._ring):,} steps of {series:,} series", 8 * series * len(self._ring))
@@ -47,18 +50,31 @@ class Past:
         rows = np.arange(self.next_step - len(block[kept]), self.next_step) % len(self._ring)
         self._ring[rows], self._opens[rows] = block[kept], opens[kept]
 
+    def note_factor(self) -> None:
+        """Call it after each evaluation. With the last two factors at hand, a few series can be clustered alone."""
+        self._factors = dict(list(self._factors.items())[-1:])
+        if self._window.factor is not None and len(self._window.active()):
+            self._factors[self._window.next_step - 1] = self._window.factor
+
     def clusters(self, step: int, among: Flags | None = None) -> Ints:
-        """The labels of the window that ends at `step`, had it held only the series `among`."""
+        """The labels of the window that ends at `step`, had it held only the series `among`.
+
+        Any factor that is removed is still that of all the series.
+        """
         labels = np.full(self._ring.shape[1], SAT_OUT)
-        columns = np.arange(len(labels)) if among is None else np.flatnonzero(among)
-        if step >= self._settings.first_evaluation and len(columns):
-            first = max(0, step + 1 - self._settings.history)
-            window = Window(self._settings, len(columns), first)
-            window.push(
-                self._steps(first, step + 1, columns), self._opens[np.arange(first, step + 1) % len(self._opens)]
-            )
+        among = np.ones(len(labels), np.bool_) if among is None else among
+        if step < self._settings.first_evaluation or not among.any():
+            return labels
+        factor, first = self._factors.get(step), max(0, step + 1 - self._settings.history)
+        columns = np.flatnonzero(among | (self._settings.remove is not None and factor is None))
+        window = Window(self._settings, len(columns), first)
+        window.push(self._steps(first, step + 1, columns), self._opens[np.arange(first, step + 1) % len(self._opens)])
+        if factor is None:
+            window.factor_column = self._window.factor_column
             window.evaluate()
-            labels[columns] = clusters_in(window, self._settings)
+        else:
+            window.evaluate_against(factor)
+        labels[columns] = clusters_in(window, self._settings, among[columns])
         return labels
 
     def narrowed(self, step: int, labels: Ints, among: Flags) -> Ints:

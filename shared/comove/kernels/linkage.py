@@ -8,7 +8,7 @@ from comove.arrays import Array, Floats, Ints, Singles
 from comove.kernels.bits import KEY_SHIFT
 from comove.kernels.forest import join, root_of
 from comove.kernels.jit import kernel
-from comove.kernels.moments import two_pass
+from comove.kernels.moments import two_pass_without
 from comove.kernels.verify import strength
 
 # No r can beat this by more than rounding. Looking for one would check every pair among copies of a series.
@@ -16,7 +16,7 @@ PERFECT = 1 - 1e-14
 
 
 class Members(NamedTuple):
-    """Some series of a window. Member `i` has the values `ring[rows[i]]`, standardised in `unit[i]`.
+    """Some series of a window. Member `i` has the values `ring[rows[i]]`; less any `factor`, it is `unit[i]`.
 
     A product of two rows of `unit` is within `doubt` of their r. `sign` is 1, -1, or 0 for both.
     """
@@ -26,6 +26,7 @@ class Members(NamedTuple):
     rows: Ints
     sign: int
     doubt: float
+    factor: Floats | None
 
 
 class Edges(NamedTuple):
@@ -51,11 +52,17 @@ def reaches(tile: Singles, row: int, cut: float, sign: int) -> bool:
 
 
 @kernel
+def _exact_strength(members: Members, own: int, others: Members, other: int) -> float:
+    r = two_pass_without(members.ring[own], members.factor, others.ring[other], others.factor)
+    return strength(r, members.sign)
+
+
+@kernel
 def is_pair(members: Members, a: int, b: int, estimate: float, threshold: float) -> bool:
     """Whether two members reach `threshold`. Their float32 `estimate` decides, unless it is too close."""
     size = strength(estimate, members.sign)
     if abs(size - threshold) <= members.doubt:
-        size = strength(two_pass(members.ring[members.rows[a]], members.ring[members.rows[b]]), members.sign)
+        size = _exact_strength(members, members.rows[a], members, members.rows[b])
     return size >= threshold
 
 
@@ -98,7 +105,7 @@ def match(tile: Singles, top: int, left: int, members: Members, others: Members,
         for column in range(tile.shape[1]):
             if strength(np.float64(tile[row, column]), sign) >= cut and strengths[a] < PERFECT:
                 own, other = members.rows[a], others.rows[left + column]
-                size = strength(two_pass(members.ring[own], others.ring[other]), sign)
+                size = _exact_strength(members, own, others, other)
                 if size > strengths[a]:
                     keys[a], strengths[a] = own << KEY_SHIFT | other, size
 

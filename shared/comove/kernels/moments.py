@@ -1,7 +1,8 @@
 """Sliding moments of many series, with a running bound on their rounding error.
 
 A series is standardised as `(value - reference - offset) * scale`, which has mean 0 and length 1 over the
-window. The mean is held in two parts so that a level of 1e9 costs no precision.
+window. The mean is held in two parts so that a level of 1e9 costs no precision. In a view of residuals, it also
+loses `loading * factor`. Kernels that take a factor are compiled apart for None, and then pay nothing for it.
 """
 
 import math
@@ -14,12 +15,13 @@ from comove.kernels.bits import prefetch
 from comove.kernels.jit import inline_kernel, inner_kernel, kernel, loop_kernel, vector_kernel
 
 # Columns of `moments`. DECAY is the new scale over the old. ERROR bounds, in units of one rounding, the
-# error of any running sum that this series is part of.
-REFERENCE, OFFSET, SCALE, DECAY, ERROR = range(5)
+# error of any running sum that this series is part of. Only residuals have a LOADING.
+REFERENCE, OFFSET, SCALE, DECAY, ERROR, LOADING = range(6)
 # Columns of `marks`: the last step with a hole, and the last step that differed from the one before it.
 LAST_HOLE, LAST_CHANGE = range(2)
 # Values of `status`. FRESH means recomputed from the window: whatever was derived from it must be too.
-UPDATED, FRESH, HOLE, CONSTANT = range(4)
+# The rest sit out. Residuals may do so because the factor leaves nothing, is undefined, or is the series itself.
+UPDATED, FRESH, HOLE, CONSTANT, EXPLAINED, NO_FACTOR, IS_FACTOR = range(7)
 
 # The mean may wander this many deviations from the reference before the reference is moved.
 _FARTHEST_MEAN = 100.0
@@ -46,6 +48,7 @@ class Side(NamedTuple):
     moments: Floats
     change: Floats
     status: Array
+    factor: Floats | None
 
 
 @inner_kernel
@@ -120,6 +123,12 @@ def centred(value: float, reference: float, offset: float, scale: float) -> floa
     return (value - reference - offset) * scale
 
 
+@inner_kernel
+def residual(value: float, by: tuple[float, float, float, float], factor: float) -> float:
+    """`by` is the reference, offset, scale and loading."""
+    return centred(value, by[0], by[1], by[2]) - by[3] * factor
+
+
 @vector_kernel
 def _product(x: Floats, x_by: tuple[float, float, float], y: Floats, y_by: tuple[float, float, float]) -> float:
     total = 0.0
@@ -146,6 +155,32 @@ def two_pass(x: Floats, y: Floats) -> float:
     x_by, y_by = _centring(x), _centring(y)
     r = _product(x, x_by, y, y_by) / math.sqrt(_product(x, x_by, x, x_by) * _product(y, y_by, y, y_by))
     return max(-1.0, min(1.0, r))
+
+
+@vector_kernel
+def _regression(values: Floats, factor: Floats) -> tuple[float, float, float, float]:
+    reference, offset, unit = _centring(values)
+    return reference, offset, unit, _product(values, (reference, offset, unit), factor, (0.0, 0.0, 1.0))
+
+
+@vector_kernel
+def _residual_two_pass(x: Floats, x_factor: Floats, y: Floats, y_factor: Floats) -> float:
+    x_by, y_by = _regression(x, x_factor), _regression(y, y_factor)
+    product = x_squares = y_squares = 0.0
+    for index in range(len(x)):
+        x_left, y_left = residual(x[index], x_by, x_factor[index]), residual(y[index], y_by, y_factor[index])
+        product += x_left * y_left
+        x_squares += x_left * x_left
+        y_squares += y_left * y_left
+    return max(-1.0, min(1.0, product / math.sqrt(x_squares * y_squares)))
+
+
+@kernel
+def two_pass_without(x: Floats, x_factor: Floats | None, y: Floats, y_factor: Floats | None) -> float:
+    """`two_pass`, of what is left of each window by its standardised factor, if they have one."""
+    if x_factor is None or y_factor is None:
+        return two_pass(x, y)
+    return _residual_two_pass(x, x_factor, y, y_factor)
 
 
 @vector_kernel
@@ -181,10 +216,18 @@ def _slide(moments: Floats, change: Floats, length: int, error_limit: float) -> 
     return True
 
 
+@inner_kernel
+def restart(side: Side, series: int) -> None:
+    """For a series that was not updated: no sum carries over, and none gains anything."""
+    side.moments[series, DECAY], side.moments[series, ERROR] = 0.0, min(side.ring.values.shape[1], _LONGEST_SUM)
+    for index in range(side.change.shape[1]):
+        side.change[series, index] = 0.0
+
+
 @loop_kernel
 def advance(side: Side, marks: Ints, error_limit: Floats, scratch: Floats, start: int, stop: int) -> None:
     """Bring the moments to the ring's windows. Only an UPDATED series keeps a `change`."""
-    ring, moments, change, status = side
+    ring, moments, change, status, _ = side
     length, step = len(scratch), ring.step - ring.lag
     for series in range(start, stop):
         if step - length < marks[series, LAST_HOLE] <= step:
@@ -203,16 +246,19 @@ def advance(side: Side, marks: Ints, error_limit: Floats, scratch: Floats, start
             status[series] = FRESH if unit else HOLE if math.isnan(offset) else CONSTANT
             moments[series, REFERENCE], moments[series, OFFSET] = reference, offset
             moments[series, SCALE] = unit / math.sqrt(_product(values, centring, values, centring))
-        moments[series, DECAY], moments[series, ERROR] = 0.0, min(length, _LONGEST_SUM)
-        for index in range(change.shape[1]):
-            change[series, index] = 0.0
+        restart(side, series)
 
 
 @inner_kernel
-def standardise_one(values: Floats, moments: Floats, out: Array) -> None:
+def standardise_one(values: Floats, moments: Floats, factor: Floats | None, out: Array) -> None:
     reference, offset, scale = moments[REFERENCE], moments[OFFSET], moments[SCALE]
-    for index in range(len(values)):
-        out[index] = centred(values[index], reference, offset, scale)
+    if factor is None:
+        for index in range(len(values)):
+            out[index] = centred(values[index], reference, offset, scale)
+    else:
+        by = reference, offset, scale, moments[LOADING]
+        for index in range(len(values)):
+            out[index] = residual(values[index], by, factor[index])
 
 
 @loop_kernel
@@ -221,17 +267,22 @@ def standardise(side: Side, rows: Ints, scratch: Floats, out: Array) -> None:
     for index in range(len(rows)):
         row = rows[index]
         if side.status[row] <= FRESH:
-            standardise_one(window_of(side.ring, row, scratch), side.moments[row], out[index])
+            standardise_one(window_of(side.ring, row, scratch), side.moments[row], side.factor, out[index])
         else:
             for position in range(out.shape[1]):
                 out[index, position] = 0.0
 
 
 @vector_kernel
-def correlate(standardised: Floats, values: Floats, moments: Floats) -> float:
+def correlate(standardised: Floats, values: Floats, moments: Floats, factor: Floats | None) -> float:
     """r of a standardised window with a raw one. The first sums to 0, so the second's offset drops out."""
     reference = moments[REFERENCE]
     total = 0.0
+    if factor is not None:
+        by = reference, moments[OFFSET], moments[SCALE], moments[LOADING]
+        for index in range(len(values)):
+            total += standardised[index] * residual(values[index], by, factor[index])
+        return total
     for index in range(len(values)):
         total += standardised[index] * _minus(values[index], reference)
     return total * float(moments[SCALE])

@@ -7,7 +7,7 @@ import numpy as np
 from comove.arrays import Flags, Floats, Ints
 from comove.kernels.bits import KEY_MASK, KEY_SHIFT, prefetch
 from comove.kernels.jit import inner_kernel, kernel, loop_kernel, vector_kernel
-from comove.kernels.moments import DECAY, FRESH, Side, correlate, standardise_one, two_pass, window_of
+from comove.kernels.moments import DECAY, FRESH, Side, correlate, standardise_one, two_pass_without, window_of
 
 # How many pairs ahead memory is asked for.
 _AHEAD = 3
@@ -97,13 +97,14 @@ def follow(
         r = known.correlations[np.uint64(at_known - 1)] if key == next_known else np.nan
         if np.isnan(r) or (status == FRESH and not levels.current):
             if a != standardised_row:
-                standardise_one(window_of(left.ring, a, scratch[1]), left.moments[a], standardised)
+                standardise_one(window_of(left.ring, a, scratch[1]), left.moments[a], left.factor, standardised)
                 standardised_row = a
-            r = correlate(standardised, window_of(right.ring, b, scratch[2]), right.moments[b])
+            r = correlate(standardised, window_of(right.ring, b, scratch[2]), right.moments[b], right.factor)
         elif not levels.current:
             r = r * left.moments[a, DECAY] * right.moments[b, DECAY] + _gain(left.change, a, right.change, b)
         if _in_doubt(r, levels):
-            r = two_pass(window_of(left.ring, a, scratch[1]), window_of(right.ring, b, scratch[2]))
+            x, y = window_of(left.ring, a, scratch[1]), window_of(right.ring, b, scratch[2])
+            r = two_pass_without(x, left.factor, y, right.factor)
         out.keys[kept], out.correlations[kept] = key, r
         kept += (key == next_proposed) | (strength(r, levels.sign) >= levels.keep)
     return kept
@@ -129,8 +130,8 @@ def select_reaching(keys: Ints, correlations: Floats, levels: Levels, a: Ints, b
 
 
 @kernel
-def recompute(left: Floats, right: Floats, keys: Ints) -> Floats:
+def recompute(left: Floats, right: Floats, keys: Ints, factor: Floats | None = None) -> Floats:
     out = np.empty(len(keys))
     for index in range(len(keys)):
-        out[index] = two_pass(left[keys[index] >> KEY_SHIFT], right[keys[index] & KEY_MASK])
+        out[index] = two_pass_without(left[keys[index] >> KEY_SHIFT], factor, right[keys[index] & KEY_MASK], factor)
     return out

@@ -10,7 +10,7 @@ from comove.kernels.verify import Followed
 from comove.pairs.keys import NO_KEYS, Proposal, joined, to_keys
 from comove.pairs.product import correlations_of, few_are_fresh, signed_change, sums_pay
 from comove.pairs.settings import SIGNS, PairSettings
-from comove.pairs.window import Continuity, View
+from comove.pairs.view import Continuity, View
 from comove.threads import run_tasks, serial_blas
 
 _HEIGHT, _WIDTH = 128, 256

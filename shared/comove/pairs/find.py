@@ -1,6 +1,7 @@
 """Pairs in an array or a frame, in one call."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from comove.arrays import Array, Floats, Ints
 from comove.errors import InputError, require_count
 from comove.pairs.monitor import PairMonitor
+from comove.pairs.settings import Remove, removed_name
 from comove.pairs.summary import PairSummary
 from comove.prepare import Transform, steps_used
+from comove.search.question import position_of, unknown_series
 from comove.table import Table, as_table
 
 
@@ -17,7 +20,8 @@ from comove.table import Table, as_table
 class FoundPairs:
     """One entry per pair and window. `time`, `a` and `b` are a frame's labels, or positions in an array.
 
-    With `max_lag`, `b` follows `a` by `lag` steps.
+    With `max_lag`, `b` follows `a` by `lag` steps. With `watch`, `watched` has every watched pair in every window,
+    as it was given, and with an r of NaN if a member sat out.
     """
 
     time: Array
@@ -26,6 +30,7 @@ class FoundPairs:
     correlation: Floats
     summary: PairSummary
     lag: Ints | None = None
+    watched: "FoundPairs | None" = None
 
     def __len__(self) -> int:
         return len(self.correlation)
@@ -50,9 +55,38 @@ def window_for(table: Table, window: int | None, every: int, transform: Transfor
     return (usable, usable) if window is None else (window, every)
 
 
-def monitor_for(table: Table, window: int | None, every: int, transform: Transform, **options: Any) -> PairMonitor:
+def column_of(table: Table, name: Any) -> int:
+    column = position_of(table.names, name) if np.ndim(name) == 0 else None
+    if column is None:
+        raise unknown_series(name, table.names)
+    return column
+
+
+def removal_for(table: Table, remove: Any) -> Remove:
+    """`remove` as a monitor takes it, with a column in place of a name."""
+    name = removed_name(remove)
+    return remove if name is None else column_of(table, name)
+
+
+def _watched_columns(table: Table, pair: Any) -> tuple[int, int]:
+    if np.shape(pair) != (2,) or pair[0] == pair[1]:
+        raise InputError(f"a watched pair needs the names of two different series, not {pair!r}")
+    return column_of(table, pair[0]), column_of(table, pair[1])
+
+
+def monitor_for(
+    table: Table,
+    window: int | None,
+    every: int,
+    transform: Transform,
+    remove: Any = None,
+    watch: Sequence[Sequence[Any]] = (),
+    **options: Any,
+) -> PairMonitor:
+    """A monitor for a table's values. `remove` and `watch` go by the table's names."""
     steps, series = table.values.shape
     window, every = window_for(table, window, every, transform, options.get("max_lag", 0))
+    options |= {"remove": removal_for(table, remove), "watch": [_watched_columns(table, pair) for pair in watch]}
     return PairMonitor(series, window, every, transform=transform, steps=steps, **options)
 
 
@@ -67,7 +101,8 @@ def find_pairs(
 ) -> FoundPairs:
     """The correlated pairs of an array (steps x series) or a pandas or Polars frame.
 
-    Without `window`, all the data is one window. `options` are those of `PairMonitor`.
+    Without `window`, all the data is one window. `options` are those of `PairMonitor`, but `remove` and
+    `watch` take a frame's names. `remove="series:mean"` is the series that is called "mean".
 
     >>> found = find_pairs([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, 2]], threshold=0.9)
     >>> found.a.tolist(), found.b.tolist(), found.correlation.round(6).tolist()
@@ -76,11 +111,18 @@ def find_pairs(
     table = as_table(data)
     monitor = monitor_for(table, window, every, transform, threshold=threshold, **options)
     windows = monitor.update(table.values, opens=table.opens)
-    return FoundPairs(
-        np.repeat(table.times[[pairs.step for pairs in windows]], [len(pairs) for pairs in windows]),
+    times, lagged = table.times[[pairs.step for pairs in windows]], monitor.settings.max_lag > 0
+    found = FoundPairs(
+        np.repeat(times, [len(pairs) for pairs in windows]),
         table.names[np.concatenate([pairs.a for pairs in windows])],
         table.names[np.concatenate([pairs.b for pairs in windows])],
         np.concatenate([pairs.correlation for pairs in windows]),
         monitor.summary,
-        np.concatenate([pairs.lag for pairs in windows]) if monitor.settings.max_lag else None,
+        np.concatenate([pairs.lag for pairs in windows]) if lagged else None,
     )
+    if not len(monitor.watch):
+        return found
+    a, b = table.names[np.tile(monitor.watch.T, len(windows))]
+    r = np.concatenate([pairs.watched for pairs in windows])
+    lag = np.concatenate([pairs.watched_lag for pairs in windows]) if lagged else None
+    return replace(found, watched=FoundPairs(np.repeat(times, len(monitor.watch)), a, b, r, monitor.summary, lag))

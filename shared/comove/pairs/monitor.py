@@ -1,6 +1,6 @@
 """`PairMonitor`: the whole engine in one process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike
 from comove.arrays import Floats, Ints
 from comove.errors import require_count
 from comove.pairs.audit import audit_due
-from comove.pairs.keys import Proposal, from_keys, to_keys, union
+from comove.pairs.keys import Proposal, from_keys, places_in, to_keys, union
 from comove.pairs.lags import follower_for
 from comove.pairs.parameters import GridParameters, StatStreamParameters
 from comove.pairs.planner import HORIZON, Planner
-from comove.pairs.settings import MAY_MISS, Method, PairSettings, Sign, Wavelet
+from comove.pairs.settings import MAY_MISS, Method, PairSettings, Remove, Sign, Wavelet, require_removable
 from comove.pairs.sketch import SketchScan
 from comove.pairs.summary import Attendance, PairSummary
 from comove.pairs.sweep import Sweep
+from comove.pairs.watch import Watch
 from comove.pairs.window import Window
 from comove.prepare import Transform, as_block
 from comove.search.live import LiveSearch
@@ -26,13 +27,19 @@ from comove.statstream.scan import StatStreamScan
 
 @dataclass(frozen=True)
 class Pairs:
-    """The pairs of the window that ends at `step`, sorted, with `a < b`. `b` follows `a` by `lag` steps."""
+    """The pairs of the window that ends at `step`, sorted, with `a < b`. `b` follows `a` by `lag` steps.
+
+    `watched` has the r of each watched pair, in the order given, or NaN if a member sits out. Its second series
+    follows its first by `watched_lag` steps.
+    """
 
     step: int
     a: Ints
     b: Ints
     correlation: Floats
     lag: Ints
+    watched: Floats
+    watched_lag: Ints
 
     def __len__(self) -> int:
         return len(self.correlation)
@@ -49,6 +56,9 @@ class PairMonitor:
     chance of finding a new pair that sits exactly at the threshold. `steps`, if you know how many will come,
     lets `auto` weigh a method's set-up against its speed. With `max_lag`, each pair is reported at its best lag,
     which is negative if `a` follows `b`. `search` finds the series most like a given one.
+
+    `remove` is "mean" or a column: what is correlated is then what is left after regressing out, in each window, the
+    mean of the series that take part, or that series. `watch` lists pairs of columns whose r is always reported.
 
     >>> monitor = PairMonitor(series=3, window=4, threshold=0.9)
     >>> [pairs] = monitor.update([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, 2]])
@@ -71,6 +81,8 @@ class PairMonitor:
         recall: float = 0.999,
         max_gap: int | None = None,
         max_lag: int = 0,
+        remove: Remove = None,
+        watch: Sequence[Sequence[int]] = (),
         wavelet: Wavelet = "haar",
         steps: int | None = None,
         grid: GridParameters | None = None,
@@ -87,11 +99,15 @@ class PairMonitor:
             recall=recall,
             max_gap=max_gap,
             max_lag=max_lag,
+            remove=remove,
             wavelet=wavelet,
             grid=grid,
             statstream=statstream,
         )
+        require_removable(remove, series)
         self._window = Window(settings, series)
+        self._watch = Watch(settings, self._window, watch)
+        self.watch = self._watch.pairs
         horizon = HORIZON if steps is None else max(1, (steps - 1 - settings.first_evaluation) // every + 1)
         self._planner = Planner(settings, self._window, horizon=horizon)
         self._follower = follower_for(settings, self._window, self._window)
@@ -118,8 +134,11 @@ class PairMonitor:
             candidates = proposal.keys
             if not self.summary.pairs and len(proposal.closest):
                 candidates = union(candidates, proposal.closest)
+            watched, watched_lag, reaching = self._watch.update()
+            if method in MAY_MISS and len(reaching) and (places_in(candidates, reaching) < 0).any():
+                candidates = union(candidates, reaching)
             self._follower.verify(candidates, method, proposal.settled)
-            pairs = Pairs(step, *self._follower.reaching())
+            pairs = Pairs(step, *self._follower.reaching(), watched, watched_lag)
             self._record(method, proposal, pairs)
             self._live.follow()
             yield pairs

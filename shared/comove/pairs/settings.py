@@ -1,7 +1,8 @@
 """What a pair is, and when windows are evaluated."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from numbers import Integral
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -13,10 +14,29 @@ from comove.prepare import TRANSFORMS, Transform, default_gap, steps_recalled, s
 Sign: TypeAlias = Literal["both", "positive", "negative"]
 Method: TypeAlias = Literal["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]
 Wavelet: TypeAlias = Literal["haar", "db2"]
+Remove: TypeAlias = str | int | None
 
+MEAN = "mean"
 SIGNS: dict[Sign, int] = {"both": 0, "positive": 1, "negative": -1}
 METHODS: tuple[Method, ...] = get_args(Method)
 MAY_MISS: tuple[Method, ...] = ("sketch", "statstream")
+
+
+def removed_name(remove: Any) -> Any:
+    """The series that `remove` names, if any. Any name may be written `series:NAME`, and "mean" has to be.
+
+    >>> removed_name("mean"), removed_name("SPY"), removed_name("series:mean")
+    (None, 'SPY', 'mean')
+    """
+    if not isinstance(remove, str):
+        return remove
+    return None if remove == MEAN else remove.removeprefix("series:")
+
+
+def require_removable(remove: Remove, series: int) -> None:
+    """A monitor knows its series by their columns."""
+    if remove not in (None, MEAN) and not (isinstance(remove, Integral) and remove < series):
+        raise InputError(f"remove must be 'mean' or a series' number, from 0 to {series - 1}, not {remove!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +48,7 @@ class WindowSettings:
     transform: Transform = "none"
     max_gap: int | None = None
     max_lag: int = 0
+    remove: Remove = None
 
     def __post_init__(self) -> None:
         require_count("window", self.window, 2)
@@ -35,6 +56,9 @@ class WindowSettings:
         require_choice("transform", self.transform, TRANSFORMS)
         require_count("max_gap", self.gap, 0)
         require_count("max_lag", self.max_lag, 0)
+        is_column = isinstance(self.remove, Integral) and not isinstance(self.remove, bool) and self.remove >= 0
+        if not (self.remove is None or is_column or isinstance(self.remove, str)):
+            raise InputError(f"remove must be 'mean', a series' name or a column's number, not {self.remove!r}")
 
     @property
     def gap(self) -> int:

@@ -15,7 +15,8 @@ from comove.pairs.projection import Projection, Slider
 from comove.pairs.scan import ALL_PANELS, DEEPEST, NO_SUMS, NOTHING, in_panels
 from comove.pairs.settings import PairSettings
 from comove.pairs.sign_grid import SignGrid
-from comove.pairs.window import View, Window
+from comove.pairs.view import View
+from comove.pairs.window import Window
 
 _TINY = 1e-30
 

@@ -30,8 +30,11 @@ class Tracker:
         self._follower = follower_for(settings, left, right)
         self.open = NO_KEYS
 
-    def update(self, candidates: Ints, method: Method, settled: Followed | None = None) -> Changes:
-        self._follower.verify(union(candidates, self.open), method, settled)
+    def update(
+        self, candidates: Ints, method: Method, settled: Followed | None = None, watched: Ints = NO_KEYS
+    ) -> Changes:
+        """The `watched` keys are followed too, whatever the filter proposed."""
+        self._follower.verify(union(candidates, self.open, watched), method, settled)
         keys, r = self._follower.followed()
         strength = self._settings.strength(r)
         places = places_in(keys, self.open)
@@ -42,6 +45,14 @@ class Tracker:
         formed, fell, sat_out = keys[is_open & ~was_open], keys[was_open & ~is_open], self.open[~defined]
         self.open = keys[is_open]
         return Changes(formed, self._follower.recompute(formed), fell, self._follower.recompute(fell), sat_out)
+
+    def watched(self, keys: Ints) -> tuple[Floats, Ints]:
+        """The two-pass r and the best lag of keys that the last update watched; NaN and 0 if a member sits out."""
+        r, lags = self._follower.look_up(keys)
+        defined = ~np.isnan(r)
+        distinct, places = np.unique(keys[defined], return_inverse=True)
+        r[defined] = self._follower.recompute(distinct)[places]
+        return r, lags
 
     def lags(self, keys: Ints) -> Ints:
         """The best lags of pairs that have just formed or fallen."""

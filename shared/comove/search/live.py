@@ -59,8 +59,8 @@ class LiveSearch:
         if self._window.next_step > self._wanted_until:
             self._sketcher = None
             return
-        self._sketcher = self._sketcher or Sketcher(self._window)
-        self._signatures, self._rows = self._sketcher.signatures(), self._window.active()
+        self._sketcher = self._sketcher or Sketcher(self._window.plain)
+        self._signatures, self._rows = self._sketcher.signatures(), self._window.plain.active()
 
     def search(
         self,
@@ -78,6 +78,7 @@ class LiveSearch:
         `query` has the raw values of those steps, and of one more before them if the monitor has a transform.
         Every r is exact. A series of the top whose r reaches `sure_above` is missed less than once in 10,000
         times; weaker ones are the best of a short list. None scans everything. The rest is as in `find_similar`.
+        The monitor's `remove` does not apply.
 
         >>> from comove import PairMonitor
         >>> monitor = PairMonitor(series=3, window=4, threshold=0.9)
@@ -137,9 +138,9 @@ class LiveSearch:
         if not steps:
             return 0.0
         if self._drift_step != window.next_step:
-            scale = window.side.moments[:, SCALE]
+            scale = window.plain.moments[:, SCALE]
             turns = run_ranges(
-                lambda start, stop: kernels.turns(window.change, steps, scale, rows[start:stop]),
+                lambda start, stop: kernels.turns(window.plain.change, steps, scale, rows[start:stop]),
                 len(rows),
                 work=len(rows) * (2 * steps + 20),
             )

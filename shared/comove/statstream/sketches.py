@@ -6,13 +6,16 @@ import numpy as np
 
 from comove.arrays import Floats, Ints, Singles
 from comove.errors import require_memory
-from comove.kernels.moments import FRESH, OFFSET, REFERENCE, SCALE
+from comove.kernels.moments import FRESH, LOADING, OFFSET, REFERENCE, SCALE
 from comove.kernels.voting import add_blocks
-from comove.pairs.window import Continuity, Window
+from comove.pairs.view import Continuity
+from comove.pairs.window import Window
 from comove.statstream.vectors import StructuredVectors
 from comove.threads import run_tasks, serial_blas
 
 _TILE_VALUES = 1 << 18
+# Beyond this, a residual's sketch would be the small difference of two float32 ones.
+_LARGEST_LOADING = 100.0
 
 
 class StructuredSketcher:
@@ -76,8 +79,18 @@ class StructuredSketcher:
 
         with serial_blas():
             run_tasks(sketch_rows, range(0, len(window), height), len(window) * (per_row + self._slots * size / 2))
+            if window.factor is not None:
+                self._remove(window.factor, out)
         out[window.status > FRESH] = 0
         return out
+
+    def _remove(self, factor: Floats, out: Singles) -> None:
+        """A residual's sketch is the series' less its loading times the factor's."""
+        window, vectors = self._window, self._vectors.expanded
+        loadings = np.where(window.status <= FRESH, window.moments[:, LOADING], 0).astype(np.float32)
+        out -= loadings[:, None] * (np.roll(factor, -window.next_step).astype(np.float32) @ vectors)
+        if len(rows := np.flatnonzero(np.abs(loadings) > _LARGEST_LOADING)):
+            out[rows] = window.standardised_in_parallel(rows) @ np.roll(vectors, window.next_step, axis=0)
 
     def _store(self, rows: slice, blocks: Ints) -> None:
         length, slots = self._length, blocks % self._slots
@@ -96,7 +109,7 @@ class StructuredSketcher:
 
     def _combine(self, rows: slice, whole: Ints, offset: int, out: Singles) -> None:
         window, vectors = self._window, self._vectors
-        moments = window.side.moments[rows]
+        moments = window.moments[rows]
 
         def standardised(values: Floats) -> Singles:
             centred = values - moments[:, REFERENCE, None] - moments[:, OFFSET, None]

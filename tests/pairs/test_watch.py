@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import comove
+from comove.pairs.keys import NO_KEYS, to_keys
+from comove.pairs.settings import PairSettings
+from comove.pairs.tracker import Tracker
+from comove.pairs.window import Window
+from tests import oracles
+from tests.samples import coming_and_going, delayed, grouped
+
+
+def best_of(by_lag, a, b, sign="both"):
+    """The r and lag of each pair."""
+    r = by_lag[:, a, b]
+    best = np.nan_to_num(oracles.strength(r, sign), nan=-2).argmax(axis=0)
+    r = r[best, np.arange(len(a))]
+    return r, np.where(np.isnan(r), 0, best - len(by_lag) // 2)
+
+
+@pytest.mark.parametrize(
+    ("method", "sign", "max_lag", "remove"),
+    [("dense", "both", 0, None), ("sketch", "positive", 2, None), ("dft", "negative", 1, "mean")],
+)
+def test_watched_pairs_have_their_r_in_every_window(method, sign, max_lag, remove):
+    random = np.random.default_rng(0)
+    values = coming_and_going(random, delayed(random, grouped(random, 150, 20), max_lag))
+    watch = [random.permutation(20)[:2] for _ in range(40)] + [(3, 4), (4, 3), (3, 4)]
+    shape = {"window": 30, "every": 2, "max_lag": max_lag, "remove": remove}
+    found = comove.PairMonitor(20, threshold=0.9, method=method, sign=sign, watch=watch, **shape).update(values)
+    for pairs, (_, by_lag) in zip(found, oracles.lagged_correlations(values, **shape), strict=True):
+        r, lags = best_of(by_lag, *np.transpose(watch), sign)
+        assert pairs.watched == pytest.approx(r, abs=1e-9, nan_ok=True)
+        assert pairs.watched_lag.tolist() == lags.tolist()
+    assert 0 < np.isnan([pairs.watched for pairs in found]).mean() < 0.5
+
+
+def test_a_sketch_cannot_miss_a_watched_pair():
+    values = grouped(np.random.default_rng(0), 60, 20, groups=2)
+    blind = {"method": "sketch", "grid": comove.GridParameters(cell_bits=20, grids=1, differing_bits=0)}
+    exact = comove.find_pairs(values, 0.7, method="exact")
+    assert len(comove.find_pairs(values, 0.7, **blind)) < len(exact)
+    assert len(comove.find_pairs(values, 0.7, watch=np.column_stack([exact.b, exact.a]), **blind)) == len(exact)
+
+
+def test_a_tracker_gives_the_same_digits_after_a_restart():
+    random = np.random.default_rng(0)
+    values, settings = (
+        coming_and_going(random, grouped(random, 90, 12)),
+        PairSettings(window=20, threshold=0.99, max_lag=1),
+    )
+    a, b = np.array([[7, 0, 2, 0], [9, 5, 3, 5]])
+    keys, window = to_keys(a, b), Window(settings, 12)
+    tracker = Tracker(settings, window, window)
+    for step, (_, by_lag) in zip(window.feed(values), oracles.lagged_correlations(values, 20, 1), strict=True):
+        restarted = Window(settings, 12)
+        restarted.push(values[: step + 1])
+        restarted.evaluate()
+        other = Tracker(settings, restarted, restarted)
+        for each in (tracker, other):
+            each.update(NO_KEYS, "exact", watched=keys)
+        assert np.array_equal(tracker.watched(keys), other.watched(keys), equal_nan=True)
+        assert np.allclose(tracker.watched(keys), best_of(by_lag, a, b), equal_nan=True)
+
+
+def test_a_frame_names_its_watched_pairs():
+    frame = pd.DataFrame({"x": [1, 2, 3, 4, 5], "y": [1, 3, 2, 4, None], "z": [4, 3, 2, 1, 0]})
+    found = comove.find_pairs(frame, 0.99, window=4, watch=[("y", "x"), ("x", "z")])
+    columns = found.watched.to_dict()
+    assert list(zip(columns["time"], columns["a"], columns["b"], strict=True)) == [
+        (step, *pair) for step in (3, 4) for pair in ("yx", "xz")
+    ]
+    assert columns["correlation"] == pytest.approx([0.8, -1, np.nan, -1], nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: comove.PairMonitor(3, 10, threshold=0.9, watch=[(0, 3)]), "from 0 to 2"),
+        (lambda: comove.PairMonitor(3, 10, threshold=0.9, watch=(0, 1)), "pairs of"),
+        (lambda: comove.PairMonitor(3, 10, threshold=0.9, watch=[(1, 1)]), "two different"),
+        (lambda: comove.find_pairs(np.eye(3), 0.9, watch=[(0, "SPY")]), "no series 'SPY'"),
+        (lambda: comove.find_pairs(np.eye(3), 0.9, watch=["ab"]), "two different"),
+    ],
+)
+def test_a_bad_watch_list_is_named(call, message):
+    with pytest.raises(comove.InputError, match=message):
+        call()
