@@ -5,6 +5,7 @@ It needs only confluent-kafka. Put your own action in `handle`.
 
 import argparse
 import json
+import os
 import sys
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -34,7 +35,7 @@ def follow(consumer: Consumer) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bootstrap", default="127.0.0.1:9092")
+    parser.add_argument("--bootstrap", default=os.environ.get("COMOVE_KAFKA_BOOTSTRAP_SERVERS", "127.0.0.1:9092"))
     parser.add_argument("--prefix", default="example")
     arguments = parser.parse_args()
     settings = {

@@ -6,6 +6,7 @@ It needs only confluent-kafka: a tick is plain JSON, which any Kafka client can 
 import argparse
 import itertools
 import json
+import os
 import random
 import sys
 import time
@@ -42,7 +43,7 @@ def publish(producer: Producer, topic: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bootstrap", default="127.0.0.1:9092")
+    parser.add_argument("--bootstrap", default=os.environ.get("COMOVE_KAFKA_BOOTSTRAP_SERVERS", "127.0.0.1:9092"))
     parser.add_argument("--prefix", default="example")
     arguments = parser.parse_args()
     # Idempotence keeps a stream's ticks in order when a send is retried.
