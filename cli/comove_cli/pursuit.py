@@ -33,7 +33,6 @@ def pursuit(
         raise click.UsageError("Give either --like or --target.")
 
     from comove.pursuit.find import on_shared_steps, pursue
-    from comove.search.find import whole_window
     from comove.table import Table
     from comove.wording import counted
     from comove_cli.output import open_output
@@ -43,7 +42,7 @@ def pursuit(
     with open_output(output, source.path, target or source.path, *parts) as out:
         series = search.open_series(source, parts)
         own = None if target is None else search.one_series(source, target, column)
-        if own and isinstance(series, Table):
+        if own is not None and isinstance(series, Table):
             series, own = on_shared_steps(series, own)
         found = pursue(series, target=own, **settings)
         out.write({"series": out.labels(found.series), "weight": found.weight, "explained": found.explained.round(9)})
@@ -51,6 +50,6 @@ def pursuit(
         f"{found.explained.max(initial=0):.2%} of the variance over {len(found.residual):,} steps is explained by "
         f"{counted(len(found), 'pick')}. The intercept is {found.intercept:.9g}."
     ]
-    if isinstance(series, Table):
-        lines += describe_attendance(whole_window(series, settings["transform"], settings["max_gap"])[1], series)
+    if found.attendance and isinstance(series, Table):
+        lines += describe_attendance(found.attendance, series)
     note("\n".join(lines))

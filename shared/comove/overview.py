@@ -19,6 +19,8 @@ PAIRS_SHOWN = 50
 _CELLS = 150
 _CURVE_POINTS = 300
 _TRENDING = 0.9
+# A series that falls no more often than this, for each rise, is a counter.
+_RESETS = 0.02
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,7 @@ def overview(
     clusters = find_clusters(table, 1.0, transform=transform, method="exact")
     assert clusters.tree is not None
     strengths = clusters.tree.strength
-    if threshold is None:
-        # Where about a quarter of the series have a partner.
-        threshold = (
-            float(np.clip(np.floor(20 * np.quantile(strengths, 0.75)) / 20, 0.5, 0.9)) if len(strengths) else 0.9
-        )
+    threshold = _suitable_threshold(strengths) if threshold is None else threshold
     pairs = entropy = discords = None
     if len(strengths):
         # A tree has only some of the strongest pairs, but shows how strong the weakest to be listed must be.
@@ -90,16 +88,25 @@ def overview(
 
 def _suitable_transform(values: Floats) -> Transform:
     """Levels that wander correlate by chance, so their changes are compared instead."""
-    persistence, positive = [], []
+    persistence, positive, rising = [], [], []
     for column in values[:, :: 1 + values.shape[1] // 200].T:
         present = column[np.isfinite(column)]
         if len(present) > 2 and (spread := np.ptp(present)) > 0:
             scaled = (present - present[0]) / spread
             persistence.append(1 - np.var(np.diff(scaled)) / (2 * np.var(scaled)))
             positive.append(present.min() > 0)
+            changes = np.diff(present)
+            rising.append(present.min() >= 0 and np.sum(changes < 0) <= _RESETS * np.sum(changes > 0))
     if not persistence or np.median(persistence) < _TRENDING:
         return "none"
+    if np.mean(rising) > 0.95:
+        return "rate"
     return "returns" if np.mean(positive) > 0.95 else "diff"
+
+
+def _suitable_threshold(strengths: Floats) -> float:
+    """Where about a quarter of the series have a partner."""
+    return float(np.clip(np.floor(20 * np.quantile(strengths, 0.75)) / 20, 0.5, 0.9)) if len(strengths) else 0.9
 
 
 def _leaf_order(tree: SpanningTree) -> Ints:

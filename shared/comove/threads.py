@@ -25,7 +25,7 @@ _WORTH_A_THREAD = 300_000
 _count: int = numba.config.NUMBA_NUM_THREADS
 _blas_lock = threading.Lock()
 _blas_users = 0
-_blas_limit: Any = None
+_blas_threads: list[tuple[Any, int]] = []
 
 
 def set_threads(count: int) -> None:
@@ -46,17 +46,22 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _blas_libraries() -> Any:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS on the calling thread. Its setting is global, so the last caller out restores it."""
-    global _blas_users, _blas_limit
+    """Keep BLAS on the calling thread. Its setting is global, so the last caller out restores it.
+
+    threadpoolctl's own `limit` takes longer than a small window's whole product.
+    """
+    global _blas_users, _blas_threads
     with _blas_lock:
         if _blas_users == 0:
-            _blas_limit = _blas().limit(limits=1)
+            _blas_threads = [(library, library.get_num_threads()) for library in _blas_libraries()]
+            for library, _ in _blas_threads:
+                library.set_num_threads(1)
         _blas_users += 1
     try:
         yield
@@ -64,7 +69,8 @@ def serial_blas() -> Iterator[None]:
         with _blas_lock:
             _blas_users -= 1
             if _blas_users == 0:
-                _blas_limit.restore_original_limits()
+                for library, count in _blas_threads:
+                    library.set_num_threads(count)
 
 
 def run_tasks(function: Callable[[Task], Result], tasks: Sequence[Task], work: float) -> list[Result]:

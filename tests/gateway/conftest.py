@@ -12,7 +12,15 @@ from comove_services.gateway.local import InProcessPipeline
 from comove_services.runtime.config import parse_config
 
 HOSTILE = '<img src=x onerror="alert(1)"></script><b>*'
-CONFIG = 'step = "1s"\n[[correlation]]\nname = "m"\nwindow = 20\nthreshold = 0.9\ntransform = "diff"'
+CONFIG = """
+step = "1s"
+[[correlation]]
+name = "m"
+window = 20
+threshold = 0.9
+transform = "diff"
+watch = [["plain", "other"]]
+"""
 
 
 class Gateway:

@@ -13,6 +13,7 @@ every = 5
 threshold = 0.85
 transform = "diff"
 method = "{method}"
+watch = [["s7", "s1"], ["s0", "s2"], ["s1", "never"]]
 
 [[correlation]]
 name = "odd"

@@ -202,7 +202,7 @@ def test_they_are_off_unless_asked_for():
     stage = simulation.workers[VERIFIER][0].stage
     assert simulation.public(messages.PAIR_ALERTS)
     assert not spread_alerts(simulation)
-    assert not stage._windows.by_number[0].levels
+    assert not stage._windows.by_number[0].kept["m"].levels
     assert not any(block.arrays for block in stage.checkpoints().values())
 
 

@@ -59,7 +59,8 @@ def test_crashes_and_rebalances_change_nothing(calm, cramped, seed):
     simulation.struggle(700)
     simulation.settle()
     assert scenario.by_id(simulation.public(*messages.ALERTS)) == scenario.by_id(calm.public(*messages.ALERTS))
-    assert sorted(map(str, simulation.public(messages.ENTROPY))) == sorted(map(str, calm.public(messages.ENTROPY)))
+    for curve in (messages.ENTROPY, messages.WATCH):
+        assert sorted(map(str, simulation.public(curve))) == sorted(map(str, calm.public(curve)))
     assert dict(ChainMap(*simulation.open_pairs.values())) == calm.open_pairs[0]
     assert simulation.public(messages.DIGEST) == calm.public(messages.DIGEST)
     assert not simulation.public(messages.DEAD_LETTERS)

@@ -14,7 +14,7 @@ from tests.pipeline.simulation import START, Simulation, step_of, tick
 from tests.pipeline.test_time import finish, pipeline, summary
 
 NAMES, VALUES = scenario.market(0)
-FAST, ODD, SHAPES, ALL, SOME = ("[[" + part for part in scenario.MONITORS.format(method="exact").split("[[")[1:])
+FAST, ODD, SHAPES, ALL, SOME = (section + "\n" for section in scenario.MONITORS.format(method="exact").split("\n\n"))
 EVERYTHING = FAST + ODD + SHAPES + ALL + SOME
 
 

@@ -27,7 +27,6 @@ def files(tmp_path, monkeypatch):
     wide.unpivot(index="day", variable_name="ticker", value_name="price").write_parquet("long.parquet")
     wide.select("day", square=pl.col("y") ** 2, minus=-pl.col("y")).write_csv("more.csv")
     wide.select(date="day", mine=3 * pl.col("y"), empty=None)[5:].reverse().write_csv("mine.csv")
-    wide.select("day", "y", note=pl.lit("ok")).write_csv("noted.csv")
     np.save("array.npy", np.column_stack([x, y, x]))
 
 
@@ -61,7 +60,6 @@ def test_mistakes_get_a_message():
     assert "either --like or --query" in run("search wide.csv").stderr
     for line, message in (
         ("search wide.csv --query more.csv", "--column: square, minus"),
-        ("search wide.csv --query noted.csv", "name the series with --column"),
         ("search none.index --like x", "cannot read none.index"),
         ("index wide.csv -o wide.csv", "not a comove index"),
     ):

@@ -18,6 +18,7 @@ def test_rough_data_gives_the_oracles_answer(seed):
     max_shift, top, used = int(random.choice([0, 2])), int(random.choice([3, 50])), int(transform != "none")
     held = range(20, 26) if seed % 5 < 2 else ()
     periods = [(20 + used, 25 + used)] if held else []
+    values = np.asarray(values, order="CF"[seed // 12])
     found = find_similar(
         values, query=query, top=top, order=order, max_shift=max_shift, hold_out=periods, transform=transform, max_gap=3
     )
@@ -46,6 +47,19 @@ def test_a_query_is_matched_by_time_and_a_late_starter_takes_part(zone):
     found = find_similar(frame, query=query, top=1, hold_out=[("2020-02", "2020-03-03")])
     assert (found.series[0], found.steps) == ("late", 36)
     assert found.correlation[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("extreme", [1e-200, 1e145, 1e200])
+def test_clean_values_are_scanned_in_either_layout_at_any_scale(order, extreme):
+    values = np.random.default_rng(0).standard_normal((30, 1100))
+    expected = np.corrcoef(values, rowvar=False)[0]
+    values[:, 600] *= extreme
+    values[:, 601] = 0.3
+    found = find_similar(np.asarray(values, order=order), like=0, top=2000)
+    np.testing.assert_allclose(found.correlation, expected[found.series], atol=1e-12)
+    assert (len(found), np.flatnonzero(found.attendance.constant).tolist()) == (1098, [601])
+    assert (found.attendance.present == found.attendance.steps).all()
 
 
 def test_a_high_level_costs_no_precision():

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from comove.arrays import Array
 from comove.overview import PAIRS_SHOWN, Overview
 from comove.prepare import Preparer, default_gap
 from comove.table import Table
@@ -33,10 +34,7 @@ def page(title: str, table: Table, overview: Overview) -> str:
 
 def _data(title: str, table: Table, overview: Overview) -> dict[str, Any]:
     names, steps = [str(name) for name in table.names], len(table.values)
-    dated = table.times.dtype.kind == "M"
-    times = np.datetime_as_string(table.times, "auto") if dated else table.times
-    if dated and table.times.dtype != "M8[D]":
-        times = np.datetime_as_string(table.times, "s" if (table.times == table.times.astype("M8[s]")).all() else "ms")
+    times = _times(table.times)
     sizes, drawn = overview.clusters.sizes, np.arange(0, steps, 1 + steps // _POINTS_DRAWN)
     pairs = _pairs(overview)
     columns = sorted({column for pair in pairs for column in pair[:2]})
@@ -77,6 +75,14 @@ def _data(title: str, table: Table, overview: Overview) -> dict[str, Any]:
     return data
 
 
+def _times(times: Array) -> Array:
+    """Dates as text, with no more digits than they need."""
+    if times.dtype.kind != "M":
+        return times
+    whole_seconds = (times == times.astype("M8[s]")).all()
+    return np.datetime_as_string(times, "D" if times.dtype == "M8[D]" else "s" if whole_seconds else "ms")
+
+
 def _pairs(overview: Overview) -> list[tuple[int, int, float]]:
     if not (found := overview.pairs):
         return []
@@ -84,7 +90,7 @@ def _pairs(overview: Overview) -> list[tuple[int, int, float]]:
     return [(int(found.a[index]), int(found.b[index]), float(found.correlation[index])) for index in strongest]
 
 
-def _discords(table: Table, overview: Overview, names: list[str], times: Any) -> list[dict[str, Any]]:
+def _discords(table: Table, overview: Overview, names: list[str], times: Array) -> list[dict[str, Any]]:
     if not (found := overview.discords):
         return []
     return [

@@ -8,7 +8,7 @@ function drawHeading() {
   document.title = `${report.title}: comove report`;
   say("title", report.title);
   say("extent", `${count(report.series)} series, ${count(report.steps)} steps, ${report.span.map(when).join(" to ")} ${report.zone}`);
-  const compared = { none: "the values as they are", diff: "step-to-step changes" }[report.transform] ?? report.transform;
+  const compared = { none: "the values as they are", diff: "step-to-step changes", rate: "the counters' increases per step" }[report.transform] ?? report.transform;
   const why = report.transform === "none" ? "" : ", because levels that wander correlate by chance";
   const sizes = report.clusters, members = sizes.reduce((sum, size) => sum + size, 0);
   const clusters = sizes.length

@@ -101,6 +101,7 @@ class Correlation(Monitor, kw_only=True):
     sign: Sign = "both"
     method: Method = "auto"
     recall: float = 0.999
+    remove: str | None = None
     max_lag: int = 0
     wavelet: Wavelet = "haar"
     grid: GridParameters | None = None
@@ -159,6 +160,7 @@ class Entropy(Monitor, kw_only=True):
     threshold: float
     transform: Transform
     sign: Sign = "both"
+    remove: str | None = None
 
     def __post_init__(self) -> None:
         _ = self.history

@@ -12,6 +12,13 @@ from comove_services.runtime.messages import Checkpoint
 
 Checkpoints = Mapping[str, Sequence[Checkpoint]]
 
+_SITTING_OUT = {
+    "series_with_holes": "for a gap too long to fill",
+    "series_constant": "as constant",
+    "series_explained": "as nothing is left once the factor is removed",
+    "series_without_factor": "as the stream to remove has a gap, or too few make a mean",
+}
+
 
 class _Summed:
     """One monitor's reports, over all the partitions of a service."""
@@ -82,7 +89,7 @@ def _correlation(monitor: Correlation, checkpoints: Checkpoints, steps: int) -> 
             f"{counted(figures['open_pairs'], 'pair')} open at threshold {monitor.threshold}. "
             f"Method: {sketched.note('method')}."
         )
-        for key, reason in (("series_with_holes", "for a gap too long to fill"), ("series_constant", "as constant")):
+        for key, reason in _SITTING_OUT.items():
             if figures[key]:
                 yield f"  {figures[key]:,} series sat out the last window {reason}, such as {sketched.note(key)}."
         if audited := figures["audit_pairs_total"]:

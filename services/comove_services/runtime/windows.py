@@ -2,15 +2,16 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
 from comove.cointegration.levels import Levels
-from comove.pairs.window import Window
+from comove.pairs.settings import MEAN, removed_name
+from comove.pairs.window import Window, evaluate_together
 from comove_services.runtime.config import Config, Correlation
-from comove_services.runtime.feed import Feed, Selection
+from comove_services.runtime.feed import Feed, Selection, Steps
 from comove_services.runtime.messages import STEPS, Checkpoint
 from comove_services.runtime.stage import Assignment, Source
 
@@ -56,35 +57,59 @@ def verifiers(config: Config) -> range:
     return range(min(config.kafka.partitions, len(tiles(config.kafka.shards))))
 
 
+class Kept:
+    """A window over the streams that match, which begins with the first steps that it is given."""
+
+    def __init__(self, monitor: Correlation, matches: Callable[[str], object], spreads: bool) -> None:
+        self._settings = monitor.settings
+        self.selection = Selection(matches)
+        self.window = Window(monitor.settings, 0)
+        self.levels = Levels(monitor.settings) if spreads and monitor.spread else None
+
+    def push(self, steps: Steps) -> None:
+        values = self.selection.pick(steps)
+        if self.window.next_step != steps.first_step:
+            self.window = Window(self._settings, 0, steps.first_step)
+        if values.shape[1] > len(self.window):
+            self.window.grow(values.shape[1])
+        self.window.preparer.forget(self.selection.vacated)
+        self.window.push(values, steps.opens)
+        if self.levels:
+            self.levels.push(steps.first_step, values)
+
+
 class ShardWindows:
-    """Each correlation monitor's window over one shard. `time` is its last step's, and `live` if that may alert."""
+    """By monitor, what is `kept` of one shard, and the `factors` to be removed that are streams of that shard.
+
+    `time` is its last step's, and `live` says whether that step may alert.
+    """
 
     def __init__(self, config: Config, shard: int, offset: int, spreads: bool) -> None:
-        self._config = config
         self.feed = Feed(shard, offset)
-        self.selections = {monitor.name: Selection(monitor.matches) for monitor in config.correlation}
-        self.windows: dict[str, Window] = {}
-        self.levels = {each.name: Levels(each.settings) for each in config.correlation if spreads and each.spread}
+        self.kept = {monitor.name: Kept(monitor, monitor.matches, spreads) for monitor in config.correlation}
+        self.factors = {
+            monitor.name: Kept(monitor, stream.__eq__, spreads=False)
+            for monitor in config.correlation
+            if (stream := removed_name(monitor.remove)) and shard_of(stream, config.kafka.shards) == shard
+        }
         self.time, self.live = 0, False
 
     def advance(self, step: int) -> bool:
         """Move towards `step`, and say whether it has been reached."""
         for steps in self.feed.read(step):
-            for monitor in self._config.correlation:
-                selection = self.selections[monitor.name]
-                values = selection.pick(steps)
-                if monitor.name not in self.windows:
-                    self.windows[monitor.name] = Window(monitor.settings, 0, steps.first_step)
-                window = self.windows[monitor.name]
-                if values.shape[1] > len(window):
-                    window.grow(values.shape[1])
-                window.preparer.forget(selection.vacated)
-                window.push(values, steps.opens)
-                if monitor.name in self.levels:
-                    self.levels[monitor.name].push(steps.first_step, values)
+            for kept in (*self.kept.values(), *self.factors.values()):
+                kept.push(steps)
             self.time = int(steps.times[-1])
             self.live = self.time >= steps.live_from
         return self.feed.read_through >= step
+
+
+def _factor_shards(config: Config) -> set[int]:
+    """Those that hold a stream, or a part of a mean, that some monitor removes."""
+    removed, count = {monitor.remove for monitor in config.correlation}, config.kafka.shards
+    if MEAN in removed:
+        return set(range(count))
+    return {shard_of(stream, count) for stream in map(removed_name, removed) if stream}
 
 
 class Shards:
@@ -92,7 +117,7 @@ class Shards:
 
     def __init__(self, config: Config, assignment: Assignment, needs: dict[int, set[int]], spreads: bool) -> None:
         self._config = config
-        self._needs = needs
+        self._needs = needs = {partition: shards | _factor_shards(config) for partition, shards in needs.items()}
         offsets = defaultdict(list)
         for partition, shards in needs.items():
             for shard in shards:
@@ -118,8 +143,10 @@ class Shards:
         return all(reached)
 
     def evaluate(self, monitor: str, partitions: Iterable[int]) -> None:
-        for shard in self._of(partitions):
-            shard.windows[monitor].evaluate()
+        if shards := self._of(partitions):
+            factors = [shard.factors[monitor].window for shard in shards if monitor in shard.factors]
+            windows = [*factors, *(shard.kept[monitor].window for shard in shards)]
+            evaluate_together(windows, (0, 0) if factors and len(factors[0]) else None)
 
     def restart_points(self, done: dict[int, Turn]) -> dict[int, list[tuple[str, int, int]]]:
         """By partition, where to read again from in order to take the turns after `done`."""

@@ -68,7 +68,7 @@ def find_cointegration(
     max_gap: int | None = None,
     progress: Progress | None = None,
 ) -> Cointegration:
-    """Test the pairs of an array (steps x series) or a pandas or Polars frame for cointegration.
+    """Test the pairs of an array (steps x series) or a pandas or Polars frame for cointegration (Engle-Granger).
 
     The test is on the values, or with `log` on their logarithms. With a `threshold`, only the pairs that
     correlate so much after `transform` are tested. Each pair is regressed both ways and the weaker result is
@@ -80,8 +80,6 @@ def find_cointegration(
     >>> found = find_cointegration(np.column_stack([x, y, x + 0.5 * random.standard_normal(500)]))
     >>> sorted([int(found.a[0]), int(found.b[0])]), (found.q_value < 0.01).tolist()
     ([0, 2], [True, False, False])
-
-    Engle and Granger, "Co-integration and error correction: representation, estimation, and testing" (1987).
     """
     require_choice("direction", direction, get_args(Direction))
     require_choice("correction", correction, get_args(Correction))

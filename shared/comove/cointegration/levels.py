@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from comove.arrays import Floats, Ints
+from comove.arrays import Flags, Floats, Ints
 from comove.pairs.settings import WindowSettings
 from comove.pairs.window import Window
+from comove.prepare import Transform
 
 
 def log_levels(prices: Floats) -> Floats:
@@ -14,21 +15,27 @@ def log_levels(prices: Floats) -> Floats:
 
 
 class Levels:
-    """The last window of a monitor's series before their transform; in logarithms if it correlates returns."""
+    """The last window of a monitor's series before their transform; in logarithms if it correlates returns.
+
+    A counter's level says only when it was last reset, so counters are taken as rates.
+    """
 
     def __init__(self, monitor: WindowSettings) -> None:
         self.log = monitor.transform in ("returns", "log-returns")
+        transform: Transform = "rate" if monitor.transform == "rate" else "none"
         # It is never evaluated, and with so long a stride it keeps nothing but the values.
-        self._settings = WindowSettings(window=monitor.window, every=monitor.window, max_gap=monitor.gap)
+        self._settings = WindowSettings(
+            window=monitor.window, every=monitor.window, transform=transform, max_gap=monitor.gap
+        )
         self._window = Window(self._settings, 0)
 
-    def push(self, first_step: int, block: Floats) -> None:
+    def push(self, first_step: int, block: Floats, opens: Flags | None = None) -> None:
         """Take raw steps. There may be more series than last time."""
         if self._window.next_step != first_step:
             self._window = Window(self._settings, 0, first_step)
         if block.shape[1] > len(self._window):
             self._window.grow(block.shape[1])
-        self._window.push(log_levels(block) if self.log else block)
+        self._window.push(log_levels(block) if self.log else block, opens)
 
     def latest(self, series: Ints) -> Floats:
         return self._window.ring[:, (self._window.next_step - 1) % self._settings.window][series]

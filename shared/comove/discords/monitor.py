@@ -52,7 +52,7 @@ class DiscordMonitor:
     >>> 770 < monitor.discord.start < 810
     True
 
-    The method is SDM: Kato, Amagata, Nishio and Hara, "Discord Monitoring for Streaming Time-Series", 2019.
+    The method is SDM (Kato, Amagata, Nishio and Hara, 2019).
     """
 
     def __init__(

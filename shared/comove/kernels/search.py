@@ -16,6 +16,8 @@ CORRELATED, OPPOSED, STRONGEST, UNCORRELATED = range(4)
 _SAFE_SQUARES = 1e-280, 1e280
 # Shortlisted rows lie far apart, so each is asked for this many rows before its turn.
 _AHEAD = 2
+# Their sums stay in the first-level cache.
+_COLUMNS = 512
 
 
 class Best(NamedTuple):
@@ -32,6 +34,16 @@ def _merit(r: float, order: int) -> float:
     if order == OPPOSED:
         return -r
     return abs(r) if order == STRONGEST else -abs(r)
+
+
+@inner_kernel
+def _within_one(r: float) -> float:
+    return math.copysign(1.0, r) if abs(r) > 1 else r
+
+
+@inner_kernel
+def _is_unsafe(squares: float) -> bool:
+    return squares < _SAFE_SQUARES[0] or squares > _SAFE_SQUARES[1]
 
 
 @inner_kernel
@@ -90,21 +102,43 @@ def _correlation(values: Array, unit: Floats, kept: int) -> float:
     """
     reference = np.float64(values[_first_kept(unit)])
     product, total, squares = _sums(values, unit, reference, 1.0)
-    if squares < _SAFE_SQUARES[0] or squares > _SAFE_SQUARES[1]:
+    if _is_unsafe(squares):
         product, total, squares = _sums(values, unit, reference, _unit_scale(values, unit, reference))
     return product / math.sqrt(squares - total * total / kept)
 
 
 @inner_kernel
 def _row_correlation(row: Array, standardised: bool, unit: Floats, kept: int) -> float:
-    r = dot(row, unit) if standardised and kept == len(unit) else _correlation(row, unit, kept)
-    return math.copysign(1.0, r) if abs(r) > 1 else r
+    return _within_one(dot(row, unit) if standardised and kept == len(unit) else _correlation(row, unit, kept))
 
 
 @loop_kernel
 def correlate(rows: Array, standardised: bool, unit: Floats, kept: int, out: Floats) -> None:
     for index in range(len(rows)):
         out[index] = _row_correlation(rows[index], standardised, unit, kept)
+
+
+@kernel
+def correlate_columns(values: Floats, unit: Floats, kept: int, out: Floats, start: int, stop: int) -> None:
+    """`correlate` for columns `start:stop` of steps x series. One that it would have to rescale gets infinity."""
+    references, sums = values[_first_kept(unit)], np.empty((3, _COLUMNS))
+    product, total, squares = sums[0], sums[1], sums[2]
+    for first in range(start, stop, _COLUMNS):
+        left, width = np.uint64(first), np.uint64(min(_COLUMNS, stop - first))
+        for column in range(width):
+            product[column] = total[column] = squares[column] = 0.0
+        for step in range(len(unit)):
+            weight = unit[step]
+            if math.isnan(weight):
+                continue
+            for column in range(width):
+                value = values[step, left + column] - references[left + column]
+                product[column] += value * weight
+                total[column] += value
+                squares[column] += value * value
+        for column in range(width):
+            r = _within_one(product[column] / math.sqrt(squares[column] - total[column] ** 2 / kept))
+            out[left + column] = np.inf if _is_unsafe(squares[column]) else r
 
 
 @inner_kernel

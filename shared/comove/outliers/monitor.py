@@ -47,7 +47,7 @@ class OutlierMonitor:
     ([2], [2.828])
 
     The definition is that of Ramaswamy, Rastogi and Shim, "Efficient algorithms for mining outliers from large
-    data sets" (2000). The pruning follows Bay and Schwabacher (2003).
+    data sets" (2000).
     """
 
     def __init__(

@@ -35,6 +35,8 @@ class NeighborLists:
             suspects, waiting = np.split(weakest_first(waiting), [settled])
             self._scan(members, suspects, seen, count)
             leaders = weakest_first(np.concatenate([leaders, suspects]))[:top]
+            if not len(waiting):
+                break
             waiting = waiting[last[members.rows[waiting]] <= last[members.rows[leaders[-1]]]]
             stop = min(count, seen + max(TILE, seen // 2))
             self._scan(members, waiting, seen, stop)

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from comove.arrays import Array, Floats
+from comove.arrays import Floats
 from comove.errors import InputError
 from comove.kernels import search as kernels
-from comove.prepare import Preparer, Transform, steps_used
+from comove.pairs.summary import Attendance
+from comove.prepare import Transform
 from comove.search import compact
-from comove.search.find import whole_settings
 from comove.search.index import SearchIndex
 from comove.search.question import Calendar, Question, position_of, unknown_series
 from comove.search.scan import best_places, correlations
+from comove.search.whole import WholeAttendance, WholeTable
 from comove.table import Table
 
 
@@ -29,7 +30,7 @@ class Atom(NamedTuple):
 class Atoms(Protocol):
     calendar: Calendar
     max_gap: int
-    sat_out: Array
+    attendance: Attendance | None
 
     def named(self, name: Any) -> Atom: ...
 
@@ -41,23 +42,20 @@ def as_atom(name: Any, values: Floats) -> Atom:
     """From transformed values that have no hole and are not constant."""
     centred = values - values[0]
     offset = centred.mean()
-    scale = 1 / np.hypot.reduce(centred - offset)
-    return Atom(name, (centred - offset) * scale, values[0] + offset, scale)
+    centred -= offset
+    largest = np.abs(centred).max()  # Divided by this first, or the squares could overflow.
+    scale = 1 / (largest * np.linalg.norm(centred / largest))
+    return Atom(name, centred * scale, values[0] + offset, scale)
 
 
 class TableAtoms:
     def __init__(self, table: Table, transform: Transform, max_gap: int | None) -> None:
-        settings = whole_settings(table, transform, max_gap)
-        self.calendar, self.max_gap = Calendar.of(table, transform), settings.gap
-        self._names, self._values = table.names, table.values
-        # Values with nothing to fill or transform are read where they lie: a copy would take longer than the pursuit.
-        scan = compact.CompactScan(table.values) if transform == "none" else None
-        if scan is None or not scan.usable.all():
-            prepared = Preparer(len(table.names), transform, settings.gap).apply(table.values, table.opens)
-            self._values = prepared[steps_used(transform) :]
-            scan = compact.CompactScan(self._values)
-        self._scan, self.sat_out = scan, table.names[~scan.usable]
-        if not scan.usable.any():
+        whole = WholeTable(table, transform, max_gap)
+        self.calendar, self.max_gap = Calendar.of(table, transform), whole.max_gap
+        self._names, self._values = table.names, whole.values
+        self._scan = compact.CompactScan(whole.values)
+        self.attendance: Attendance | None = WholeAttendance(whole, ~self._scan.usable)
+        if not self._scan.usable.any():
             raise InputError("every series of the dictionary is constant, or has a gap too long to fill")
 
     @cached_property
@@ -88,7 +86,7 @@ class IndexAtoms:
     def __init__(self, index: SearchIndex) -> None:
         self._index = index
         self.calendar, self.max_gap = index.calendar, index.parts[0].max_gap
-        self.sat_out: Array = np.empty(0, object)
+        self.attendance: Attendance | None = None
 
     def named(self, name: Any) -> Atom:
         number, row = self._index.locate(name)
@@ -99,4 +97,4 @@ class IndexAtoms:
     def strongest(self, unit: Floats, without: Any, exact: bool) -> Atom | None:
         # A residual is unlike the series that the look-up was tuned on, so every one of them is scanned.
         [found] = self._index.answer(unit[None], Question(2, "strongest"), recall=1)
-        return next((self.named(name) for name in found.series if str(name) != str(without)), None)
+        return next((self.named(name) for name in found.series if without is None or str(name) != str(without)), None)

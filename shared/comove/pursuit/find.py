@@ -7,6 +7,7 @@ import numpy as np
 
 from comove.arrays import Array, Floats
 from comove.errors import InputError, require_count
+from comove.pairs.summary import Attendance
 from comove.prepare import Transform, steps_used
 from comove.pursuit.atoms import Atom, Atoms, IndexAtoms, TableAtoms, as_atom
 from comove.search.index import SearchIndex
@@ -22,7 +23,7 @@ class Pursuit:
     """The transformed target is `intercept`, plus each of `series` times its `weight`, plus `residual`.
 
     There is one entry for each pick, in order. `explained` is the share of the variance explained so far.
-    `sat_out` names the series that are constant, or have a gap too long to fill.
+    `attendance` says which series of an array or a frame sat out.
     """
 
     series: Array
@@ -30,7 +31,7 @@ class Pursuit:
     explained: Floats
     intercept: float
     residual: Floats
-    sat_out: Array
+    attendance: Attendance | None
 
     def __len__(self) -> int:
         return len(self.series)
@@ -92,7 +93,7 @@ class Dictionary:
         weight = np.array(gains) * [atom.scale for atom in picks] / goal.scale
         intercept = float(goal.mean - weight @ [atom.mean for atom in picks])
         names = np.array([atom.name for atom in picks])
-        return Pursuit(names, weight, np.array(explained), intercept, residual / goal.scale, self._atoms.sat_out)
+        return Pursuit(names, weight, np.array(explained), intercept, residual / goal.scale, self._atoms.attendance)
 
     def _standardised(self, target: Any) -> Atom:
         calendar = self._atoms.calendar
@@ -123,8 +124,7 @@ def pursue(
     >>> found.series.tolist(), found.weight.round(6).tolist(), round(found.intercept, 6)
     ([0, 1], [2.0, -1.0], 10.0)
 
-    Mallat and Zhang, "Matching pursuits with time-frequency dictionaries" (1993); Pati, Rezaiifar and
-    Krishnaprasad, "Orthogonal matching pursuit" (1993).
+    Mallat and Zhang, "Matching pursuits with time-frequency dictionaries" (1993).
     """
     if target is not None and not isinstance(data, SearchIndex):
         data, target = on_shared_steps(as_table(data), target)
@@ -136,5 +136,8 @@ def on_shared_steps(table: Table, target: Any) -> tuple[Table, Table]:
     aligned = Calendar.of(table, "none").aligned(target, "the target")
     present = np.flatnonzero(~np.isnan(aligned.values).all(axis=1))
     span = slice(present[0], present[-1] + 1) if len(present) else slice(None)
-    table, aligned = (replace(each, values=each.values[span], times=each.times[span]) for each in (table, aligned))
+    opens = None if table.opens is None else table.opens[span]
+    table, aligned = (
+        replace(each, values=each.values[span], times=each.times[span], opens=opens) for each in (table, aligned)
+    )
     return table, aligned

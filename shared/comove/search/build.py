@@ -12,14 +12,17 @@ from comove.atomic import whole_file
 from comove.errors import InputError
 from comove.files.batches import column_batches
 from comove.kernels.moments import OFFSET, REFERENCE, SCALE
+from comove.pairs.summary import Attendance
+from comove.pairs.window import Window
 from comove.prepare import Transform, default_gap
 from comove.search import index_file
 from comove.search.calibration import Calibration
-from comove.search.find import in_time_order, whole_window
+from comove.search.find import in_time_order
 from comove.search.index_file import Contents, Quantised
 from comove.search.quantiser import Codebooks, Scorer
 from comove.search.question import Calendar
 from comove.search.subspace import Subspace
+from comove.search.whole import whole_settings
 from comove.table import Table
 
 # Fewer series are scanned in about a millisecond.
@@ -56,8 +59,7 @@ def build_index(
     if Path(path).exists() and not index_file.is_index(path):
         raise InputError(f"{path} exists and is not a comove index; remove it, or choose another name")
     with whole_file(path) as sink:
-        writer = _Writer(sink, transform, max_gap, None)
-        return writer.write(data)
+        return _Writer(sink, transform, max_gap, None).write(data)
 
 
 def extend_index(data: Any, path: str | Path) -> BuildSummary:
@@ -102,7 +104,10 @@ class _Writer:
         return replace(self._summary, series=len(names), steps=calendar.length)
 
     def _add(self, table: Table) -> None:
-        window, attendance = whole_window(table, self._transform, self._max_gap)
+        window = Window(whole_settings(table, self._transform, self._max_gap), len(table.names))
+        attendance = Attendance(window)
+        for _ in window.feed(table.values, table.opens):
+            attendance.record()
         numbered = table.names.dtype.kind == "i"
         names = self._next_number + np.arange(len(window)) if numbered else table.names.astype(str)
         self._next_number += len(window)

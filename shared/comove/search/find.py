@@ -7,13 +7,9 @@ from typing import Any
 import numpy as np
 
 from comove.arrays import Array, Floats
-from comove.errors import InputError
-from comove.pairs.settings import WindowSettings
-from comove.pairs.summary import Attendance
 from comove.pairs.window import Window
-from comove.prepare import Transform, steps_used
+from comove.prepare import Transform
 from comove.search.question import (
-    FEWEST_STEPS,
     Calendar,
     Order,
     Period,
@@ -24,28 +20,8 @@ from comove.search.question import (
     variants,
 )
 from comove.search.scan import Similar, over_shifts, ranked
-from comove.table import Table, as_table
-
-
-def whole_settings(table: Table, transform: Transform, max_gap: int | None) -> WindowSettings:
-    steps, series = table.values.shape
-    if not series or steps - steps_used(transform) < FEWEST_STEPS:
-        raise InputError(
-            f"at least one series of {FEWEST_STEPS + steps_used(transform)} steps is needed, one per column; "
-            f"found {series} of {steps}"
-        )
-    length = steps - steps_used(transform)
-    return WindowSettings(window=length, every=length, transform=transform, max_gap=max_gap)
-
-
-def whole_window(table: Table, transform: Transform, max_gap: int | None) -> tuple[Window, Attendance]:
-    """All of a table as one window."""
-    window = Window(whole_settings(table, transform, max_gap), len(table.names))
-    window.push(table.values, table.opens)
-    window.evaluate()
-    attendance = Attendance(window)
-    attendance.record()
-    return window, attendance
+from comove.search.whole import WholeAttendance, WholeTable
+from comove.table import as_table
 
 
 def in_time_order(window: Window, rows: Array) -> Array:
@@ -77,7 +53,7 @@ def find_similar(
     >>> found.series.tolist(), found.correlation.round(6).tolist(), found.shift.tolist()
     ([1], [-1.0], [0])
 
-    The questions are those of Mohebbi et al., "Google Correlate whitepaper" (2011).
+    The questions are those of Google Correlate (Mohebbi et al., 2011).
     """
     require_one_query(like, query)
     question = Question(top, order, max_shift, hold_out)
@@ -86,11 +62,10 @@ def find_similar(
     if like is not None and own is None:
         raise unknown_series(like, table.names)
     calendar = Calendar.of(table, transform)
-    window, attendance = whole_window(table, transform, max_gap)
-    values = calendar.query(query) if own is None else in_time_order(window, window.ring[own : own + 1])
+    whole = WholeTable(table, transform, max_gap)
+    values = calendar.query(query) if own is None else whole.values[None, :, own].copy()
     units, kept = variants(values, question, calendar)
-    r, shifts = over_shifts(window.ring, in_ring_order(window, units), kept, question)
+    r, shifts = over_shifts(whole.values.T, units, kept, question)
     # What a series does outside the steps compared is no reason to sit out.
-    attendance.with_holes *= np.isnan(r)
-    attendance.constant[:] = np.isnan(r) & (attendance.with_holes == 0)
+    attendance = WholeAttendance(whole, np.isnan(r))
     return replace(ranked(table.names, r, shifts, question, kept[0], own), attendance=attendance)

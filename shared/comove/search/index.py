@@ -140,8 +140,10 @@ class SearchIndex:
                 raise InputError(
                     f"{path} has the transform '{first.transform}', but {other_path} has '{other.transform}'"
                 )
-            if other.times.dtype.kind != first.times.dtype.kind or not np.array_equal(other.times, first.times):
-                raise InputError(f"{path} and {other_path} have different steps, so they cannot be searched as one")
+            if not first.has_steps_of(other):
+                raise InputError(
+                    f"{path} and {other_path} have different steps or trading hours, so they cannot be searched as one"
+                )
 
     def __len__(self) -> int:
         return sum(len(part.names) for part in self.parts)

@@ -11,7 +11,7 @@ from comove.clusters.matches import on_steps_of
 from comove.errors import InputError, require_choice, require_count, require_memory
 from comove.kernels import search as kernels
 from comove.kernels.prepare import LARGEST
-from comove.prepare import Preparer, Transform, as_numbers, steps_used
+from comove.prepare import Preparer, Transform, as_numbers, as_opens, steps_used
 from comove.table import Table, as_table
 
 Order: TypeAlias = Literal["correlated", "opposed", "strongest", "uncorrelated"]
@@ -57,6 +57,11 @@ class Calendar:
     @property
     def length(self) -> int:
         return len(self.times) - steps_used(self.transform)
+
+    def has_steps_of(self, other: "Calendar") -> bool:
+        opens = (as_opens(each.opens, len(each.times)) for each in (self, other))
+        same_kind = self.times.dtype.kind == other.times.dtype.kind
+        return same_kind and np.array_equal(self.times, other.times) and np.array_equal(*opens)
 
     def aligned(self, data: Any, what: str) -> Table:
         """`data` on these steps: by time, or by position if it is an array of the same length."""

@@ -35,6 +35,11 @@ class Similar:
 def correlations(rows: Array, unit: Floats, kept: int, standardised: bool = False) -> Floats:
     """r of each row with a standardised query: NaN for a row that sits out."""
     out = np.empty(len(rows))
+    if not rows.flags.c_contiguous:
+        run_ranges(lambda *span: kernels.correlate_columns(rows.T, unit, kept, out, *span), len(rows), rows.size)
+        if len(extreme := np.flatnonzero(np.isinf(out))):
+            out[extreme] = correlations(np.ascontiguousarray(rows[extreme]), unit, kept)
+        return out
     run_ranges(
         lambda start, stop: kernels.correlate(rows[start:stop], standardised, unit, kept, out[start:stop]),
         len(rows),

@@ -1,0 +1,75 @@
+"""Removing a factor and watching pairs, over shards, against the library on one array."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import comove
+from comove_services.runtime import messages
+from tests.pipeline.simulation import Simulation, step_of
+from tests.pipeline.test_time import summary
+from tests.pipeline.test_warm_start import NAMES, VALUES, configured
+
+FRAME = pl.DataFrame(VALUES[:200], schema=NAMES)
+WATCHED = [("s7", "s1"), ("s1", "s13"), ("s2", "s0"), ("s4", "s5")]
+
+
+def simulated(monitors, seed=0):
+    simulation = Simulation(configured(monitors), seed=seed)
+    simulation.send_table(NAMES, VALUES[:200])
+    simulation.struggle(250)
+    simulation.settle()
+    return simulation
+
+
+@pytest.mark.parametrize(
+    ("remove", "method", "max_lag"),
+    [("mean", "exact", 0), ("mean", "sketch", 1), ("s10", "dft", 0), ("s9", "sketch", 0), (None, "sketch", 2)],
+)
+def test_alerts_and_watched_pairs_are_the_librarys(cramped, remove, method, max_lag):
+    options = {"window": 24, "every": 5, "transform": "diff"} | ({"remove": remove} if remove else {})
+    keys = "".join(f"{key} = {value!r}\n" for key, value in options.items())
+    simulation = simulated(
+        f'[[correlation]]\nname = "m"\nthreshold = 0.8\nrelease = 0.8\nmethod = "{method}"\nrecall = 0.99999\n'
+        f"max_lag = {max_lag}\nwatch = {list(map(list, WATCHED))}\n{keys}"
+        f'[[entropy]]\nname = "e"\nthreshold = 0.8\n{keys}'
+    )
+    found = comove.find_pairs(FRAME, 0.8, method="exact", max_lag=max_lag, watch=WATCHED, **options)
+    expected = {
+        (time, *sorted(pair)): r for time, *pair, r in zip(found.time, found.a, found.b, found.correlation, strict=True)
+    }
+    formed = {key: r for key, r in expected.items() if (key[0] - 5, *key[1:]) not in expected}
+    alerts = [alert for alert in simulation.public(messages.PAIR_ALERTS) if alert["type"] == "pair.formed"]
+    assert len(formed) > 50
+    assert {(step_of(alert), alert["a"], alert["b"]): alert["correlation"] for alert in alerts} == pytest.approx(formed)
+
+    points = {(step_of(point), point["a"], point["b"]): point for point in simulation.public(messages.WATCH)}
+    assert len(points) == len(simulation.public(messages.WATCH)) == len(found.watched)
+    for row in pl.DataFrame({key: list(column) for key, column in found.watched.to_dict().items()}).iter_rows(
+        named=True
+    ):
+        point = points[row["time"], row["a"], row["b"]]
+        assert point["correlation"] == (
+            None if np.isnan(row["correlation"]) else pytest.approx(row["correlation"], abs=1e-8)
+        )
+        assert point["correlation"] is None or point.get("lag") == row.get("lag")
+
+    curve = comove.find_entropy(FRAME, 0.8, **options).entropy
+    assert [point["entropy"] for point in simulation.public(messages.ENTROPY)] == [
+        None if np.isnan(bits) else bits for bits in curve
+    ]
+
+
+def test_the_factor_need_not_be_one_of_the_monitors_streams():
+    monitor = '[[correlation]]\nname = "m"\nwindow = 24\nevery = 5\nthreshold = 0.7\ntransform = "diff"\n'
+    wide, narrow, lost = (
+        simulated(f'{monitor}streams = {streams}\nremove = "{remove}"')
+        for streams, remove in ((["s1*", "s2"], "s2"), (["s1*"], "s2"), (["s1*"], "typo"))
+    )
+    assert (
+        sorted(map(str, narrow.public(messages.PAIR_ALERTS)))
+        == sorted(map(str, wide.public(messages.PAIR_ALERTS)))
+        != []
+    )
+    assert not lost.public(messages.PAIR_ALERTS)
+    assert "as the stream to remove has a gap" in summary(lost)

@@ -1,0 +1,66 @@
+"""What a new process imports, and where it keeps its kernels."""
+
+import os
+import subprocess
+import sys
+from importlib import import_module
+
+import pytest
+
+import comove
+
+KERNEL = """
+from comove.kernels.jit import kernel
+
+@kernel
+def double(value):
+    return 2 * value
+
+print(double(21), sum(double.stats.cache_hits.values()))
+"""
+
+
+def python(*arguments, **environment):
+    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=inherited | environment, capture_output=True, text=True, check=True)
+
+
+def imported(*arguments):
+    lines = python("-X", "importtime", "-m", "comove_cli.launch", *arguments).stderr.splitlines()
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
+def test_every_public_name_is_there():
+    for name in comove.__all__:
+        value = getattr(comove, name)
+        assert value is getattr(import_module(value.__module__), name)
+    assert "find_pairs" in dir(comove)
+    with pytest.raises(AttributeError, match="find_nothing"):
+        _ = comove.find_nothing
+
+
+def test_a_command_imports_only_what_it_uses(tmp_path):
+    assert not imported("--help") & {"numpy", "numba", "polars"}
+    (tmp_path / "a.csv").write_text("a,b\n1,2\n2,5\n4,6\n")
+    modules = imported("search", tmp_path / "a.csv", "--like", "a")
+    assert "numba" in modules
+    assert not modules & {"scipy._lib", "faiss", "comove.discords", "comove_services"}
+
+
+@pytest.fixture
+def read_only_kernel(tmp_path):
+    (tmp_path / "__pycache__").touch()  # Unlike permissions, a file in the folder's place stops root too.
+    (tmp_path / "kernel.py").write_text(KERNEL)
+    return tmp_path / "kernel.py"
+
+
+def test_a_read_only_install_caches_in_the_users_folder(read_only_kernel, tmp_path):
+    home = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(tmp_path / "home"))
+    assert [python(read_only_kernel, **home).stdout for _ in range(2)] == ["42 0\n", "42 1\n"]
+
+
+def test_with_nowhere_to_cache_it_runs_and_names_the_remedy(read_only_kernel):
+    done = python(read_only_kernel, **dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(read_only_kernel)))
+    assert done.stdout == "42 0\n"
+    assert "set NUMBA_CACHE_DIR" in done.stderr
