@@ -41,20 +41,20 @@ def discords(source: options.Source, output: str | None, **settings: Any) -> Non
     from comove_cli.progress import bar, note
 
     with open_output(output, source.path) as out:
-        table = source.table()
+        table = source.table(sliding=settings["window"] is not None)
         search = TableSearch(table, **settings)
-        names, times = out.names(table), out.times(table)
-        rows = np.zeros(len(names), np.int64)
+        out.label(table, times=["time", "start_time"], names=["series"])
+        rows = np.zeros(len(table.names), np.int64)
         with bar(table.values.size, "values") as progress:
             for batch in search.batches():
                 columns = {
-                    "series": names.gather(batch.series),
+                    "series": batch.series,
                     "start": batch.start,
-                    "start_time": times.gather(batch.start),
+                    "start_time": batch.start,
                     "distance": batch.distance,
                     "neighbor": batch.neighbor,
                 }
-                out.write({"time": times.gather(batch.step), **columns} if settings["window"] else columns)
+                out.write({"time": batch.step, **columns} if settings["window"] else columns)
                 rows += np.bincount(batch.series, minlength=len(rows))
                 progress.update(search.values_done - progress.n)
     note("\n".join(_describe(search, rows, table)))

@@ -7,8 +7,6 @@ import click
 from comove_cli import options
 
 if TYPE_CHECKING:
-    from polars import Series
-
     from comove.entropy import EntropyAlert
     from comove.table import Table
 
@@ -26,50 +24,40 @@ _ROWS_PER_WRITE = 256
 @options.table_file
 def entropy(source: options.Source, output: str | None, **settings: Any) -> None:
     """Follow the structural entropy of FILE: it falls as series lock together."""
+    from itertools import islice
+
+    import numpy as np
+
     from comove.entropy.find import entropy_monitor_for
     from comove.wording import counted
     from comove_cli.output import open_output
-    from comove_cli.progress import bar, note
+    from comove_cli.progress import followed, note
     from comove_cli.summary import describe_attendance
 
-    rows, alerts = [], []
+    alerts = []
     with open_output(output, source.path) as out:
-        table = source.table()
+        table = source.table(sliding=True)
         monitor = entropy_monitor_for(table, **settings)
-        times = out.times(table)
-        with bar(len(table.values), "steps") as progress:
-            for point in monitor.stream(table.values):
-                rows.append((point.step, point.entropy, point.clusters, point.series))
-                if point.alert:
-                    alerts.append(_describe(point.alert, table, times))
-                if len(rows) == _ROWS_PER_WRITE or point.step + monitor.settings.every >= len(times):
-                    out.write(_columns(rows, times))
-                    rows.clear()
-                progress.update(point.step + 1 - progress.n)
+        out.label(table, times=["time"])
+        curve = followed(table, monitor.stream)
+        while points := list(islice(curve, _ROWS_PER_WRITE)):
+            rows = [(point.step, point.entropy, point.clusters, point.series) for point in points]
+            steps, bits, clusters, series = map(np.array, zip(*rows, strict=True))
+            out.write({"time": steps, "entropy": bits.round(9), "clusters": clusters, "series": series})
+            for alert in filter(None, (point.alert for point in points)):
+                alerts.append(_describe(alert, table, out.times(table, np.array([alert.step]))[0]))
     windows = counted(monitor.attendance.windows, "window")
     headline = f"{counted(len(alerts), 'alert')} in {windows} of {len(table.names):,} series."
     note("\n".join([headline, *alerts, *describe_attendance(monitor.attendance, table)]))
 
 
-def _columns(rows: list[tuple[int, float, int, int]], times: "Series") -> dict[str, "Series"]:
-    import polars as pl
-
-    steps, bits, clusters, series = (pl.Series(column) for column in zip(*rows, strict=True))
-    return {
-        "time": times.gather(steps),
-        "entropy": bits.round(9).fill_nan(None),
-        "clusters": clusters,
-        "series": series,
-    }
-
-
-def _describe(alert: "EntropyAlert", table: "Table", times: "Series") -> str:
+def _describe(alert: "EntropyAlert", table: "Table", time: object) -> str:
     from comove_cli.summary import examples
 
     largest = alert.changes[0]
     moved, changed = ("rose", "split into") if alert.direction == "rise" else ("fell", "merged from")
     return (
-        f"{times[alert.step]}: entropy {moved} to {alert.entropy:.2f}, from a usual {alert.low:.2f} to "
+        f"{time}: entropy {moved} to {alert.entropy:.2f}, from a usual {alert.low:.2f} to "
         f"{alert.high:.2f}. A cluster of {len(largest.members):,} {changed} {len(largest.parts):,}: "
         f"{examples(table.names, largest.members)}."
     )

@@ -20,20 +20,28 @@ _GRID = {
     "aggregate": click.option(
         "--aggregate", type=click.Choice(["last", "mean", "sum"]), default="last", help="A step's value."
     ),
+    "hours": click.option(
+        "--hours", metavar="OPEN-CLOSE", help="Keep only trading hours, such as 09:30-16:00. No change spans a close."
+    ),
+    "days": click.option("--days", metavar="DAYS", help="On which --hours open, such as mon-fri.  [default: all]"),
 }
 _COLUMNS = {
-    "time": click.option("--time", metavar="COLUMN", help="The time column, if it is not obvious."),
-    "stream": click.option("--stream", metavar="COLUMN", help="In a long file, the column of series names."),
-    "value": click.option("--value", metavar="COLUMN", help="In a long file, the column of values."),
+    "time": click.option("--time", metavar="COLUMN|none", help="The time column, if it is not obvious."),
+    "stream": click.option("--stream", metavar="COLUMN", help="The column of series names, if it is not obvious."),
+    "value": click.option("--value", metavar="COLUMN", help="In a long file or a folder, the column of values."),
     "ignore": click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out. Repeatable."),
+    "series_in": click.option("--series-in", type=click.Choice(["columns", "rows"]), help="Which way series run."),
     "time_format": click.option("--time-format", metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M'."),
-    "time_unit": click.option("--time-unit", type=click.Choice(["s", "ms", "us", "ns"]), help="Of numeric times."),
-    "zone": click.option("--zone", metavar="NAME", help="Of times with no offset, such as America/New_York."),
+    "time_unit": click.option(
+        "--time-unit", type=click.Choice(["s", "ms", "us", "ns", "excel"]), help="Of numeric times."
+    ),
+    "zone": click.option("--zone", metavar="NAME", help="Of hours, and of times with no offset, such as Asia/Tokyo."),
+    "sheet": click.option("--sheet", metavar="NAME", help="Of a workbook that has several."),
     "separator": click.option("--separator", metavar="CHARACTER", help="Between the fields of a text file."),
-    "decimal_comma": click.option("--decimal-comma", is_flag=True, help="Numbers are written 1,5."),
-    "skip_rows": click.option("--skip-rows", type=click.IntRange(0), default=0, help="Lines above the header."),
+    "decimal_comma": click.option("--decimal-comma/--decimal-point", default=None, help="How 1,234 is meant."),
+    "skip_rows": click.option("--skip-rows", type=click.IntRange(0), help="Lines above the header."),
     "header": click.option("--header/--no-header", default=None, help="Whether the first line holds names."),
-    "encoding": click.option("--encoding", default="utf-8-sig", help="Of a text file."),
+    "encoding": click.option("--encoding", metavar="NAME", help="Of a text file.  [default: UTF-8]"),
 }
 
 
@@ -47,16 +55,20 @@ class Source:
     @property
     def layout(self) -> "Layout":
         from comove.files.layout import Layout
+        from comove_cli.progress import note
 
-        return Layout(**self.options)
+        return Layout(**self.options, report=note)
 
-    def table(self, path: str | None = None) -> "Table":
-        """The file, or another that is laid out the same way."""
+    def table(self, path: str | None = None, *, sliding: bool = False) -> "Table":
+        """The file, or another that is laid out the same way. For a `sliding` window, a large one stays on disk."""
+        from pathlib import Path
+        from tempfile import gettempdir
+
         from comove.files.read import read_table
         from comove_cli.progress import announce_compiling
 
         announce_compiling()
-        return read_table(path or self.path, self.layout)
+        return read_table(path or self.path, self.layout, Path(gettempdir()) if sliding else None)
 
 
 def _file_argument(options: dict[str, Any]) -> Callable[[Command], Command]:

@@ -25,30 +25,30 @@ from comove_cli import options
 @options.table_file
 def outliers(source: options.Source, output: str | None, **settings: Any) -> None:
     """List the series of FILE that are farthest from their nearest neighbours."""
+    import numpy as np
+
     from comove.outliers.find import outlier_monitor_for
     from comove.wording import counted
     from comove_cli.output import open_output
-    from comove_cli.progress import bar, note
+    from comove_cli.progress import followed, note
     from comove_cli.summary import describe_attendance
 
     leads: Counter[int] = Counter()
     with open_output(output, source.path) as out:
-        table = source.table()
+        table = source.table(sliding=settings["window"] is not None)
         monitor = outlier_monitor_for(table, **settings)
-        names, times = out.names(table), out.times(table)
-        with bar(len(table.values), "steps") as progress:
-            for found in monitor.stream(table.values):
-                out.write(
-                    {
-                        "time": times.new_from_index(found.step, len(found)),
-                        "series": names.gather(found.series),
-                        "distance": found.distance.round(9),
-                        "neighbor": names.gather(found.neighbor),
-                        "correlation": found.correlation.round(9),
-                    }
-                )
-                leads.update(found.series[:1].tolist())
-                progress.update(found.step + 1 - progress.n)
+        out.label(table, times=["time"], names=["series", "neighbor"])
+        for found in followed(table, monitor.stream):
+            out.write(
+                {
+                    "time": np.full(len(found), found.step),
+                    "series": found.series,
+                    "distance": found.distance.round(9),
+                    "neighbor": found.neighbor,
+                    "correlation": found.correlation.round(9),
+                }
+            )
+            leads.update(found.series[:1].tolist())
     windows = monitor.attendance.windows
     lines = [f"{counted(windows, 'window')} of {len(table.names):,} series."]
     for series, count in leads.most_common(1):

@@ -32,27 +32,21 @@ if TYPE_CHECKING:
 @options.table_file
 def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
     """List the correlated pairs in each window of FILE."""
+    import numpy as np
+
     from comove.pairs.find import monitor_for
     from comove_cli.output import open_output
-    from comove_cli.progress import bar, note
+    from comove_cli.progress import followed, note
 
     with open_output(output, source.path) as out:
-        table = source.table()
+        table = source.table(sliding=settings["window"] is not None)
         monitor = monitor_for(table, **settings)
-        names, times = out.names(table), out.times(table)
-        with bar(len(table.values), "steps") as progress:
-            for index, found in enumerate(monitor.stream(table.values)):
-                if len(found) or index == 0:
-                    out.write(
-                        {
-                            "time": times.new_from_index(found.step, len(found)),
-                            "a": names.gather(found.a),
-                            "b": names.gather(found.b),
-                            "correlation": found.correlation.round(9),
-                        }
-                        | ({"lag": found.lag} if monitor.settings.max_lag else {})
-                    )
-                progress.update(found.step + 1 - progress.n)
+        out.label(table, times=["time"], names=["a", "b"])
+        for index, found in enumerate(followed(table, monitor.stream)):
+            if len(found) or index == 0:
+                columns = {"a": found.a, "b": found.b, "correlation": found.correlation.round(9)}
+                lags = {"lag": found.lag} if monitor.settings.max_lag else {}
+                out.write({"time": np.full(len(found), found.step), **columns, **lags})
     note("\n".join(_describe(monitor.summary, table)))
 
 

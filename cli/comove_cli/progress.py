@@ -2,11 +2,23 @@
 
 import functools
 import sys
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import click
 from numba.core import event
 from tqdm import tqdm
+
+if TYPE_CHECKING:
+    from comove.table import Table
+
+
+class _OfWindow(Protocol):
+    @property
+    def step(self) -> int: ...
+
+
+Result = TypeVar("Result", bound=_OfWindow)
 
 
 def note(text: str) -> None:
@@ -16,6 +28,15 @@ def note(text: str) -> None:
 def bar(total: int, unit: str) -> "tqdm[Any]":
     """A progress bar that shows only on a terminal, and only once the work has proved slow."""
     return tqdm(total=total, unit=f" {unit}", disable=None, delay=0.5, leave=False, file=sys.stderr)
+
+
+def followed(table: "Table", stream: Callable[..., Iterator[Result]]) -> Iterator[Result]:
+    """What a monitor's `stream` makes of a table, block by block, under a progress bar."""
+    with bar(len(table.times), "steps") as progress:
+        for values, opens in table.blocks():
+            for result in stream(values, opens=opens):
+                yield result
+                progress.update(result.step + 1 - progress.n)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

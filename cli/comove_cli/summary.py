@@ -9,6 +9,8 @@ from comove.table import Table
 from comove.wording import counted
 
 _EXAMPLES = 5
+# A rhythm shows in the first steps, and a table may be far larger than memory.
+_VALUES_FOR_RHYTHM, _STEPS_FOR_RHYTHM = 1 << 20, 1000
 
 
 def examples(names: Array, which: Flags | Ints) -> str:
@@ -34,7 +36,9 @@ def describe_attendance(attendance: Attendance, table: Table) -> list[str]:
         lines.append(f"{counted(carried, 'value')} ({share:.1%}) carried forward from an earlier step.")
     if unusable := int(attendance.unusable.sum()):
         names = examples(table.names, attendance.unusable > 0)
-        lines.append(f"{counted(unusable, 'value')} left as holes (infinite, or a price not above 0): {names}.")
+        lines.append(
+            f"{counted(unusable, 'value')} left as holes (infinite, a price not above 0, a negative count): {names}."
+        )
     return lines + _suggest_step(attendance, table)
 
 
@@ -46,15 +50,17 @@ def _suggest_step(attendance: Attendance, table: Table) -> list[str]:
         & (2 * attendance.present < attendance.steps)
     )
     strides = np.zeros(len(absent))
+    first = slice(max(_STEPS_FOR_RHYTHM, _VALUES_FOR_RHYTHM // len(table.names)))
     for series in np.flatnonzero(absent):
-        strides[series] = np.median(np.diff(np.flatnonzero(~np.isnan(table.values[:, series]))))
+        if len(gaps := np.diff(np.flatnonzero(~np.isnan(table.values[first, series])))):
+            strides[series] = np.median(gaps)
     slow = (strides > 1) & (2 * strides * attendance.present > attendance.steps)
     if not slow.any():
         return []
     stride = int(np.median(strides[slow]))
     step = f"a step {stride} times as long"
     if table.times.dtype.kind == "M":
-        usual = int(np.median(np.diff(table.times).astype("m8[ns]").astype(np.int64)))
+        usual = int(np.median(np.diff(table.times[first]).astype("m8[ns]").astype(np.int64)))
         step = f"--step {format_duration(stride * max(1, usual))}"
     return [
         f"Reporting only about every {stride} steps: {examples(table.names, slow)}. Try {step}, or --max-gap {stride}."

@@ -1,16 +1,18 @@
 """Trading hours: which times count, and which steps begin a session."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import time
 from functools import cached_property
-from zoneinfo import available_timezones
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from comove.arrays import Flags, Ints
 from comove.errors import InputError
 from comove.steps import SECOND, format_duration
+from comove.table import Table, as_table
 
 CLOSED = -1
 _DAY = 86400 * SECOND
@@ -36,8 +38,7 @@ class Hours:
     days: str = "mon-sun"
 
     def __post_init__(self) -> None:
-        if self.zone not in available_timezones():
-            raise InputError(f"the time zone must be a name such as America/New_York or UTC, not {self.zone!r}")
+        require_zone(self.zone)
         _ = self._bounds, self._trades
 
     @cached_property
@@ -92,6 +93,47 @@ class Hours:
 def opening(sessions: Ints, before: int = CLOSED) -> Flags:
     """Which steps begin a session. `before` is the session of the step before these."""
     return np.diff(sessions, prepend=before).astype(np.bool_)
+
+
+def require_zone(zone: str) -> None:
+    try:
+        ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"the time zone must be a name such as America/New_York or UTC, not {zone!r}") from None
+
+
+def hours_for(spans: str, zone: str | None, days: str | None, is_absolute: bool, own_zone: str | None) -> Hours:
+    """The hours for some times. Those of a wall clock need no zone, and nor do those that name their own."""
+    if is_absolute and not zone and (own_zone or "UTC") == "UTC":
+        raise InputError("the times are in UTC or have offsets, so the hours need a zone, such as --zone Europe/London")
+    return Hours(spans, zone or own_zone or "UTC", days or Hours.days)
+
+
+def within_hours(data: Any, hours: str, zone: str | None = None, days: str | None = None) -> Table:
+    """The rows of a pandas or Polars frame that lie within trading hours, as a table that every `find_*` takes.
+
+    No transform of it spans a close. Times with no zone are taken to be on the exchange's clocks.
+
+    >>> import polars as pl
+    >>> times = np.array(["2024-03-07T15:59", "2024-03-07T16:00", "2024-03-08T09:30"], "datetime64[us]")
+    >>> table = within_hours(pl.DataFrame({"time": times, "a": [1.0, 2.0, 3.0]}), "09:30-16:00")
+    >>> table.values.ravel().tolist(), table.opens.tolist()
+    ([1.0, 3.0], [True, True])
+    """
+    table = as_table(data)
+    times, own_zone = table.times, table.zone
+    if len(times) and getattr(times[0], "tzinfo", None):  # pandas gives times that have a zone as objects.
+        own_zone = getattr(times[0].tzinfo, "key", None) or getattr(times[0].tzinfo, "zone", "UTC")
+        times = np.array([stamp.to_datetime64() for stamp in times])
+    if times.dtype.kind != "M" or times.dtype == np.dtype("M8[D]"):
+        raise InputError("hours need a column or an index of dates with times of day")
+    trading = hours_for(hours, zone, days, own_zone is not None, own_zone)
+    sessions = trading.sessions(times.astype("M8[ns]").view(np.int64), local=own_zone is None)
+    inside = np.flatnonzero(sessions != CLOSED)
+    if not len(inside):
+        raise InputError(f"no row lies within the hours {hours}")
+    inside = inside[np.argsort(times[inside], kind="stable")]
+    return replace(table.select(inside), opens=opening(sessions[inside]))
 
 
 def _ends(span: str) -> tuple[str, ...]:

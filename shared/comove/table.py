@@ -1,13 +1,17 @@
 """Arrays and frames as one shape: values, series names and the time of each step."""
 
+import mmap
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Flags, Floats
+from comove.arrays import Array, Flags, Floats, Ints
 from comove.errors import InputError
 from comove.prepare import as_numbers
+
+BLOCK_VALUES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,29 @@ class Table:
     times: Array
     zone: str | None = None
     opens: Flags | None = None
+
+    def blocks(self, height: int | None = None) -> Iterator[tuple[Floats, Flags | None]]:
+        """`values` and `opens`, some steps at a time. A table mapped from a file gives its memory back as it goes."""
+        maps = [found for array in (self.values, self.times, self.opens) if (found := _map_of(array))]
+        height = height or max(1, BLOCK_VALUES // max(1, len(self.names)) if maps else len(self.values))
+        for top in range(0, len(self.values), height):
+            yield self.values[top : top + height], None if self.opens is None else self.opens[top : top + height]
+            for mapped in maps:
+                mapped.madvise(mmap.MADV_DONTNEED)
+
+    def select(self, steps: Array) -> "Table":
+        """These steps, in this order. Where one that began a session is left out, the next that is kept begins it."""
+        opens = None if self.opens is None else np.diff(np.cumsum(self.opens)[steps], prepend=0) != 0
+        return replace(self, values=self.values[steps], times=self.times[steps], opens=opens)
+
+
+def _map_of(array: Any) -> mmap.mmap | None:
+    """The read-only file mapping behind an array. Any other could lose changes by being given back."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and array.mode == "r" and isinstance(array.base, mmap.mmap):
+            return array.base if hasattr(mmap, "MADV_DONTNEED") else None
+        array = array.base
+    return None
 
 
 def as_table(data: Any) -> Table:
@@ -44,15 +71,17 @@ def as_table(data: Any) -> Table:
     return without_empty_steps(Table(values, np.arange(values.shape[1]), np.arange(len(values))))
 
 
-def without_empty_steps(table: Table) -> Table:
+def empty_steps(values: Floats) -> Ints:
     """A step in which no series has a value does not count. In a lone series, though, it is a gap."""
-    if table.values.shape[1] < 2:
-        return table
-    suspects = np.flatnonzero(np.isnan(table.values[:, 0]))
-    empty = suspects[np.isnan(table.values[suspects]).all(axis=1)]
-    if not len(empty):
-        return table
-    return replace(table, values=np.delete(table.values, empty, axis=0), times=np.delete(table.times, empty))
+    if values.shape[1] < 2:
+        return np.empty(0, np.int64)
+    suspects = np.flatnonzero(np.isnan(values[:, 0]))
+    return suspects[np.isnan(values[suspects]).all(axis=1)]
+
+
+def without_empty_steps(table: Table) -> Table:
+    empty = empty_steps(table.values)
+    return table.select(np.delete(np.arange(len(table.values)), empty)) if len(empty) else table
 
 
 def in_time_order(table: Table) -> Table:
@@ -60,8 +89,7 @@ def in_time_order(table: Table) -> Table:
         raise InputError(f"row {np.argmax(table.times != table.times)} has no time")
     if (table.times[1:] >= table.times[:-1]).all():
         return table
-    order = np.argsort(table.times, kind="stable")
-    return replace(table, values=table.values[order], times=table.times[order])
+    return table.select(np.argsort(table.times, kind="stable"))
 
 
 def _from_frame(frame: Any) -> Table:
@@ -77,5 +105,5 @@ def _from_frame(frame: Any) -> Table:
             raise InputError(f"column {name!r} holds {types[name]}, not numbers: drop it or convert it")
     values = frame.to_numpy(np.float64, na_value=np.nan) if is_pandas else frame.to_numpy()
     names = np.fromiter(frame.columns, object, len(frame.columns))
-    table = Table(as_numbers(values), names, np.asarray(times))
+    table = Table(as_numbers(values), names, np.asarray(times), getattr(times.dtype, "time_zone", None))
     return in_time_order(table) if dates or times.dtype.kind == "M" else table

@@ -85,7 +85,7 @@ class TableSearch:
         size = checked_window(steps if window is None else window, length, 2)
         if size > steps:
             raise InputError(f"a window needs {size} steps; there are only {steps}")
-        self._values, self._window = table.values, window
+        self._table, self._values, self._window = table, table.values, window
         self._top, self._epsilon = min(top, size // length), non_negative("epsilon", epsilon)
         self._max_gap = checked_gap(max_gap, length)
         self.values_done = 0
@@ -106,7 +106,7 @@ class TableSearch:
             yield _as_batch(run_tasks(self._search, columns, work=block.size * steps), first)
 
     def _sliding(self, window: int) -> Iterator[Batch]:
-        steps, series = self._values.shape
+        series = self._values.shape[1]
         require_memory(f"{series:,} windows of {window:,} steps", series * window * BYTES_PER_STEP)
         metric = self._metric
         new_monitor = partial(
@@ -121,8 +121,7 @@ class TableSearch:
         monitors = [new_monitor(metric.length, window) for _ in range(series)]
         preparer = Preparer(series, "none", self._max_gap)
         height = max(_LEAST_BATCH_STEPS, _BATCH_VALUES // series)
-        for first in range(0, steps, height):
-            block = self._values[first : first + height]
+        for block, _ in self._table.blocks(height):
             tasks = list(zip(monitors, self._prepare(preparer, block, 0), strict=True))
             yield _as_batch(run_tasks(lambda task: task[0].update(task[1]), tasks, block.size * window), 0)
 

@@ -1,160 +1,220 @@
-"""A wide file (a column per series) or a long one (a row per tick), as a table or as ticks."""
+"""A file as a table, or as ticks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import gettempdir
 
 import numpy as np
 import polars as pl
 
 from comove.arrays import Array, Floats, Ints
 from comove.errors import InputError
-from comove.files.frames import as_values, named_like_time, read_frame
 from comove.files.layout import Layout
-from comove.files.times import parse_times
-from comove.steps import NANOSECONDS, Ticks, number_steps, on_grid, parse_duration
-from comove.table import Table, in_time_order, without_empty_steps
+from comove.files.notes import Notes, listed, quoted
+from comove.files.pieces import Piece, Pieces
+from comove.files.runs import Runs
+from comove.files.tape import Tape, piece_height, require_room
+from comove.hours import CLOSED, Hours, hours_for, opening, require_zone
+from comove.steps import NANOSECONDS, Ticks, condensed, on_grid, parse_duration
+from comove.table import Table, empty_steps
+
+_LARGEST_SPARSE_GRID = 1 << 27
 
 
-@dataclass(frozen=True)
-class Contents:
-    """`values` is rows x series for a wide file. For a long one it is flat, and `streams` indexes `names`."""
-
-    values: Floats
-    names: Array
-    times: pl.Series | None
-    streams: Array | None = None
-
-
-def read_table(path: str, layout: Layout) -> Table:
-    contents = _read(path, layout)
-    times = contents.times
-    if contents.streams is None and layout.step is None:
-        labels = np.arange(len(contents.values)) if times is None else times.to_numpy()
-        return without_empty_steps(in_time_order(Table(contents.values, contents.names, labels, _zone(times))))
-    if times is None:
-        raise InputError("a long file, or --step, needs a time column; name it with --time")
-    ticks = as_ticks(contents, nanoseconds(times))
-    starts, rows = number_steps(ticks.times, parse_duration("--step", layout.step or "1ns"))
-    values = on_grid(ticks, rows, (len(starts), len(contents.names)), layout.aggregate)
-    return Table(values, contents.names, *step_labels(starts, times, layout))
-
-
-def step_labels(starts: Ints, times: pl.Series, layout: Layout) -> tuple[Array, str | None]:
-    """Steps that start at these nanoseconds, in the kind of time that the file has; and its zone."""
-    if times.dtype.is_numeric() and layout.step is None:
-        return (starts / NANOSECONDS["ms"]).astype(times.to_numpy().dtype), None
-    unit = "datetime64[D]" if times.dtype == pl.Date else "datetime64[ns]"
-    return starts.astype("datetime64[ns]").astype(unit), _zone(times)
-
-
-def _zone(times: pl.Series | None) -> str | None:
-    return None if times is None else getattr(times.dtype, "time_zone", None)
-
-
-def read_ticks(path: str, layout: Layout, step: int) -> tuple[Array, Ticks]:
-    """Stream names, and ticks in time order. Without a time column, each row is one `step` from the epoch."""
-    contents = _read(path, layout)
-    times = np.arange(len(contents.values)) * step if contents.times is None else nanoseconds(contents.times)
-    ticks = as_ticks(contents, times)
-    return contents.names, ticks.select(np.argsort(ticks.times, kind="stable"))
+def read_table(path: str, layout: Layout, scratch: Path | None = None) -> Table:
+    """With `scratch`, memory does not grow with the file: a large table is mapped from a nameless file there."""
+    step = None if layout.step is None else parse_duration("--step", layout.step)
+    rows = _Rows(path, layout, scratch)
+    if step and rows.hours:
+        rows.hours.require_step(step)
+    if rows.is_long or step:
+        if rows.clock is None and step:
+            raise InputError("--step needs a time column; name it with --time")
+        times, values = _gridded(rows, step, layout, scratch)
+    elif rows.runs.came_in_order:
+        times, values = rows.runs.tapes
+    else:
+        times, values = _taped(rows.runs.in_order(), scratch)
+    if not rows.is_long and not step:
+        rows.note_repeats(times)
+    if times.whole().dtype.kind == "f" and not any((piece % 1).any() for piece in times.pieces()):
+        [times] = _taped(((piece.astype(np.int64),) for piece in times.pieces()), scratch, 1)
+    opens = _opens(times, rows.hours, step or 1, rows.zone is None, scratch) if rows.hours else None
+    rows.report()
+    return Table(np.asarray(values.whole()), rows.names, np.asarray(times.whole()), rows.zone, opens)
 
 
 def tick_pieces(path: str, layout: Layout, step: int) -> Iterator[tuple[Array, Ticks]]:
-    """`read_ticks` in pieces, in time order. `streams` indexes the names, which may grow from piece to piece."""
-    yield read_ticks(path, layout, step)
+    """Stream names, and bounded pieces of ticks in time order. Without a time column, rows are `step` apart.
+
+    The whole file is read, and checked, before the first piece.
+    """
+    rows = _Rows(path, layout, Path(gettempdir()))
+    for number, piece in enumerate(rows.in_order()):
+        times = piece.times.astype(np.int64) * step if rows.clock is None else rows.nanoseconds(piece.times)
+        if not number:
+            rows.report()
+        yield rows.names, _as_ticks(piece, times)
 
 
-def nanoseconds(times: pl.Series) -> Ints:
-    if times.dtype.is_numeric():
-        return np.asarray((times * NANOSECONDS["ms"]).round().cast(pl.Int64).to_numpy())
-    if not times.dt.year().is_between(1678, 2261).all():
-        raise InputError(f"column {times.name!r} has a time outside the years 1678 to 2261")
-    return np.asarray(times.dt.epoch("ns").to_numpy())
+def read_ticks(path: str, layout: Layout, step: int) -> tuple[Array, Ticks]:
+    """`tick_pieces`, joined."""
+    names, pieces = zip(*tick_pieces(path, layout, step), strict=True)
+    return names[-1], Ticks.joined(pieces)
 
 
-def as_ticks(contents: Contents, times: Ints) -> Ticks:
-    present = ~np.isnan(contents.values)
-    if contents.streams is not None:
-        return Ticks.of(contents.streams[present], times[present], contents.values[present])
-    rows, columns = np.nonzero(present)
-    return Ticks.of(columns, times[rows], contents.values[present])
+class _Rows:
+    """All of a file's rows that count, ready to be given in time order."""
+
+    def __init__(self, path: str, layout: Layout, scratch: Path | None) -> None:
+        self._path, self._layout, self._notes = path, layout, Notes()
+        if layout.days and not layout.hours:
+            raise InputError("--days needs --hours; for whole days, pass --hours 00:00-24:00")
+        if layout.zone:
+            require_zone(layout.zone)
+        self._pieces = pieces = Pieces(path, layout, self._notes, scratch)
+        self.zone: str | None = None
+        self.hours: Hours | None = None
+        self.runs = Runs(2, scratch)
+        self.is_long = had_values = False
+        for piece in pieces:
+            if piece.streams is not None and not self.is_long:
+                self.is_long, self.runs = True, Runs(3, scratch)
+            had_values = had_values or not np.isnan(piece.values).all()
+            self.runs.add(*(column for column in self._placed(piece) if column is not None))
+        if not had_values:
+            raise InputError("the file has no values")
+        if not len(self.runs):
+            raise InputError(f"no row lies within --hours {layout.hours}; check them, --days and --zone")
+        if not self.runs.came_in_order and not self.is_long:
+            self._notes.say("rows put in time order")
+        self.clock, self.names = pieces.clock, pieces.names
+        self._places = np.arange(len(self.names), dtype=np.int32)
+        if self.is_long:
+            order = np.argsort(self.names)
+            self.names, self._places = self.names[order], np.argsort(order).astype(np.int32)
+
+    def _placed(self, piece: Piece) -> Piece:
+        """Without empty steps or rows outside the hours, and in UTC if the zone is known."""
+        layout, clock = self._layout, self._pieces.clock
+        if piece.streams is None and len(empty := empty_steps(piece.values)):
+            piece = Piece(np.delete(piece.times, empty), np.delete(piece.values, empty, axis=0))
+        has_clock = clock is not None and piece.times.dtype == np.dtype("M8[ns]")
+        if layout.hours and not has_clock:
+            raise InputError("--hours needs a time column with times of day; for numbers, give --time-unit")
+        if not (clock and has_clock):
+            return piece
+        self.zone = layout.zone or clock.zone
+        if layout.hours:
+            self.hours = self.hours or hours_for(layout.hours, layout.zone, layout.days, clock.is_absolute, clock.zone)
+            inside = self.hours.sessions(piece.times.view(np.int64), local=not clock.is_absolute) != CLOSED
+            self._notes.count("left out {count} row{s} outside the hours", len(inside) - inside.sum())
+            piece = Piece(piece.times[inside], piece.values[inside], *(s[inside] for s in piece[2:] if s is not None))
+        if layout.zone and not clock.is_absolute:
+            piece = piece._replace(times=_in_utc(piece.times, layout.zone))
+        return piece
+
+    def in_order(self) -> Iterator[Piece]:
+        for times, values, *streams in self.runs.in_order():
+            yield Piece(times, values, self._places[streams[0]] if streams else None)
+
+    def nanoseconds(self, times: Array) -> Ints:
+        name = quoted(self.clock.name if self.clock else "")
+        if times.dtype.kind == "f":
+            if (times % 1).any():
+                raise InputError(f"column {name} has times such as {times[times % 1 > 0][0]}; give their --time-unit")
+            self._notes.say(f"{name} in ms (--time-unit gives another unit)")
+            return times.astype(np.int64) * NANOSECONDS["ms"]
+        if times.dtype != np.dtype("M8[ns]") and (times.astype("M8[ns]").astype(times.dtype) != times).any():
+            raise InputError(f"column {name} has a time outside the years 1678 to 2261")
+        return times.astype("M8[ns]", copy=False).view(np.int64)
+
+    def note_repeats(self, times: Tape) -> None:
+        repeats = sum(int(np.count_nonzero(piece[1:] == piece[:-1])) for piece in times.pieces())
+        if self._pieces.texts and 3 * repeats >= len(times):
+            name = self._pieces.texts[0]
+            raise InputError(
+                f"many rows repeat a time, and {listed(self._pieces.texts)} could name a series in each; "
+                f"if so pass --stream {name!r}, and otherwise pass --ignore {name!r}"
+            )
+        self._notes.count("{count} repeated time{s}, each kept as a step (--step merges them)", repeats)
+
+    def report(self) -> None:
+        if line := str(self._notes):
+            self._layout.report(f"Read {'standard input' if self._path == '-' else self._path}: {line}.")
 
 
-def _read(path: str, layout: Layout) -> Contents:
-    contents = contents_of(read_frame(path, layout), layout)
-    if not contents.values.size:
-        raise InputError("the file has no values")
-    return contents
+def _in_utc(times: Array, zone: str) -> Array:
+    placed = pl.Series(times).dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+    for row in placed.is_null().arg_true().head(1):
+        raise InputError(
+            f"the clocks of {zone} skip {times[row].astype('M8[s]')}, or show it twice; "
+            "save the times with their offsets, or leave out --zone to take them as they are"
+        )
+    return placed.to_numpy()
 
 
-def resolved(frame: pl.DataFrame, layout: Layout) -> Layout:
-    """`layout`, with the time and stream columns that the frame makes obvious."""
-    for name in filter(None, (layout.time, layout.stream, layout.value, *layout.ignore)):
-        if name not in frame.columns:
-            raise InputError(f"there is no column {name!r}; the first ones are {', '.join(frame.columns[:12])}")
-    frame = frame.drop(layout.ignore)
-    if layout.stream is None and {"stream", layout.value or "value"} <= set(frame.columns):
-        layout = replace(layout, stream="stream")
-    return layout if layout.time is not None else replace(layout, time=_find_time(frame, layout))
+def _as_ticks(piece: Piece, times: Ints) -> Ticks:
+    if piece.streams is not None:
+        return Ticks.of(piece.streams, times, piece.values)
+    rows, columns = np.nonzero(present := ~np.isnan(piece.values))
+    return Ticks.of(columns, times[rows], piece.values[present])
 
 
-def contents_of(frame: pl.DataFrame, layout: Layout) -> Contents:
-    layout = resolved(frame, layout)
-    times = None if layout.time is None else parse_times(frame[layout.time], layout)
-    frame = frame.drop(layout.ignore).drop([] if layout.time is None else [layout.time])
-    return _long(frame, times, layout) if layout.stream else _wide(frame, times, layout)
+def _taped(pieces: Iterator[tuple[Array, ...]], scratch: Path | None, columns: int = 2) -> list[Tape]:
+    tapes = [Tape(scratch) for _ in range(columns)]
+    for piece in pieces:
+        for tape, column in zip(tapes, piece, strict=True):
+            tape.append(column)
+    return tapes
 
 
-def _find_time(frame: pl.DataFrame, layout: Layout) -> str | None:
-    types = {name: kind for name, kind in frame.schema.items() if name not in (layout.stream, layout.value)}
-    dated = [name for name, kind in types.items() if kind in (pl.Date, pl.Datetime)]
-    named = sorted(filter(named_like_time, types), key=lambda name: types[name].is_numeric() or not name)
-    first = frame.columns[0]
-    spelled = (
-        types.get(first) == pl.String
-        and frame[first].head(50).str.contains(r"\d[-/:. ]\w+[-/:., ]+\d|^\d{4}-\d\d").any()
-    )
-    return next(iter(dated + ([first] if spelled else []) + named), None)
+def _gridded(rows: _Rows, step: int | None, layout: Layout, scratch: Path | None) -> list[Tape]:
+    def starts(times: Array) -> Array:
+        if step is None:
+            return times
+        in_days = times.dtype == np.dtype("M8[D]") and step % (86400 * NANOSECONDS["s"]) == 0
+        return (rows.nanoseconds(times) // step * step).astype("M8[ns]").astype("M8[D]" if in_days else "M8[ns]")
+
+    series, ticks = len(rows.names), len(rows.runs) * rows.runs.tapes[1].width
+    if len(rows.runs) * series > _LARGEST_SPARSE_GRID:  # It could be too large, so it is worth counting the steps.
+        steps = sum(1 + np.count_nonzero(np.diff(starts(times))) for [times] in rows.runs.in_order(1))
+        what = f"{steps:,} steps of {series:,} series (a longer --step makes fewer)"
+        require_room(what, 8 * int(steps) * series, scratch)
+        if step is None and steps * series > max(_LARGEST_SPARSE_GRID, 100 * ticks):
+            raise InputError(
+                f"with each distinct time as a step, {series:,} series would take {8e-9 * steps * series:,.1f} GB "
+                "and be almost all gaps; pass --step, such as 1s or 1m"
+            )
+    return _taped(_steps(((starts(p.times), p) for p in rows.in_order()), series, layout), scratch)
 
 
-def _timed_rows(times: pl.Series, has_value: Array) -> Array:
-    timed = times.is_not_null().to_numpy()
-    if (lost := has_value & ~timed).any():
-        raise InputError(f"data row {np.argmax(lost) + 1} has a value but no time in column {times.name!r}")
-    return timed
+def _steps(pieces: Iterator[tuple[Array, Piece]], series: int, layout: Layout) -> Iterator[tuple[Array, Floats]]:
+    """Steps and their values. A piece's last step may go on in the next, so it is carried over."""
+    carried, last = Ticks.joined([]), None
+    for starts, piece in pieces:
+        starts = np.concatenate([starts[:1] if last is None else last, starts])
+        numbers = np.cumsum(starts[1:] != starts[:-1])
+        # The ticks are in order, so their step's number is all the time that they need.
+        ticks = Ticks.joined([carried, _as_ticks(piece, numbers)])
+        starts = starts[np.append(True, starts[1:] != starts[:-1])]
+        done = len(starts) - 1
+        for top in range(0, done, piece_height(series)):
+            bottom = min(done, top + piece_height(series))
+            these = ticks.select(slice(*ticks.times.searchsorted([top, bottom])))
+            values = on_grid(these, these.times - top, (bottom - top, series), layout.aggregate)
+            filled = np.bincount(these.times - top, minlength=len(values)) > 0
+            yield (starts[top:bottom], values) if filled.all() else (starts[top:bottom][filled], values[filled])
+        carried = condensed(ticks.select(slice(ticks.times.searchsorted(done), None)), 1, layout.aggregate)
+        carried, last = carried._replace(times=np.zeros_like(carried.times)), starts[-1:]
+    if last is not None and len(carried.times):
+        yield last, on_grid(carried, carried.times, (1, series), layout.aggregate)
 
 
-def _wide(frame: pl.DataFrame, times: pl.Series | None, layout: Layout) -> Contents:
-    if layout.value:
-        frame = frame.select(layout.value)
-    frame = pl.DataFrame([as_values(column, layout) for column in frame])
-    values = frame.to_numpy(order="c")
-    rows = np.ones(len(values), np.bool_)
-    if times is not None and len(values):
-        rows = _timed_rows(times, ~np.isnan(values).all(axis=1))
-        times = times.filter(rows)
-    elif frame.width > 1 and frame[:, 0].null_count():
-        rows = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
-    return Contents(values if rows.all() else values[rows], np.array(frame.columns, object), times)
-
-
-def _long(frame: pl.DataFrame, times: pl.Series | None, layout: Layout) -> Contents:
-    others = [name for name in frame.columns if name != layout.stream]
-    value = layout.value or ("value" if "value" in others else others[0] if len(others) == 1 else None)
-    if times is None:
-        raise InputError("a long file needs a time column; name it with --time")
-    if value is None:
-        raise InputError(f"say which column holds the values with --value: one of {', '.join(others[:12])}")
-    values = as_values(frame[value], layout).to_numpy()
-    rows = _timed_rows(times, ~np.isnan(values)) & ~np.isnan(values)
-    streams = frame[str(layout.stream)].cast(pl.String).str.strip_chars().replace("", None).filter(rows)
-    if streams.null_count():
-        row = np.flatnonzero(rows)[streams.is_null().arg_true()[0]]
-        raise InputError(f"data row {row + 1} has no name in column {streams.name!r}")
-    names = streams.unique().sort()
-    return Contents(
-        values[rows],
-        names.to_numpy(),
-        times.filter(rows),
-        streams.cast(pl.Enum(names)).to_physical().to_numpy(),
-    )
+def _opens(times: Tape, hours: Hours, step: int, local: bool, scratch: Path | None) -> Array:
+    opens, before = Tape(scratch), CLOSED
+    for piece in times.pieces():
+        sessions = hours.of_steps(piece.view(np.int64), step, local)
+        opens.append(opening(sessions, before))
+        before = sessions[-1]
+    return np.asarray(opens.whole())
