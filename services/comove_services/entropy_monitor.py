@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from comove import entropy
+from comove.pairs.settings import removed_name
 from comove_services.runtime import messages
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config, Entropy
@@ -106,7 +107,8 @@ class _Group:
         self.figures: dict[str, float] = {"alerts_total": saved.totals(self.name)["alerts_total"]}
         self._section = section
         self._saved = saved.state.get(self.name)
-        self._selection = Selection(section.matches)
+        self._factor = removed_name(section.remove)
+        self._selection = Selection(lambda stream: stream == self._factor or section.matches(stream))
         self._monitor: entropy.EntropyMonitor | None = None
         self._first_full = 0
         self._times: deque[int] = deque(maxlen=section.history + _STEPS_PER_YIELD)
@@ -123,6 +125,8 @@ class _Group:
         monitor, values = self._monitor, self._selection.pick(steps)
         if values.shape[1] > len(monitor.window):
             monitor.grow(values.shape[1])
+        if self._factor:
+            monitor.set_factor(self._selection.column_of.get(self._factor))
         monitor.window.preparer.forget(self._selection.vacated)
         self._times.extend(steps.times.tolist())
         end = steps.first_step + len(values)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from comove.arrays import Array
-from comove.kernels.moments import CONSTANT, HOLE
+from comove.kernels.moments import CONSTANT, EXPLAINED, HOLE, NO_FACTOR
 from comove.pairs.planner import Planner
 from comove.pairs.sketch import WindowSketcher
 from comove_services.runtime.blocks import Block
@@ -15,6 +15,12 @@ from comove_services.runtime.stage import Assignment, Output, Stage, block_outpu
 from comove_services.runtime.windows import Shards, ShardWindows, Turn, monitor_named
 
 _EXAMPLES = 3
+_SITTING_OUT = {
+    "series_with_holes": HOLE,
+    "series_constant": CONSTANT,
+    "series_explained": EXPLAINED,
+    "series_without_factor": NO_FACTOR,
+}
 
 
 class SketcherStage(Stage):
@@ -58,14 +64,14 @@ class _Shard:
         self._number = number
         self._planners: dict[str, Planner] = {}
         self._sketchers: dict[str, WindowSketcher] = {}
-        self.windows = windows
+        self._kept = windows.kept
         self.done = Turn.of(saved)
         reports = {report.monitor: report for report in saved.reports}
         self.reports = {monitor.name: reports.get(monitor.name, Report(monitor.name)) for monitor in config.correlation}
 
     def sketch(self) -> list[Output]:
         step, name = self.done
-        window = self.windows.windows[name]
+        window = self._kept[name].window
         if name not in self._planners:
             settings = monitor_named(self._config, name).settings
             self._planners[name] = Planner(settings, window, self._config.kafka.shards)
@@ -76,7 +82,7 @@ class _Shard:
             if name not in self._sketchers:
                 self._sketchers[name] = WindowSketcher(window)
             signatures, columns, current = self._sketchers[name].sign()
-            arrays = {"slots": self.windows.selections[name].slots[columns].astype(np.int32), "signatures": signatures}
+            arrays = {"slots": self._kept[name].selection.slots[columns].astype(np.int32), "signatures": signatures}
         else:
             self._sketchers.pop(name, None)
         self.reports[name] = self._report(name, method)
@@ -85,11 +91,11 @@ class _Shard:
         return block_outputs(CELLS, range(self._config.kafka.partitions), block)
 
     def _report(self, name: str, method: str) -> Report:
-        window, selection = self.windows.windows[name], self.windows.selections[name]
+        window, selection = self._kept[name].window, self._kept[name].selection
         named = selection.slots >= 0
         figures: dict[str, float] = {"series": int(named.sum())}
         notes = {"method": method}
-        for label, status in (("series_with_holes", HOLE), ("series_constant", CONSTANT)):
+        for label, status in _SITTING_OUT.items():
             columns = np.flatnonzero(named & (window.status == status))
             figures[label] = len(columns)
             notes[label] = ", ".join(repr(selection.names[column]) for column in columns[:_EXAMPLES])

@@ -139,7 +139,7 @@ class Partition:
         roots = singletons(max(a.max(initial=-1), b.max(initial=-1)) + 1)
         join_all(roots, a, b)
         members = np.flatnonzero(np.bincount(roots)[roots] > 1)
-        names = {shard: shards[shard].selections[monitor].names for shard in self.shards}
+        names = {shard: shards[shard].kept[monitor].selection.names for shard in self.shards}
         clusters = defaultdict(list)
         for member, root in zip(members.tolist(), roots[members].tolist(), strict=True):
             clusters[root].append(str(names[member % count][member // count]))

@@ -55,10 +55,11 @@ class Spreads:
 class _Tile:
     def __init__(self, monitor: Correlation, left: ShardWindows, right: ShardWindows, stored: Array | None) -> None:
         self._name, self._shard = monitor.name, left
-        self._left, self._right = left.selections[monitor.name], right.selections[monitor.name]
-        levels = left.levels[monitor.name], right.levels[monitor.name]
-        self._log = levels[0].log
-        self.book = SpreadBook(monitor.spread_settings, *levels, self._flips)
+        self._left, self._right = left.kept[monitor.name].selection, right.kept[monitor.name].selection
+        left_levels, right_levels = left.kept[monitor.name].levels, right.kept[monitor.name].levels
+        assert left_levels and right_levels
+        self._log = left_levels.log
+        self.book = SpreadBook(monitor.spread_settings, left_levels, right_levels, self._flips)
         if stored is not None:
             self._restore(stored.view(SPREAD).copy())
 

@@ -52,7 +52,7 @@ class VerifierStage(Stage):
 
     def _sums(self) -> float:
         """How many running sums this replica would keep, if every tile did."""
-        rows = [len(window) for shard in self._windows.by_number.values() for window in shard.windows.values()]
+        rows = [len(kept.window) for shard in self._windows.by_number.values() for kept in shard.kept.values()]
         lags, shards = sum(2 * monitor.max_lag + 1 for monitor in self._config.correlation), self._config.kafka.shards
         tile_count = sum(len(partition.tiles) for partition in self._partitions.values()) * lags
         return tile_count * max(rows, default=0) ** 2 * shards / (shards + 1)

@@ -1,5 +1,6 @@
 """One monitor's pairs between two shards."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -39,8 +40,8 @@ class Tile:
     ) -> None:
         self._monitor = monitor
         self._watched = watched
-        self._windows = left.windows[monitor.name], right.windows[monitor.name]
-        self._left, self._right = left.selections[monitor.name], right.selections[monitor.name]
+        self._windows = left.kept[monitor.name].window, right.kept[monitor.name].window
+        self._left, self._right = left.kept[monitor.name].selection, right.kept[monitor.name].selection
         self._sweep: Sweep | None = None
         self._audit_due = False
         self.tracker = Tracker(monitor.settings, *self._windows)
@@ -72,7 +73,7 @@ class Tile:
         figures["candidates_total"] += len(proposal.keys)
         self._audit_due = method == "sketch" and audit_due(settings, self._windows[0].next_step - 1)
         self._was_open = self.tracker.open
-        return self.tracker.update(proposal.keys, method, proposal.settled)
+        return self.tracker.update(proposal.keys, method, proposal.settled, self._watched_keys()[0])
 
     def audit(self, figures: Counter[str]) -> None:
         if self._audit_due:
@@ -104,4 +105,25 @@ class Tile:
                 )
 
     def watch(self, time: int) -> Iterator[WatchPoint]:
-        yield from ()
+        keys, seen = self._watched_keys()
+        correlations, lags = self.tracker.watched(keys) if seen else (NO_KEYS, NO_KEYS)
+        found = dict(
+            zip(seen, zip(correlations.round(9).tolist(), lags.tolist(), seen.values(), strict=True), strict=True)
+        )
+        for pair in self._watched:
+            r, lag, direction = found.get(pair, (math.nan, 0, 1))
+            if math.isnan(r):
+                yield WatchPoint(self._monitor.name, time, *pair, None)
+            else:
+                yield WatchPoint(self._monitor.name, time, *pair, r, direction * lag if self._monitor.max_lag else None)
+
+    def _watched_keys(self) -> tuple[Ints, dict[tuple[str, str], int]]:
+        """For the pairs whose streams are both here: keys, and -1 where a key has them the other way round."""
+        columns, seen = [], {}
+        for pair in self._watched:
+            for direction, (a, b) in ((1, pair), (-1, pair[::-1])):
+                left, right = self._left.column_of.get(a, -1), self._right.column_of.get(b, -1)
+                if min(left, right) >= 0 and (self._left is not self._right or left < right):
+                    columns.append((left, right))
+                    seen[pair] = direction
+        return to_keys(*np.array(columns).T) if columns else NO_KEYS, seen
