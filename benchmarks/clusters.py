@@ -1,30 +1,21 @@
 """Single linkage against a tiled product and FAISS: `COMOVE_DATA=... python -m benchmarks.clusters [tree | sketch]`."""
 
-import os
 import resource
-import sys
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from benchmarks.harness import run_parts, timed
+from benchmarks.real_data import stock_closes
 from comove import find_clusters
 from comove.arrays import Floats, Singles
 from comove.threads import run_tasks, serial_blas, thread_count
 
 SERIES, LENGTH = 40_000, 100
 HUGE_SERIES, HUGE_LENGTH, THRESHOLD, QUERIES = 1_000_000, 128, 0.9, 4096
-
-
-def timed(function: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = function()
-    return time.perf_counter() - start, result
 
 
 def planted(series: int, length: int) -> Floats:
@@ -45,12 +36,9 @@ def walks(series: int, length: int) -> Floats:
 
 def stock_prices(series: int, length: int) -> Floats:
     """Stretches of real prices that do not overlap."""
-    import polars as pl
-
-    frame = pl.read_parquet(Path(os.environ["COMOVE_DATA"]) / "us_stocks_daily/adj_close_all_2018_2022.parquet")
-    prices = frame.select(pl.selectors.numeric()).to_numpy()
+    prices = stock_closes()
     stretches = np.hstack([prices[start : start + length] for start in range(0, len(prices) - length, length)])
-    return stretches[:, np.flatnonzero(np.ptp(stretches, axis=0) > 0)[:series]].astype(float)
+    return stretches[:, np.flatnonzero(np.ptp(stretches, axis=0) > 0)[:series]]
 
 
 def unit_rows(values: Floats) -> Singles:
@@ -127,5 +115,4 @@ def sketch() -> None:
 
 if __name__ == "__main__":
     print(f"{thread_count()} threads")
-    for part in sys.argv[1:] or ["tree", "sketch"]:
-        {"tree": tree, "sketch": sketch}[part]()
+    run_parts(tree, sketch)

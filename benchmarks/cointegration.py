@@ -1,20 +1,20 @@
 """`COMOVE_DATA=... python -m benchmarks.cointegration [speed | errors | spreads]`."""
 
 import json
-import os
-import sys
 import time
 from collections import Counter, defaultdict
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from statsmodels.tsa.stattools import coint
 
+from benchmarks.harness import run_parts, timed
+from benchmarks.real_data import TOP_STOCKS, data_path, stock_closes
 from comove import find_cointegration, set_threads
 from comove.arrays import Floats
 from comove.cointegration.significance import q_values
 from comove.files.layout import Layout
-from comove.files.read import read_table, read_ticks
+from comove.files.read import read_ticks
 from comove.threads import serial_blas, thread_count
 from comove_services.runtime.config import parse_config
 from comove_services.runtime.local import LocalPipeline
@@ -28,8 +28,8 @@ DAYS = 1500
 PIPELINE = 'step = "1d"\n[[correlation]]\nname = "year"\nwindow = 250\nthreshold = 0.8\ntransform = "returns"\n'
 
 
-def speed(data: Path) -> None:
-    prices = read_table(str(data / "us_stocks_daily/adj_close_all_2018_2022.parquet"), Layout()).values
+def speed() -> None:
+    prices = stock_closes()
     random, threads = np.random.default_rng(0), thread_count()
     whole = np.flatnonzero(np.ptp(prices, axis=0) > 0)
     prices = np.ascontiguousarray(prices[:, random.choice(whole, STOCKS, replace=False)])
@@ -45,9 +45,8 @@ def speed(data: Path) -> None:
         ours = []
         for count, direction in ((1, "given"), (threads, "given"), (threads, "both")):
             set_threads(count)
-            start = time.perf_counter()
-            found = find_cointegration(prices, lags=lags, direction=direction)
-            ours.append((time.perf_counter() - start) / len(found))
+            seconds, found = timed(partial(find_cointegration, prices, lags=lags, direction=direction))
+            ours.append(seconds / len(found))
         sample = random.choice(np.flatnonzero(~found.degenerate), sampled, replace=False)
         options = {"autolag": lags} if isinstance(lags, str) else {"maxlag": lags, "autolag": None}
         coint(columns[0], columns[1], **options)
@@ -87,9 +86,8 @@ def errors() -> None:
         )
 
 
-def spreads(data: Path) -> None:
-    path = data / "us_stocks_daily/adj_close_top500_2000_2024.parquet"
-    names, ticks = read_ticks(str(path), Layout(), parse_config(PIPELINE).step_ns)
+def spreads() -> None:
+    names, ticks = read_ticks(str(data_path(TOP_STOCKS)), Layout(), parse_config(PIPELINE).step_ns)
     ticks = ticks.select(slice(-DAYS * len(names), None))
     print(f"The pipeline in one process, on the last {DAYS:,} days of {len(names)} stocks")
     list(LocalPipeline(parse_config(PIPELINE)).run(names, ticks.select(slice(300 * len(names)))))
@@ -104,10 +102,4 @@ def spreads(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["speed", "errors", "spreads"]
-    if "speed" in parts:
-        speed(Path(os.environ["COMOVE_DATA"]))
-    if "errors" in parts:
-        errors()
-    if "spreads" in parts:
-        spreads(Path(os.environ["COMOVE_DATA"]))
+    run_parts(speed, errors, spreads)

@@ -1,21 +1,16 @@
 """How often the default alert rule is right, and how often it cries wolf."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from benchmarks.real_data import data_path, server_cpu
 from comove.arrays import Floats
 from comove.discords import DiscordWatch
 
 LENGTH = 100
 WINDOWS = (1000, 2000)
-
-
-def server_cpu(data: Path) -> Floats:
-    frame = pl.read_parquet(data / "google_cluster_cpu/cpu_10days_wide.parquet")
-    return frame.drop("minute").to_numpy().astype(np.float64)
 
 
 def alert_steps(values: Floats, length: int, window: int) -> list[int]:
@@ -29,9 +24,9 @@ def rate(block: Floats, length: int, window: int) -> str:
     return f"{len(alert_steps(block, length, window)) / points * 1e5:.1f}"
 
 
-def ucr(data: Path, window: int) -> str:
+def ucr(window: int) -> str:
     hits = others = 0
-    paths = sorted((data / "ucr_anomaly").glob("*.txt"))
+    paths = sorted(data_path("ucr_anomaly").glob("*.txt"))
     for path in paths:
         first, last = map(int, path.stem.split("_")[-2:])
         overlap = [first <= step < last + LENGTH for step in alert_steps(np.loadtxt(path), LENGTH, window)]
@@ -40,10 +35,10 @@ def ucr(data: Path, window: int) -> str:
     return f"{hits} of {len(paths)} found, {others} other alerts"
 
 
-def nab(data: Path, window: int) -> str:
-    labels = json.loads((data / "nab/combined_windows.json").read_text())
+def nab(window: int) -> str:
+    labels = json.loads(data_path("nab/combined_windows.json").read_text())
     hits = labelled = others = points = 0
-    for path in sorted((data / "nab").glob("*/*.csv")):
+    for path in sorted(data_path("nab").glob("*/*.csv")):
         frame = pl.read_csv(path, try_parse_dates=True, infer_schema_length=None)
         spans = np.array(labels[f"{path.parent.name}/{path.name}"], "datetime64[us]")
         times = frame["timestamp"].to_numpy()[alert_steps(frame["value"].to_numpy(), LENGTH, window), None]
@@ -55,7 +50,7 @@ def nab(data: Path, window: int) -> str:
     return f"{hits} of {labelled} found, {others} false alarms in {points:,} points"
 
 
-def report(data: Path) -> None:
+def alerts() -> None:
     rng = np.random.default_rng(0)
     steps = np.arange(250_000)[:, None]
     noise = rng.normal(size=(len(steps), 4))
@@ -64,11 +59,11 @@ def report(data: Path) -> None:
         "Student's t noise, 3 degrees of freedom": rng.standard_t(3, noise.shape),
         "random walks": noise.cumsum(axis=0),
         "clean cycles": np.hstack([np.sin(steps * 2 * np.pi / [50, 137.3]), steps % 73.3, steps % 288 < 100]),
-        "server CPU": server_cpu(data),
+        "server CPU": server_cpu(),
     }
     for window in WINDOWS:
         print(f"\nDefault alerts at length {LENGTH}, window {window}")
-        print(f"  UCR: {ucr(data, window)}\n  NAB: {nab(data, window)}")
+        print(f"  UCR: {ucr(window)}\n  NAB: {nab(window)}")
         for name, block in quiet.items():
             print(f"  {name}: {rate(block, LENGTH, window)} per 100,000 points")
     print("\nAlerts per 100,000 points of Gaussian noise, by length and window")

@@ -1,19 +1,17 @@
 """Discord speed and alert quality: `COMOVE_DATA=... python -m benchmarks.discords [PART ...]`."""
 
 import math
-import os
-import sys
-import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import discord_alerts
+from benchmarks.discord_alerts import alerts
 from benchmarks.discord_peers import HotSax, OneNeighbor
+from benchmarks.harness import run_parts, timed
+from benchmarks.real_data import data_path, server_cpu
 from comove import DiscordMonitor, find_discords
 from comove.arrays import Floats
 from comove.discords import DiscordWatch
@@ -22,11 +20,11 @@ LENGTH, WINDOW, UPDATES = 100, 10_000, 20_000
 REPEATS = 3
 
 
-def inputs(data: Path, steps: int) -> dict[str, Floats]:
+def inputs(steps: int) -> dict[str, Floats]:
     noise = np.random.default_rng(0).normal(size=steps)
     return {
-        "ECG": np.loadtxt(data / "hotsax/300_signal1.txt", max_rows=steps),
-        "server CPU": discord_alerts.server_cpu(data).T.ravel()[:steps],  # Machines joined end to end.
+        "ECG": np.loadtxt(data_path("hotsax/300_signal1.txt"), max_rows=steps),
+        "server CPU": server_cpu().T.ravel()[:steps],  # Machines joined end to end.
         "random walk": noise.cumsum(),
         "sine": np.sin(np.arange(steps) * 2 * np.pi / 137.3),
         "growing noise": noise * np.linspace(1, 10, steps),
@@ -34,9 +32,7 @@ def inputs(data: Path, steps: int) -> dict[str, Floats]:
 
 
 def seconds(function: Callable[..., Any], *arguments: Any) -> float:
-    start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
+    return timed(partial(function, *arguments))[0]
 
 
 def update_times(monitor: Any, values: Floats) -> Floats:
@@ -58,11 +54,11 @@ def stumpy_with_our_neighbors() -> Any:
     return stumpy
 
 
-def sliding(data: Path) -> None:
+def sliding() -> None:
     stumpy = stumpy_with_our_neighbors()
     print(f"\nMicroseconds a point at window {WINDOW}, length {LENGTH}; the best of {REPEATS} runs")
     print(f"{'':14}{'stumpi':>8}{'blocks':>16}{'singly':>16}{'worst':>8}{'worst of any run':>18}")
-    for name, values in inputs(data, WINDOW + UPDATES).items():
+    for name, values in inputs(WINDOW + UPDATES).items():
         peer = stumpy.stumpi(values[:WINDOW], LENGTH, egress=True)
         rest, theirs, blocks, singly = values[WINDOW:], [], [], []
         for peer_values in np.split(rest[: 400 * REPEATS], REPEATS):
@@ -104,8 +100,8 @@ def compare_methods(values: Floats, length: int, window: int) -> list[Floats]:
     return [np.array(own) for own in times]
 
 
-def methods(data: Path) -> None:
-    series = inputs(data, 30_000)
+def methods() -> None:
+    series = inputs(30_000)
     compare_methods(series["ECG"], 20, 200)  # Compiles.
     print("\nMean / worst microseconds an update, over 10,000 updates (HOT SAX: every 1,000th)")
     names = ("SDM", "epsilon 0.2", "one neighbour", "HOT SAX")
@@ -117,27 +113,25 @@ def methods(data: Path) -> None:
             print(f"{name:12}{window:7}{length:7}{cells}")
 
 
-def whole(data: Path) -> None:
+def whole() -> None:
     stumpy = stumpy_with_our_neighbors()
-    values = inputs(data, 100_000)["ECG"]
+    values = inputs(100_000)["ECG"]
     find = partial(find_discords, length=LENGTH, top=3, noise_floor=0)
     found = find(values)
-    ours = min(seconds(find, values) for _ in range(REPEATS))
+    ours, _ = timed(partial(find, values), REPEATS)
     stumpy.stump(values[:1000], LENGTH)
-    start = time.perf_counter()
-    profile = stumpy.stump(values, LENGTH)[:, 0].astype(np.float64)
-    theirs = time.perf_counter() - start
+    theirs, profile = timed(lambda: stumpy.stump(values, LENGTH)[:, 0].astype(np.float64))
     for first, distance in zip(found.start, found.distance, strict=True):
         assert profile.argmax() == first and math.isclose(profile[first], distance, rel_tol=1e-6)
         profile[max(first - LENGTH + 1, 0) : first + LENGTH] = -1
     print(f"\nTop 3 of 100,000 ECG points: stump {theirs:.1f} s, comove {ours:.3f} s ({theirs / ours:.0f}x)")
 
 
-def watch(data: Path) -> None:
+def watch() -> None:
     series, window, steps = 2000, 2000, 300
     print(f"\nA watch of {series} series at window {window}, length {LENGTH}")
     DiscordWatch(1, LENGTH, window).update(np.zeros((1, 1)))
-    for name, values in inputs(data, 250_000).items():
+    for name, values in inputs(250_000).items():
         block = np.lib.stride_tricks.sliding_window_view(values, 2 * window + steps)[::120][:series].T.copy()
         watcher = DiscordWatch(series, LENGTH, window)
         watcher.update(block[:window])
@@ -149,22 +143,5 @@ def watch(data: Path) -> None:
         )
 
 
-PARTS = {
-    "sliding": sliding,
-    "methods": methods,
-    "whole": whole,
-    "watch": watch,
-    "alerts": discord_alerts.report,
-}
-
-
-def main() -> None:
-    chosen = sys.argv[1:] or list(PARTS)
-    if "COMOVE_DATA" not in os.environ or set(chosen) - set(PARTS):
-        sys.exit(f"Set COMOVE_DATA to the folder of real data. The parts are {', '.join(PARTS)}.")
-    for part in chosen:
-        PARTS[part](Path(os.environ["COMOVE_DATA"]))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(sliding, methods, whole, watch, alerts)

@@ -1,20 +1,18 @@
 """Entropy speed and alerts: `COMOVE_DATA=... python -m benchmarks.entropy [speed | alerts]`."""
 
-import os
-import sys
 import time
-import tracemalloc
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from benchmarks.harness import peak_bytes, run_parts, timed
+from benchmarks.real_data import ALL_STOCKS, TOP_STOCKS, data_path, stock_closes
 from comove import EntropyMonitor, find_entropy
 from comove.arrays import Floats
 from comove.files.layout import Layout
 from comove.files.read import read_table
-from comove.table import Table
 from comove.threads import thread_count
 
 STOCKS, WINDOW, THRESHOLD = 4000, 60, 0.8
@@ -35,9 +33,10 @@ def peer_entropy(window: Floats) -> float:
     return float(-(shares * np.log2(shares)).sum())
 
 
-def speed(stocks: Table) -> None:
-    fullest = np.sort(np.argsort(np.isnan(stocks.values).sum(axis=0), kind="stable")[:STOCKS])
-    prices = np.ascontiguousarray(stocks.values[:, fullest])
+def speed() -> None:
+    closes = stock_closes()
+    fullest = np.sort(np.argsort(np.isnan(closes).sum(axis=0), kind="stable")[:STOCKS])
+    prices = np.ascontiguousarray(closes[:, fullest])
     positive = np.where(prices > 0, prices, np.nan)
     returns = positive / np.roll(positive, 1, axis=0) - 1
     print(f"{STOCKS:,} stocks, window {WINDOW}, threshold {THRESHOLD}, fed a step at a time; {thread_count()} threads")
@@ -54,27 +53,24 @@ def speed(stocks: Table) -> None:
                 entropies[point.step] = point.entropy
         theirs, differences = [], []
         for step in list(entropies)[::PEER_EVERY]:
-            start = time.perf_counter()
-            entropy = peer_entropy(prepared[step + 1 - WINDOW : step + 1])
-            theirs.append(time.perf_counter() - start)
+            seconds, entropy = timed(partial(peer_entropy, prepared[step + 1 - WINDOW : step + 1]))
+            theirs.append(seconds)
             differences.append(abs(entropy - entropies[step]))
         peer, mean, worst = 1e3 * np.mean(theirs), 1e3 * np.mean(ours), 1e3 * max(ours)
         print(
             f"{transform:10}{len(ours):8}{peer:8.0f}{mean:8.1f}{peer / mean:7.1f}x{worst:8.0f}{max(differences):20.0e}"
         )
-    tracemalloc.start()
-    EntropyMonitor(STOCKS, WINDOW, threshold=THRESHOLD).update(prices[500:565])
-    print(f"Peak memory on prices in March 2020: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
-    tracemalloc.stop()
+    peak, _ = peak_bytes(lambda: EntropyMonitor(STOCKS, WINDOW, threshold=THRESHOLD).update(prices[500:565]))
+    print(f"Peak memory on prices in March 2020: {peak / 1e6:.0f} MB")
 
 
-def alerts(data: Path, stocks: Table) -> None:
-    top = read_table(str(data / "us_stocks_daily/adj_close_top500_2000_2024.parquet"), Layout())
-    for name, table, window, transform in (
-        ("Trail counters", read_table(str(data / "burke_gilman/daily_2019.csv"), Layout()), 10, "none"),
-        ("500 stocks, 2000 to 2024", top, WINDOW, "returns"),
-        ("6,031 stocks, 2018 to 2022", stocks, WINDOW, "returns"),
+def alerts() -> None:
+    for name, file, window, transform in (
+        ("Trail counters", "burke_gilman/daily_2019.csv", 10, "none"),
+        ("500 stocks, 2000 to 2024", TOP_STOCKS, WINDOW, "returns"),
+        ("6,031 stocks, 2018 to 2022", ALL_STOCKS, WINDOW, "returns"),
     ):
+        table = read_table(str(data_path(file)), Layout())
         curve = find_entropy(table, THRESHOLD, window=window, transform=transform)
         print(f"{name}:", ", ".join(f"{table.times[alert.step]!s:.10} {alert.direction}" for alert in curve.alerts))
     random, steps = np.random.default_rng(0), np.arange(QUIET_STEPS)[:, None]
@@ -90,9 +86,4 @@ def alerts(data: Path, stocks: Table) -> None:
 
 
 if __name__ == "__main__":
-    folder = Path(os.environ["COMOVE_DATA"])
-    all_stocks = read_table(str(folder / "us_stocks_daily/adj_close_all_2018_2022.parquet"), Layout())
-    if sys.argv[1:] != ["alerts"]:
-        speed(all_stocks)
-    if sys.argv[1:] != ["speed"]:
-        alerts(folder, all_stocks)
+    run_parts(speed, alerts)

@@ -1,15 +1,13 @@
-"""Outlier speed, and planted faults: `COMOVE_DATA=... python -m benchmarks.outliers`."""
+"""Outlier speed, and planted faults: `COMOVE_DATA=... python -m benchmarks.outliers [speed | faults]`."""
 
-import os
-import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
+from benchmarks.harness import run_parts, timed
+from benchmarks.real_data import returns_of, server_cpu, whole_stocks
 from comove import OutlierMonitor, find_outliers
 from comove.arrays import Floats, Ints
-from comove.files.layout import Layout
-from comove.files.read import read_table
 from comove.threads import thread_count
 
 TOP, WINDOW, WINDOWS, BAND = 10, 60, 100, 512
@@ -29,10 +27,8 @@ def brute_force(window: Floats) -> Ints:
     return varied[np.argsort(nearest)[:TOP]]
 
 
-def speed(data: Path) -> None:
-    prices = read_table(str(data / "us_stocks_daily/adj_close_all_2018_2022.parquet"), Layout()).values
-    prices = prices[:, (prices > 0).all(axis=0)]
-    returns = prices[1:] / prices[:-1] - 1
+def speed() -> None:
+    returns = returns_of(whole_stocks())
     print(f"Milliseconds a window for the top {TOP}; {thread_count()} threads")
     print(f"{'':44}{'brute force':>12}{'comove':>8}{'same series':>13}")
     find_outliers(returns[:WINDOW, :600])
@@ -41,18 +37,15 @@ def speed(data: Path) -> None:
         (f"The same, sliding a window of {WINDOW}", returns[: WINDOW + WINDOWS - 1], WINDOW),
         ("20,000 series of noise, one window of 256", np.random.default_rng(0).standard_normal((256, 20_000)), 256),
     ):
-        start = time.perf_counter()
-        found = OutlierMonitor(values.shape[1], window, top=TOP).update(values)
-        ours = (time.perf_counter() - start) / len(found)
-        start = time.perf_counter()
-        expected = [brute_force(values[each.step + 1 - window : each.step + 1]) for each in found[::10]]
-        theirs = (time.perf_counter() - start) / len(expected)
+        seconds, found = timed(partial(OutlierMonitor(values.shape[1], window, top=TOP).update, values))
+        runs = [timed(partial(brute_force, values[each.step + 1 - window : each.step + 1])) for each in found[::10]]
+        ours, theirs, expected = seconds / len(found), np.mean([run[0] for run in runs]), [run[1] for run in runs]
         same = all(set(each.series) == set(series) for each, series in zip(found[::10], expected, strict=True))
         print(f"{name:44}{1e3 * theirs:12.1f}{1e3 * ours:8.1f}{same!s:>13}")
 
 
-def faults(data: Path) -> None:
-    servers = read_table(str(data / "google_cluster_cpu/cpu_10days_wide.parquet"), Layout(time="minute")).values
+def faults() -> None:
+    servers = server_cpu()
     random, (steps, count) = np.random.default_rng(0), servers.shape
     print(f"Each of {count} servers made faulty in turn: how often it ranks first, and in the top {TOP}")
     for name, fault in {
@@ -72,5 +65,4 @@ def faults(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    speed(Path(os.environ["COMOVE_DATA"]))
-    faults(Path(os.environ["COMOVE_DATA"]))
+    run_parts(speed, faults)

@@ -1,11 +1,10 @@
 """Series for the pair benchmarks. Each generator gives steps x series."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.real_data import returns_of, whole_stocks
 from comove.arrays import Floats, Ints
 
 GROUP_SIZE = 10
@@ -92,16 +91,11 @@ def sensors(random: np.random.Generator, shape: tuple[int, int], threshold: floa
 
 def stock_prices(random: np.random.Generator, shape: tuple[int, int], threshold: float) -> Floats:
     """US stocks with a positive close on every day of 2018 to 2022, from the start. Peers cannot take gaps."""
-    import polars as pl
-
-    frame = pl.read_parquet(Path(os.environ["COMOVE_DATA"]) / "us_stocks_daily/adj_close_all_2018_2022.parquet")
-    closes = frame.select(pl.selectors.numeric()).to_numpy().astype(float)
-    return np.ascontiguousarray(closes[: shape[0], (closes > 0).all(axis=0)][:, : shape[1]])
+    return np.ascontiguousarray(whole_stocks()[: shape[0], : shape[1]])
 
 
 def stock_returns(random: np.random.Generator, shape: tuple[int, int], threshold: float) -> Floats:
-    closes = stock_prices(random, (shape[0] + 1, shape[1]), threshold)
-    return closes[1:] / closes[:-1] - 1
+    return returns_of(stock_prices(random, (shape[0] + 1, shape[1]), threshold))
 
 
 KINDS = {

@@ -1,15 +1,14 @@
 """Timing comove and its peers on the same steps, and checking that they return the same arrays."""
 
-import time
-import tracemalloc
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import comove
+from benchmarks.harness import timed
 from benchmarks.pair_data import generate
 from benchmarks.pair_peers import BAND, Corrcoef, Found, Incremental, Peer, Tiled, some_bands
 from comove.arrays import Floats
@@ -66,14 +65,11 @@ def run_comove(cell: Cell, values: Floats, **options: Any) -> Run:
     comove.set_threads(cell.threads)
     monitor = comove.PairMonitor(values.shape[1], cell.window, cell.every, threshold=cell.threshold, **options)
     first, run = cell.window + options.get("max_lag", 0), Run()
-    start = time.perf_counter()
-    monitor.update(values[:first])
-    run.first = time.perf_counter() - start
+    run.first, _ = timed(partial(monitor.update, values[:first]))
     for index, block in enumerate(cell.blocks(values, first)):
-        start = time.perf_counter()
-        [pairs] = monitor.update(block)
+        seconds, [pairs] = timed(partial(monitor.update, block))
         if index >= WARM_UP:
-            run.seconds.append(time.perf_counter() - start)
+            run.seconds.append(seconds)
             run.pairs, run.last = run.pairs + len(pairs), pairs
             # Only every few are kept, since fresh memory for each would be timed too.
             if _is_checked(index):
@@ -141,12 +137,3 @@ def agreement(ours: Run, theirs: Run) -> Agreement:
         true, found, extra = true + len(places), found + int(shared.sum()), extra + int(searched.sum() - shared.sum())
         error = max(error, float(np.abs(r[searched][places[shared]] - peer_r[shared]).max(initial=0)))
     return Agreement(true, found, extra, error)
-
-
-def with_peak_bytes(function: Callable[[], Run]) -> tuple[Run, int]:
-    """The most that NumPy and numba hold at once, beyond what they held before."""
-    tracemalloc.start()
-    run = function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return run, peak

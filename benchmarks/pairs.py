@@ -3,17 +3,16 @@
 The parts are headline, table, recall, lags and growth. `table:3-9` runs some rows of the table.
 """
 
-import os
-import sys
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
 
 import comove
 from benchmarks import pair_lags, pair_recall
-from benchmarks.pair_race import WARM_UP, Cell, Run, agreement, peers_for, run_comove, run_peer, with_peak_bytes
+from benchmarks.harness import heading, peak_bytes, row, run_parts
+from benchmarks.pair_race import WARM_UP, Cell, Run, agreement, peers_for, run_comove, run_peer
+from benchmarks.real_data import has_data
 
 # Enough evaluations to include an audit.
 HEADLINE = Cell("returns", 50_000, 3616, 32, 0.9, 2, 226)
@@ -54,27 +53,18 @@ TABLE = [
 ]
 
 
-def row(*entries: object) -> None:
-    print("| " + " | ".join(map(str, entries)) + " |", flush=True)
-
-
-def heading(*names: str) -> None:
-    print()
-    row(*names)
-    row(*["---"] * len(names))
-
-
 def milliseconds(run: Run | None) -> str:
     """A star marks a time that was scaled up from a sample of the bands."""
     return f"{1e3 * run.mean:,.{int(run.mean < 0.1)}f}{'*' * (run.share < 1)}" if run else ""
 
 
-def table(cells: Iterable[Cell] = TABLE) -> None:
+def table(rows: str = f"1-{len(TABLE)}") -> None:
+    first, _, last = rows.partition("-")
     names = "corrcoef", "tiled", "incremental"
     heading("Data", "Series", "Window", "Every", "r", "Threads", "Qualify", "Method", "auto", *names, "Gain", "Recall")
     worst = dict.fromkeys(names, 0.0)
-    for cell in cells:
-        if cell.kind.startswith("stock") and not os.environ.get("COMOVE_DATA"):
+    for cell in TABLE[int(first) - 1 : int(last or first)]:
+        if cell.kind.startswith("stock") and not has_data():
             continue
         values = cell.values()
         ours, peers = run_comove(cell, values), {name: run_peer(name, cell, values) for name in peers_for(cell)}
@@ -97,7 +87,7 @@ def headline() -> None:
     cell, values = HEADLINE, HEADLINE.values()
     ours = run_comove(cell, values)
     # Tracing memory slows Python down, so that is a run of its own.
-    _, peak = with_peak_bytes(partial(run_comove, cell, values[: cell.window + 3 * cell.every]))
+    peak, _ = peak_bytes(partial(run_comove, cell, values[: cell.window + 3 * cell.every]))
     heading("", "ms", "Times comove's", "Pairs found", "Largest difference in r", "Peak GB")
     row(f"comove ({ours.method})", milliseconds(ours), 1, "", "", f"{peak / 1e9:.2f}")
     for name, evaluations in (("incremental", 8), ("tiled", 1)):
@@ -116,7 +106,7 @@ def growth(sizes: Iterable[int] = (50_000, 100_000, 200_000, 500_000)) -> None:
     heading("Series", "First window, s", "ms", "Pairs", "Peak GB")
     for series in sizes:
         cell = Cell("returns", series, 1024, 32, 0.9, 2, 3)
-        run, peak = with_peak_bytes(partial(run_comove, cell, cell.values()))
+        peak, run = peak_bytes(partial(run_comove, cell, cell.values()))
         pairs = run.pairs // len(run.seconds)
         row(f"{series:,}", f"{run.first:.1f}", milliseconds(run), f"{pairs:,}", f"{peak / 1e9:.2f}")
 
@@ -149,20 +139,6 @@ def load_kernels() -> None:
         comove.find_pairs(Cell("prices", 6000, 40, 8, 0.95, 1, 0).values(), 0.95, window=40, every=8, method=method)
 
 
-def main(parts: list[str]) -> None:
-    load_kernels()
-    known: dict[str, Callable[[], None]] = {part.__name__: part for part in (headline, table, recall, lags, growth)}
-    for part in parts or ["headline", "table", "recall", "lags", "growth"]:
-        start = time.perf_counter()
-        if part.startswith("table:"):
-            first, _, last = part.removeprefix("table:").partition("-")
-            table(TABLE[int(first) - 1 : int(last or first)])
-        elif part in known:
-            known[part]()
-        else:
-            sys.exit(__doc__)
-        print(f"({part} took {time.perf_counter() - start:.0f} s)", file=sys.stderr)
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    load_kernels()
+    run_parts(headline, table, recall, lags, growth)

@@ -7,7 +7,8 @@ import numpy as np
 import sklearn
 from sklearn.linear_model import orthogonal_mp
 
-from benchmarks.search_data import stock_windows, timed
+from benchmarks.harness import timed
+from benchmarks.search_data import stock_windows
 from comove import Dictionary, pursue
 from comove.arrays import Floats
 

@@ -1,11 +1,11 @@
 """Real data, cut into standardised windows of one length."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from benchmarks.real_data import data_path, float_columns, returns_of, whole_stocks
 from comove.arrays import Flags, Floats
 
 LENGTH, STRIDE, MOST_WINDOWS = 256, 32, 1500
@@ -20,25 +20,15 @@ class Windows:
     compared: Flags
 
 
-def _numbers(frame: pl.DataFrame) -> Floats:
-    return frame.select(pl.selectors.float()).to_numpy().astype(np.float64)
-
-
-def stock_prices(data: Path) -> Floats:
-    """The stocks that have a price on every day."""
-    prices = _numbers(pl.read_parquet(data / "us_stocks_daily/adj_close_all_2018_2022.parquet"))
-    return prices[:, (prices > 0).all(axis=0)]
-
-
-def data_sets(data: Path) -> dict[str, Windows]:
-    prices = stock_prices(data)[-LENGTH - 1 :]
-    rates = _numbers(pl.read_csv(data / "exchange_rates/fed_h10_daily.csv", infer_schema_length=None))
-    series = {"stock prices": prices[1:], "stock returns": prices[1:] / prices[:-1] - 1}
+def data_sets() -> dict[str, Windows]:
+    prices = whole_stocks()[-LENGTH - 1 :]
+    rates = float_columns(pl.read_csv(data_path("exchange_rates/fed_h10_daily.csv"), infer_schema_length=None))
+    series = {"stock prices": prices[1:], "stock returns": returns_of(prices)}
     for name, skipped in _DAISY_TIME_COLUMNS.items():
-        series[name.replace("_", " ")] = np.loadtxt(data / f"daisy/{name}.dat")[:, skipped:]
-    series["wind"] = _numbers(pl.read_csv(data / "irish_wind/wind.csv"))
+        series[name.replace("_", " ")] = np.loadtxt(data_path(f"daisy/{name}.dat"))[:, skipped:]
+    series["wind"] = float_columns(pl.read_csv(data_path("irish_wind/wind.csv")))
     series["exchange rates"] = rates[np.isfinite(rates).sum(axis=1) > 10]  # The rest are holidays.
-    series["EEG"] = _numbers(pl.read_parquet(data / "eeg/eeg_64ch_wide.parquet"))
+    series["EEG"] = float_columns(pl.read_parquet(data_path("eeg/eeg_64ch_wide.parquet")))
     # A window of the EEG is one trial, and must not straddle two.
     return {name: _cut(values, LENGTH if name == "EEG" else STRIDE) for name, values in series.items()}
 

@@ -4,17 +4,16 @@ Prints the tables of docs/reductions.md and docs/tuning.md, and redraws the plot
 """
 
 import math
-import os
-import sys
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import comove
 from benchmarks import reduction_plots as plots
 from benchmarks import reduction_quality as quality
 from benchmarks import reduction_times as times
-from benchmarks.reduction_data import data_sets, stock_prices
+from benchmarks.harness import heading, row, run_parts
+from benchmarks.real_data import whole_stocks
+from benchmarks.reduction_data import data_sets
 
 THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
 SKETCH_SIZES = (30, 80, 1000)
@@ -22,18 +21,17 @@ TIMED_METHODS = ("exact", "dft", "dwt", "sketch", "statstream")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        print(f"| {' | '.join(row)} |", flush=True)
-    print()
+    heading(*header)
+    for entries in rows:
+        row(*entries)
 
 
 def percent(share: float, digits: int = 1) -> str:
     return "-" if math.isnan(share) else f"{100 * share:.{digits}f}"
 
 
-def error(data: Path) -> None:
-    sets = data_sets(data)
+def error() -> None:
+    sets = data_sets()
     reductions, sketches = quality.reductions(), {size: quality.sketch(size) for size in SKETCH_SIZES}
     errors = {
         name: {label: quality.distance_error(windows, reduction) for label, reduction in reductions.items()}
@@ -53,8 +51,8 @@ def error(data: Path) -> None:
     )
 
 
-def filtering(data: Path) -> None:
-    sets, reductions = data_sets(data), quality.reductions()
+def filtering() -> None:
+    sets, reductions = data_sets(), quality.reductions()
     results = {
         name: {label: list(quality.filtering(windows, each, THRESHOLDS)) for label, each in reductions.items()}
         for name, windows in sets.items()
@@ -74,7 +72,7 @@ def filtering(data: Path) -> None:
         table([f"Threshold {threshold}", "True pairs", "Pruning", "Recall", "Precision"], rows)
 
 
-def phases(_: Path) -> None:
+def phases() -> None:
     window, every = 3616, 32
     returns = times.market(window + 9 * every, 3000)
     shape = {"window": window, "every": every, "threshold": 0.9, "wavelet": "db2"}
@@ -82,18 +80,18 @@ def phases(_: Path) -> None:
         name: {method: times.run(values, method=method, **shape) for method in TIMED_METHODS}
         for name, values in {"returns": returns, "prices": returns.cumsum(axis=0)}.items()
     }
-    plots.phase_times({name: {method: run.phases for method, run in row.items()} for name, row in runs.items()})
+    plots.phase_times({name: {method: run.phases for method, run in each.items()} for name, each in runs.items()})
     rows = []
-    for name, row in runs.items():
-        for method, run in row.items():
+    for name, each in runs.items():
+        for method, run in each.items():
             spent = [f"{1000 * seconds:,.1f}" for seconds in (*run.phases.values(), sum(run.phases.values()))]
             rows.append([name, f"`{method}`", *spent, f"{run.candidates:,.0f}", f"{run.pairs:,.0f}"])
     table(["Data", "Method", *map(str.capitalize, times.PHASES), "Total", "Candidates", "Pairs"], rows)
 
 
-def tuning(data: Path) -> None:
+def tuning() -> None:
     """Tuned on the first half of the days, and run on the second."""
-    prices = stock_prices(data)
+    prices = whole_stocks()
     earlier, later = prices[: len(prices) // 2], prices[len(prices) // 2 :]
     rows = []
     for transform in ("returns", "none"):
@@ -110,10 +108,5 @@ def tuning(data: Path) -> None:
     table(["Transform", "Method", "Recall", "Precision", "Milliseconds"], rows)
 
 
-PARTS = {part.__name__: part for part in (error, filtering, phases, tuning)}
-
 if __name__ == "__main__":
-    if "COMOVE_DATA" not in os.environ or not set(sys.argv[1:]) <= set(PARTS):
-        sys.exit(f"usage: COMOVE_DATA=FOLDER python -m benchmarks.reductions [{' | '.join(PARTS)} ...]")
-    for name in sys.argv[1:] or PARTS:
-        PARTS[name](Path(os.environ["COMOVE_DATA"]))
+    run_parts(error, filtering, phases, tuning)

@@ -1,13 +1,13 @@
 """Search against a BLAS scan and FAISS: `COMOVE_DATA=... python -m benchmarks.search [prices | returns | live]`."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.search_data import LENGTH, cached, stock_windows, timed
+from benchmarks.harness import cached, run_parts, timed
+from benchmarks.search_data import LENGTH, stock_windows
 from benchmarks.search_peers import recall_of, tuned
 from comove import PairMonitor, SearchIndex, build_index
 from comove.arrays import Flags, Ints, Singles
@@ -95,6 +95,14 @@ def indexed(kind: str) -> None:
         )
 
 
+def prices() -> None:
+    indexed("prices")
+
+
+def returns() -> None:
+    indexed("returns")
+
+
 def market_returns(steps: int) -> Singles:
     """A market, 20 sectors, and groups of five whose r runs from 0.7 to 0.9, so that many lie near 0.8."""
     random = np.random.default_rng(0)
@@ -148,5 +156,4 @@ def live() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["prices", "returns", "live"]:
-        live() if part == "live" else indexed(part)
+    run_parts(prices, returns, live)

@@ -9,7 +9,7 @@ from typing import Any
 import faiss
 import numpy as np
 
-from benchmarks.search_data import cached
+from benchmarks.harness import cached
 from comove.arrays import Ints, Singles
 
 RECIPES = {
