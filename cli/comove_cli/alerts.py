@@ -12,7 +12,7 @@ from comove_cli.sentences import in_words
 from comove_services.runtime.config import Config
 from comove_services.runtime.explain import explain
 from comove_services.runtime.local import LocalPipeline
-from comove_services.runtime.messages import ALERTS
+from comove_services.runtime.messages import ALERTS, DIGEST
 from comove_services.runtime.stage import Output
 
 Pieces = Iterable[tuple[Array, Ticks]]
@@ -31,7 +31,7 @@ def print_messages(messages: Iterable[bytes]) -> None:
 
 def run_in_process(config: Config, pieces: Pieces, history: Pieces = (), topics: Collection[str] = ALERTS) -> None:
     announce_compiling()
-    pipeline, stamp = LocalPipeline(config), msgspec.json.Decoder(_Stamped).decode
+    pipeline, stamp = LocalPipeline(config, DIGEST in topics), msgspec.json.Decoder(_Stamped).decode
 
     def show(batches: Iterable[list[Output]]) -> None:
         for outputs in batches:

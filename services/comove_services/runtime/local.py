@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -18,7 +19,7 @@ from comove_services.runtime.config import Config
 from comove_services.runtime.messages import Checkpoint
 from comove_services.runtime.stage import Assignment, Batch, Output, Source, Stage, oldest_offsets
 from comove_services.runtime.tick_format import TickFormat
-from comove_services.services import NORMALIZER, services_for
+from comove_services.services import DIGEST, NORMALIZER, services_for
 
 _TICKS_AT_ONCE = 200_000
 
@@ -69,7 +70,7 @@ class Replica:
 class LocalPipeline:
     """One replica of each service. One shard does, since the stages share a process."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, digests: bool = True) -> None:
         self.config = config = msgspec.structs.replace(
             config, kafka=msgspec.structs.replace(config.kafka, shards=1, partitions=1), ticks=TickFormat(), retired=[]
         )
@@ -80,7 +81,12 @@ class LocalPipeline:
                 self._normalizer if service is NORMALIZER else service.stage(config, Assignment([0])), self._logs
             )
             for service in services_for(config)
+            if digests or service is not DIGEST
         }
+
+    @cached_property
+    def _read_topics(self) -> set[str]:
+        return {reader.source.topic for replica in self._replicas.values() for reader in replica.stage.readers}
 
     def backfill(self, names: Array, ticks: Ticks) -> Iterator[list[Output]]:
         """Take history, which raises no alert. It comes before any `run`."""
@@ -119,7 +125,7 @@ class LocalPipeline:
     def _route(self, outputs: list[Output]) -> list[Output]:
         """Append the internal messages to their logs, and give back the others."""
         for output in outputs:
-            if output.topic in messages.TRIMMED:
+            if output.topic in self._read_topics:
                 self._logs[Source(output.topic, output.partition)].values.append(output.value)
         return [output for output in outputs if output.topic not in messages.TRIMMED]
 
