@@ -8,13 +8,9 @@ import time
 
 import numpy as np
 
-from comove_services.normalizer.parser import Parser
-from comove_services.normalizer.roster import Roster
-from comove_services.runtime.config import parse_config
 from comove_services.runtime.stage import Batch, Source
-from comove_services.runtime.tick_format import TickFormat
 from tests.broker.registry import running_registry
-from tests.pipeline.feeds import feeds
+from tests.pipeline.feeds import Reading, feeds
 
 STREAMS, FIELDS, START = 50_000, 10, 1_700_000_000_000
 ARRAY, BATCH_TICKS, ROUNDS = 500, 10_000, 5
@@ -41,13 +37,12 @@ def seconds_for(parser, step):
 
 
 def main():
-    config = parse_config('step = "1s"\n[[discord]]\nname = "m"\nlength = 8\nwindow = 60')
     gc.freeze()  # As in a service.
     gc.set_threshold(100_000)
     with running_registry() as registry:
         known = feeds(registry)
         for name, in_arrays in [("own", True), *((name, False) for name in known)]:
-            parser = Parser("ticks", TickFormat(**known[name].settings), config.limits, Roster(config).ids_of)
+            parser = Reading(**known[name].settings).parser
             step = list(batches(known[name], in_arrays))
             seconds_for(parser, step)  # The first step admits the streams, and fetches schemas.
             rate = STREAMS / np.median([seconds_for(parser, step) for _ in range(ROUNDS)])

@@ -44,9 +44,8 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 _FARTHEST = 9 * 10**18
 # Read in a unit 1,000 times too small, the years from 2001 on fall here.
 EARLY_1970 = range(10**15, 10**16)
-_LONGEST_NUMBER = 400
 _FLOATS, _INTS, _DATETIMES = list[float], list[int], list[datetime]
-_MSGPACK_NUMBERS = {0xCB: np.dtype(">f8"), 0xCE: np.dtype(">u4"), 0xCF: np.dtype(">u8")}
+_MSGPACK_NUMBERS: dict[int, np.dtype[Any]] = {0xCB: np.dtype(">f8"), 0xCE: np.dtype(">u4"), 0xCF: np.dtype(">u8")}
 _to_msgpack = msgspec.msgpack.Encoder().encode
 _decode_scalar = msgspec.json.Decoder(Scalar).decode
 
@@ -130,18 +129,21 @@ def nanoseconds(column: list[Any], unit_name: str) -> tuple[Ints, Faults]:
     if epochs is None:
         with suppress(ValueError, struct.error):
             epochs = packed(msgspec.convert(column, _INTS, strict=False), "q")
-    if epochs is not None and len(epochs):
-        epochs = epochs.astype(epochs.dtype.newbyteorder("="))
-        if -_FARTHEST // unit < epochs.min().item() and epochs.max().item() < _FARTHEST // unit:
-            whole = epochs.astype(np.int64)
-            if epochs.dtype.kind != "f":
-                return whole * unit, {}
-            return whole * unit + np.rint((epochs - whole) * unit / 1000).astype(np.int64) * 1000, {}
+    if epochs is not None and _all_within(epochs, _FARTHEST // unit):
+        whole = epochs.astype(np.int64)
+        if epochs.dtype.kind != "f":
+            return whole * unit, {}
+        return whole * unit + np.rint((epochs - whole) * unit / 1000).astype(np.int64) * 1000, {}
     with suppress(ValueError):
         column = msgspec.convert(column, _DATETIMES)
     found = [_time_of(cell, unit_name) for cell in column]
     faults = {index: cell for index, cell in enumerate(found) if type(cell) is Fault}
     return packed([0 if type(cell) is Fault else cell for cell in found] if faults else found, "q"), faults
+
+
+def _all_within(epochs: Array, limit: int) -> bool:
+    # By position, which costs a short column far less than `min` and `max` do.
+    return len(epochs) > 0 and -limit < epochs.item(epochs.argmin()) and epochs.item(epochs.argmax()) < limit
 
 
 def _time_of(cell: Any, unit_name: str) -> int | Fault:
@@ -153,8 +155,6 @@ def _time_of(cell: Any, unit_name: str) -> int | Fault:
             cell = datetime(cell.year, cell.month, cell.day)
         elif type(cell) is Instant:
             return _in_range(cell.nanoseconds)
-        elif isinstance(cell, str) and len(cell) > _LONGEST_NUMBER:
-            return _NOT_A_TIME
         else:
             try:
                 if not (isinstance(cell, str) and ":" in cell):

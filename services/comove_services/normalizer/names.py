@@ -25,9 +25,9 @@ def name_parts(column: list[Any]) -> tuple[list[Any], bool]:
 
 
 def joined(template: list[str | Path], parts: dict[Path, list[str]], count: int) -> list[str]:
+    if len(template) == 1 and isinstance(template[0], tuple):
+        return parts[template[0]]
     columns = [repeat(piece, count) if isinstance(piece, str) else parts[piece] for piece in template]
-    if len(columns) == 1 and isinstance(columns[0], list):
-        return columns[0]
     return list(map("".join, zip(*columns, strict=True))) if columns else [""] * count
 
 

@@ -27,7 +27,7 @@ from comove_services.runtime.stage import Batch
 from comove_services.runtime.tick_format import TickFormat
 
 # Messages are decoded this much at a time, so that their objects stay in cache until they have been used.
-_GROUP_BYTES = 96_000
+_GROUP_BYTES = 256_000
 _NOT_A_MAP = Fault("is not a map")
 
 
@@ -57,11 +57,14 @@ class Parser:
         self._recipe = recipe = form.recipe
         shape = Shape.of(recipe)
         self.encoding = encoding_for(form, shape)
-        self._records = Records(topic, recipe, shape, self.encoding, limits.name_bytes)
+        self._records = Records(topic, form, shape, self.encoding, limits.name_bytes)
         self._tick = flat_tick_type(form)
         field = recipe.template.index(FIELD) if FIELD in recipe.template else len(recipe.template)
         self._before_field, self._after_field = recipe.template[:field], recipe.template[field + 1 :]
         self._not_values = keys_under(recipe.value_paths[0], recipe.paths) if recipe.takes_map else frozenset()
+        self._take_values = (
+            self._take_map if recipe.takes_map else self._take_listed if len(recipe.values) > 1 else self._take_one
+        )
         self._too_large = Fault(f"is too large: limits.message_bytes is {limits.message_bytes:,}", "too-large")
         self._refusals = {
             NAME_TOO_LONG: Fault(f"has too long a name: limits.name_bytes is {limits.name_bytes:,}", "name-too-long"),
@@ -76,12 +79,16 @@ class Parser:
             rows = self._decoded(batch.values[letters.first : letters.first + size], letters)
             self._records.find(rows, batch, letters)
             groups.append(self._ticks(rows, letters))
-        streams, times, values = (np.concatenate(column) for column in zip(*groups, strict=True))
+        streams, times, values = groups[0] if len(groups) == 1 else map(np.concatenate, zip(*groups, strict=True))
         return Parsed(streams, times, values, letters.written(), batch.values[-1] == END_OF_REPLAY)
 
     def _decoded(self, messages: Any, letters: Letters) -> Rows:
         large: Faults = {}
-        if not all(messages) or max(map(len, messages)) > self._limits.message_bytes:
+        try:
+            ordinary = sum(map(len, messages)) <= self._limits.message_bytes
+        except TypeError:  # A tombstone has no length.
+            ordinary = False
+        if not ordinary:
             sizes = enumerate(len(message or b"") for message in messages)
             large = {index: self._too_large for index, size in sizes if size > self._limits.message_bytes}
             messages = [b"" if index in large else message or b"" for index, message in enumerate(messages)]
@@ -92,41 +99,40 @@ class Parser:
 
     def _ticks(self, rows: Rows, letters: Letters) -> tuple[Array, Ints, Floats]:
         recipe, carried = self._recipe, rows.carried
-        carried["time"], faults = cells.nanoseconds(carried.pop(recipe.time), self._form.time_unit)
-        letters.refuse(rows, faults, recipe.time)
-        parts = {path: carried.pop(path) for path in set(recipe.name_paths)}
+        # The name around `$field` is built once for all of a record's values.
+        parts = {path: carried.pop(path) for path in recipe.name_paths}
         carried["name"] = joined(self._before_field, parts, len(rows.nodes))
         if self._after_field:
             carried["ending"] = joined(self._after_field, parts, len(rows.nodes))
-        (self._take_map if recipe.takes_map else self._take_listed)(rows, letters)
+        self._take_values(rows, letters)
         rows.keep(carried["value"] == carried["value"])
         names = carried.pop("name")
         for key in ("field", "ending"):
             names = list(map(add, names, carried.pop(key))) if key in carried else names
         carried["stream"] = streams = cells.packed(self._ids_of(names), "i")
-        if len(streams) and streams.min() < 0:
+        if len(streams) and streams.item(streams.argmin()) < 0:
             refused = {index: self._refusals[streams[index]] for index in np.flatnonzero(streams < 0).tolist()}
             letters.refuse(rows, refused, recipe.array, "the stream")
         return carried["stream"], carried["time"], carried["value"]
 
+    def _take_one(self, rows: Rows, letters: Letters) -> None:
+        path = self._recipe.value_paths[0]
+        rows.carried["value"], faults = cells.numbers(self._records.column(rows, path))
+        letters.refuse(rows, faults, path)
+        if FIELD in self._recipe.template:
+            rows.carried["field"] = list(self._recipe.values) * len(rows.nodes)
+
     def _take_listed(self, rows: Rows, letters: Letters) -> None:
-        """A row per value. Of several, one that is missing is passed over, unless all are."""
-        recipe, width = self._recipe, len(self._recipe.values)
-        values, faults = zip(
-            *(cells.numbers(self._records.column(rows, path)) for path in recipe.value_paths), strict=True
-        )
-        absent = {index: MISSING for index in faults[0] if all(other.get(index) is MISSING for other in faults)}
-        for path, found in zip(recipe.value_paths, faults, strict=True):
+        """A row per value. One that is missing is passed over, unless all are."""
+        recipe, paths, count = self._recipe, self._recipe.value_paths, len(rows.nodes)
+        values, faults = zip(*(cells.numbers(self._records.column(rows, path)) for path in paths), strict=True)
+        for path, found in zip(paths, faults, strict=True):
             letters.refuse(rows, {at: fault for at, fault in found.items() if fault is not MISSING}, path, drop=False)
-        if absent:
-            subject = "each of " * (width > 1) + ", ".join(f"`{spelled(path)}`" for path in recipe.value_paths)
+        if absent := {at: MISSING for at in faults[0] if all(other.get(at) is MISSING for other in faults)}:
+            subject = "each of " + ", ".join(f"`{spelled(path)}`" for path in paths)
             letters.refuse(rows, absent, recipe.array, subject, drop=False)
-        count = len(rows.nodes)
-        if width > 1:
-            rows.spread([width] * count, [None] * (width * count))
-        rows.carried["value"] = values[0] if width == 1 else np.column_stack(values).ravel()
-        if FIELD in recipe.template:
-            rows.carried["field"] = list(recipe.values) * count
+        rows.spread([len(paths)] * count, [None] * (len(paths) * count))
+        rows.carried |= {"value": np.column_stack(values).ravel(), "field": list(recipe.values) * count}
 
     def _take_map(self, rows: Rows, letters: Letters) -> None:
         """A row per entry. What is not a number is passed over."""

@@ -15,6 +15,8 @@ class Mark(Enum):
     TIMESTAMP = "$timestamp"
     FIELD = "$field"
 
+    __hash__ = object.__hash__  # Paths are keys in every batch, and Enum hashes in Python.
+
 
 Step: TypeAlias = str | int | Mark
 Path: TypeAlias = tuple[Step, ...]

@@ -28,7 +28,7 @@ class Recipe:
         unless: dict[str, Any],
     ) -> None:
         self.template = parse_template(stream)
-        self.name_paths = [part for part in self.template if isinstance(part, tuple) and part != FIELD]
+        self.name_paths = [part for part in dict.fromkeys(self.template) if isinstance(part, tuple) and part != FIELD]
         self.time = parse_path(time)
         self.values = _named(value)
         self.value_paths = list(self.values.values())
@@ -48,7 +48,7 @@ class Recipe:
             raise InputError("stream may hold {$field} only once")
         if (self.takes_map or len(self.values) > 1) and FIELD not in self.template:
             raise InputError("several values would be merged into one stream: add {$field} to stream")
-        used = [*set(self.name_paths), self.time, *self.value_paths]
+        used = [*self.name_paths, self.time, *self.value_paths]
         if repeated := [path for path in used if used.count(path) > 1]:
             raise InputError(f"stream, time and each value must differ, but `{spelled(repeated[0])}` is used twice")
 

@@ -1,5 +1,7 @@
-"""Messages whose first five bytes name their schema in a registry. Only a bad message is set aside, never for the
-registry's own failures. Its address and credentials appear in no error."""
+"""Messages whose first five bytes name their schema in a registry.
+
+No message is set aside for a failure of the registry, and its address and credentials appear in no error.
+"""
 
 import logging
 from abc import abstractmethod

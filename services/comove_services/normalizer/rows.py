@@ -25,7 +25,7 @@ class Rows:
         self._trail: list[tuple[Any, list[bool] | bool | None]] = []
 
     def keep(self, wanted: Flags) -> None:
-        if not wanted.all():
+        if np.count_nonzero(wanted) < len(wanted):
             flags = wanted.tolist()
             self.nodes = list(compress(self.nodes, flags))
             for key, column in self.carried.items():

@@ -90,7 +90,7 @@ class Narrator:
         known = len(self._seen)
         self._seen.update(tick[:2] for tick in ticks)
         if len(self._seen) < known + len(ticks):
-            yield "  note: a stream has two ticks at one time. If they are different series, add to ticks.stream"
+            yield "  note: a stream has two ticks at one time. If they are two series, ticks.stream needs more labels"
 
     def _verdict(self, stream: int, nanoseconds: int, value: float) -> str:
         unit = self._form.time_unit
