@@ -83,6 +83,44 @@ def test_a_sliver_of_a_series_is_exact_and_less_sits_out(method):
         assert oracles.compare(pairs, oracles.correlations(window, 0), 0.8) == (3, 0)
 
 
+def hard_numbers():
+    """Two series in each of the ways that break running sums, with the window to take them in."""
+    x, noise = np.random.default_rng(0).standard_normal((2, 60))
+    y, early = x + noise / 3, np.arange(60) < 25
+    yield pytest.param([3, 1, 1e13, 4, 1, 5, 9, 2, 6, 5], [2, 7, 1, -1e13, 8, 2, 5, 3, 8, 4], 5, id="spikes")
+    yield pytest.param(1e9 + x, 1e9 + y, 20, id="offset")
+    yield pytest.param(np.where(early, 1e9, 1) + x, y, 20, id="jump")
+    yield pytest.param(*(1e9 + np.rint([x, y]) * np.spacing(1e9)), 20, id="last bits")
+    yield pytest.param(x, np.where(early, np.inf, y), 20, id="hole")
+
+
+@pytest.mark.parametrize(("x", "y", "window"), list(hard_numbers()))
+@pytest.mark.parametrize(("remove", "scale"), [("mean", 1), ("mean", 1e-200), (0, 1e200), (2, 1)])
+def test_hard_numbers_in_a_member_or_in_the_factor(x, y, window, remove, scale):
+    others = grouped(np.random.default_rng(1), len(x), 4, groups=1)
+    values = np.column_stack([x, y, others, np.full(len(x), 0.3)]) * scale
+    for method in METHODS:
+        monitor = comove.PairMonitor(7, window, threshold=0.3, method=method, remove=remove, recall=0.999999)
+        shape = {"window": window, "max_lag": 0, "remove": remove}
+        true, missed = oracles.compare_lagged(monitor.update(values), values, 0.3, "both", **shape)
+        assert true and not missed
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_pair_exactly_at_the_threshold_is_reported_whatever_came_before(method):
+    before = np.random.default_rng(0).standard_normal((40, 3))
+    values = np.vstack([before, np.transpose([[1, 2, 3, 4], [1, 3, 2, 4], [1, -1, -1, 1]])])
+    found = comove.PairMonitor(3, 4, threshold=0.8, method=method, remove=2).update(values)
+    assert found[-1].correlation.tolist() == [0.8]
+
+
+def test_a_million_steps_of_drift():
+    values = (grouped(np.random.default_rng(0), 1_000_000, 5, groups=2) + 0.05).cumsum(axis=0)
+    last = comove.PairMonitor(5, 8000, 1000, threshold=0.01, remove="mean").update(values)[-1]
+    expected = oracles.correlations(values[-8000:], "mean")[np.triu_indices(5, 1)]
+    assert last.correlation == pytest.approx(expected, abs=1e-9)
+
+
 def test_each_reason_to_sit_out_is_told_apart():
     values = np.random.default_rng(0).standard_normal((30, 4))
     values[:, 1], values[12:, 2], values[20:, 0] = 2 - values[:, 0], np.nan, np.nan

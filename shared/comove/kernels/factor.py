@@ -11,7 +11,7 @@ import numpy as np
 
 from comove.arrays import Array, Floats
 from comove.kernels.bits import prefetch
-from comove.kernels.jit import inner_kernel, kernel, loop_kernel
+from comove.kernels.jit import inner_kernel, kernel, loop_kernel, vector_kernel
 from comove.kernels.moments import FRESH, OFFSET, REFERENCE, SCALE, Ring
 from comove.kernels.vectors import dot
 
@@ -84,11 +84,11 @@ def add_up(ring: Ring, signs: Array, scale: float, first: int, totals: Floats, s
                 _add(ring.values[series], 0, count - departed - straight, weight, totals, departed + straight)
 
 
-@kernel
+@vector_kernel
 def _centre(values: Floats) -> float:
     total = 0.0
-    for value in values:
-        total += value
+    for index in range(len(values)):
+        total += values[index]
     for index in range(len(values)):
         values[index] -= total / len(values)
     return total / len(values)
