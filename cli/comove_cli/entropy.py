@@ -18,6 +18,7 @@ _ROWS_PER_WRITE = 256
 @click.option("--window", type=int, required=True, help="Steps in a window.")
 @options.every
 @options.transform
+@options.remove
 @options.sign
 @options.max_gap
 @options.output

@@ -7,6 +7,8 @@ import click
 from comove_cli import options, parameters
 
 if TYPE_CHECKING:
+    from comove.arrays import Ints
+    from comove.pairs.monitor import Pairs
     from comove.pairs.summary import PairSummary
     from comove.table import Table
 
@@ -16,7 +18,9 @@ if TYPE_CHECKING:
 @options.window
 @options.every
 @options.transform
+@options.remove
 @options.sign
+@click.option("--watch", nargs=2, multiple=True, metavar="A B", help="List this pair whatever its r. Repeatable.")
 @click.option(
     "--method",
     type=click.Choice(["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]),
@@ -43,11 +47,34 @@ def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
         monitor = monitor_for(table, **settings)
         out.label(table, times=["time"], names=["a", "b"])
         for index, found in enumerate(followed(table, monitor.stream)):
+            if len(monitor.watch):
+                found = _with_watched(found, monitor.watch)
             if len(found) or index == 0:
                 columns = {"a": found.a, "b": found.b, "correlation": found.correlation.round(9)}
                 lags = {"lag": found.lag} if monitor.settings.max_lag else {}
                 out.write({"time": np.full(len(found), found.step), **columns, **lags})
     note("\n".join(_describe(monitor.summary, table)))
+
+
+def _with_watched(found: "Pairs", watch: "Ints") -> "Pairs":
+    """Each watched pair in its place among the others, unless it is there already."""
+    from dataclasses import replace
+
+    import numpy as np
+
+    from comove.pairs.keys import to_keys
+
+    a, b = np.sort(watch).T
+    keys, once = np.unique(to_keys(a, b), return_index=True)
+    listed = to_keys(found.a, found.b)
+    places = np.searchsorted(listed, keys)
+    new = np.append(listed, -1)[places] != keys
+    lag = np.where(watch[:, 0] == a, found.watched_lag, -found.watched_lag)
+    columns = {"a": a, "b": b, "correlation": found.watched, "lag": lag}
+    merged: dict[str, Any] = {
+        name: np.insert(getattr(found, name), places[new], more[once[new]]) for name, more in columns.items()
+    }
+    return replace(found, **merged)
 
 
 def _describe(summary: "PairSummary", table: "Table") -> list[str]:

@@ -129,6 +129,10 @@ def lines(header, row, count=12):
         (lines("ts,who,x", lambda n: f"{n},{'ab'[n % 2]},{n}.5"), "--stream 'who'"),
         (lines("date,symbol,bid,ask", lambda n: f"2024-01-0{1 + n // 2},{'ab'[n % 2]},1,2"), "--value: 'bid', 'ask'"),
         (lines("ts,symbol,field,value", lambda n: f"{n // 4},{'ab'[n % 2]},{'xxyy'[n % 4]},1"), "differ in 'field'"),
+        (lines("a,b", lambda n: f"{n * n},{n % 3}") + "506,12\n", "the sum of the others"),
+        (lines("ts,a", lambda n: f"{(1700000000 + n) * (1000 if n else 1)},1"), "another unit"),
+        (lines("date,a", lambda n: f"24-01-{10 + n},1"), "'%y-%m-%d' or '%d-%m-%y'"),
+        (lines("date,sensor,x", lambda n: f"2024-01-{10 + n},{n % 2},1.5"), "--stream 'sensor'"),
         ("who,one,two\nx,1,2\ny,3,5\n", "--series-in rows"),
         (("Café\n" + CLEAN).encode("cp1252"), "--encoding cp1252"),
         (gzip.compress(CLEAN.encode())[:-12], "cannot read"),
@@ -200,6 +204,7 @@ def test_nanoseconds_decide_which_tick_is_last(tmp_path, read, form):
         (",x,y\n0,1,2\n1,3,4\n", ["x", "y"]),
         ('"x" "y"\n"0" 1 2\n"1" 3 4\n', ["x", "y"]),
         ("index,x,y\n0,1,2\n1,3,4\n", ["x", "y"]),
+        ("10Y,7203.T\n1,2\n3,4\n", ["10Y", "7203.T"]),
         ("NA,TRUE\n1,2\n3,4\n", ["NA", "TRUE"]),
         ("step,600519,000001\n0,1,2\n1,3,4\n", ["600519", "000001"]),
         ("x,y,label\n1,2,a\n3,4,b\n4,6,Total\n", ["x", "y"]),
@@ -222,6 +227,9 @@ def test_a_counting_first_column_is_time_only_where_it_has_no_name(read):
 def test_series_named_like_times_stay_series(read):
     table = read(lines("response_time,index,t", lambda n: f"{n % 5}.5,{n * n % 7},{n % 3}"))
     assert table.names.tolist() == ["response_time", "index", "t"]
+    assert read(lines("T,TS,DAY", lambda n: f"{n * n},{n % 5}.5,{n * 7 % 13}.5")).names.tolist() == ["T", "TS", "DAY"]
+    table = read(lines("date,sensor,x", lambda n: f"2024-01-{10 + n},{n % 2},1.5"), series_in="columns")
+    assert table.names.tolist() == ["sensor", "x"]
     table = read(lines("month,day,x", lambda n: f"{1 + n // 6},{1 + n % 6},{n}"))
     assert table.values.ravel().tolist() == list(range(12))
 
@@ -259,6 +267,7 @@ def test_a_workbook(read):
     with pytest.raises(InputError, match="--sheet: 'Prices', 'Fine'"):
         read(saved.getvalue())
     assert_clean(read(None, sheet="Prices"))
+    assert_clean(read(None, sheet="Prices", skip_rows=3))
     table = read(None, sheet="Fine")
     assert table.values.ravel().tolist() == pytest.approx([1 / 3e12, 2 / 3e12], rel=1e-14, abs=0)
     assert table.times.astype("M8[m]").astype(str).tolist() == ["2024-01-01T00:00", "2024-01-01T01:00"]

@@ -18,7 +18,7 @@ from comove.files.sheet import Sheet
 from comove.files.times import LEAST_EPOCH
 
 TIME_NAME = re.compile(r"time|time.?stamp|ts|date|date.?time|epoch", re.IGNORECASE)
-_TIMELY = re.compile(r"(.*[\W_])?(time|timestamp|date|ts|epoch|elapsed)([\W_].*)?|.*_at|t", re.IGNORECASE)
+_TIMELY = re.compile(r"(.*[\W_])?(time|timestamp|date|ts|epoch|elapsed)([\W_].*)?|.*_at|(?-i:t)", re.IGNORECASE)
 _CALENDAR = re.compile(r"(year|quarter|month|week|day|weekday|hour|minute|second|step|sample|period)s?", re.IGNORECASE)
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _INDEX = re.compile(r"index|idx|id|row|n|no\.?|nr\.?|#", re.IGNORECASE)
@@ -31,6 +31,7 @@ _TELLING = re.compile(
     "|".join(form.pattern for form in (TIME_NAME, _TIMELY, _CALENDAR, _UNNAMED, _INDEX, _STREAM, _VALUE)), re.IGNORECASE
 )
 _ROWS_TO_TELL = 10
+_MOST_TICK_FIELDS = 8
 
 
 @dataclass
@@ -102,7 +103,7 @@ class _Choice:
         stream, value = self.take(self.layout.stream), self.take(self.layout.value)
         time = self.time(is_long=stream is not None or bool(self.texts))
         counters = self.counters()
-        if stream is None and not one_series:
+        if stream is None and not one_series and self.layout.series_in is None:
             stream = self.stream(time, value)
         if stream is not None and not time:
             raise InputError(
@@ -128,7 +129,7 @@ class _Choice:
         clocks = [at for at in dated if re.match(r"\d\d?:\d\d", str(self.sheet.sample(at).drop_nulls().first()))]
         time = self.take(self.layout.time)
         if time is None:
-            named = self.named(TIME_NAME)
+            named = [column for column in self.named(TIME_NAME) if not self.is_ticker(column)]
             full = sorted((column for column in dated if column not in clocks), key=lambda column: column not in named)
             time = next(iter(full + sorted(named, key=lambda column: column in clocks) + clocks), None)
             if len(full) > 1 and time is not None:
@@ -144,6 +145,12 @@ class _Choice:
             return [time, clocks[0]]
         return [time]
 
+    def is_ticker(self, column: int) -> bool:
+        """Such as TS, which is a stock."""
+        numbers = self.numbers(column)
+        is_priced = (numbers % 1).any() and (numbers < LEAST_EPOCH).all() and not _is_ordered(numbers)
+        return column > 0 and self.names[column].isupper() and bool(is_priced)
+
     def counted_time(self, is_long: bool) -> int | None:
         """A column of numbers that its name and its order show to be time, or without a header its even steps."""
         calendar = self.named(_CALENDAR)
@@ -153,10 +160,11 @@ class _Choice:
                 fits = not is_long and (_is_even(numbers) or (not self.names[column] and _is_ordered(numbers)))
             elif column in calendar:
                 fits = calendar == [column] if is_long else len(np.unique(numbers)) == len(numbers)
+                fits = fits and not self.is_ticker(column)
             else:
                 fits = _is_ordered(numbers) or (is_long and bool((numbers >= LEAST_EPOCH).all()))
             if fits and len(numbers) and len(self.free) + bool(self.layout.value) > 1:
-                self.notes.say(f"time from {quoted(self.names[column] or 'the first column')}")
+                self.notes.say(f"time from {quoted(name) if (name := self.names[column]) else 'the unnamed column'}")
                 return column
         if 0 in self.free and len(self.names) > 1 and len(numbers := self.numbers(0)) >= _ROWS_TO_TELL:
             is_epoch = _is_ordered(numbers) and bool(re.fullmatch(r"1\d{9}(\d{3})*", f"{numbers[0]:.0f}"))
@@ -201,24 +209,28 @@ class _Choice:
         ]
 
     def stream(self, time: list[int], value: int | None) -> int | None:
+        """The column that its name, or else the repeated times, show to name a series in each row."""
         texts = [column for column in self.texts if self.is_words(column)]
-        named = [column for column in self.named(_STREAM) if column in texts or self.is_codes(column)]
-        numeric = [column for column in self.free if column not in self.sheet.texts]
-        keys = self.keys(time, texts)
-        found = [column for column in named if column in keys] or named or keys
+        numeric = sorted(self.free.keys() - self.sheet.texts)
+        others = len(numeric) + (value is not None)
+        named = self.named(_STREAM)
+        codes = [at for at in (numeric if others <= _MOST_TICK_FIELDS else named) if others > 1 and self.is_codes(at)]
+        keys = self.keys(time, texts + codes)
+        # A sensor may be a series of whole numbers, and a name may be anyone's.
+        sure = [at for at in named if at in texts and (self.names[at].lower() != "name" or others == 1 or not time)]
+        sure += [at for at in named if at in codes and re.search(r"stream|symbol|ticker|id$", self.names[at].lower())]
+        found = [at for at in named if at in keys] or sure or [at for at in keys if at in texts]
         if len(found) == 1:
             del self.free[found[0]]
             return found[0]
-        if time and not found and len(numeric) <= 8:
-            found = self.keys(time, [column for column in numeric if self.is_codes(column)])
-            if len(numeric) + (value is not None) == 1:
-                found = [
-                    at for at in texts if (cells := self.sheet.sample(at)).n_unique() > 1 and not cells.null_count()
-                ]
-        if found and not (value is None and len(numeric) == 1 and found == numeric):
+        if time and not found:
+            found = keys or [column for column in named if column in codes]
+            found = found or [column for column in texts if others == 1 and self.is_categories(column)]
+        if found:
+            name = self.names[found[0]]
             raise InputError(
-                f"{listed([self.names[column] for column in found])} could name a series in each row; "
-                f"if so pass --stream {self.names[found[0]]!r}, and otherwise pass --ignore {self.names[found[0]]!r}"
+                f"{listed([self.names[column] for column in found])} could name a series in each row; if so pass "
+                f"--stream {name!r}, and otherwise pass --ignore {name!r} or --series-in columns"
             )
         return None
 
@@ -226,14 +238,13 @@ class _Choice:
         cells = self.sheet.sample(column)
         return cells.dtype in (pl.String, pl.Categorical, pl.Enum) and not is_dated(cells)
 
+    def is_categories(self, column: int) -> bool:
+        cells = self.sheet.sample(column).cast(pl.String).str.to_lowercase()
+        return cells.n_unique() > 1 and not cells.null_count() and not cells.is_in(["true", "false"]).all()
+
     def is_codes(self, column: int) -> bool:
         numbers = self.numbers(column)
-        return (
-            0 < len(np.unique(numbers)) <= len(numbers) / 2
-            and not (numbers % 1).any()
-            and len(self.free) + bool(self.layout.value) > 1
-            and (not self.names[column][-1:].isdigit())
-        )
+        return 0 < len(np.unique(numbers)) <= len(numbers) / 2 and not (numbers % 1).any()
 
     def refuse_second_key(self, time: list[int], stream: int) -> None:
         for column in self.keys([*time, stream], [column for column in self.texts if self.is_words(column)]):

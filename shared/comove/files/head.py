@@ -17,7 +17,11 @@ from comove.files.numbers import DATE, MISSING, NEARLY_A_NUMBER
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _EMPTY, _NUMBER, _DATE, _TEXT = range(4)
-_KINDS = [(_DATE, re.compile(DATE)), (_NUMBER, re.compile(NEARLY_A_NUMBER + r"|(?i:^[-+]?inf(inity)?$)"))]
+_KINDS = [
+    (_DATE, re.compile(DATE)),
+    (_TEXT, re.compile(r"^\d+\.?[A-Za-z]+$")),
+    (_NUMBER, re.compile(NEARLY_A_NUMBER + r"|(?i:^[-+]?inf(inity)?$)")),
+]
 _COLUMNS_JUDGED = 40
 _SPLIT_AT_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}([.\s]\d{3})+)(,\d+)?")
 

@@ -66,7 +66,8 @@ class Pieces:
                 self._numbers = {sheet.names[column]: at for at, column in enumerate(roles.values)}
                 self.texts = [sheet.names[column] for column in roles.texts if sheet.sample(column).count()]
             self._set_clock(sheet, roles)
-            yield from self._by_column(sheet, roles)
+            pieces = self._by_column(sheet, roles)
+            yield from pieces if roles.time or self._layout.time else _unless_totalled(pieces)
 
     def _set_clock(self, sheet: Sheet, roles: Roles) -> None:
         self.clock = None
@@ -223,6 +224,20 @@ def _joined(cells: list[pl.Series]) -> pl.Series:
 
 def _tidied(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip().replace("\xa0", " "))
+
+
+def _unless_totalled(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """With no time and no word beside it, only its values give a row of totals away."""
+    sums, last, rows = np.zeros(1), np.zeros(1), 0
+    for piece in pieces:
+        if len(piece.values):
+            with np.errstate(all="ignore"):
+                sums, last = sums + np.nansum(piece.values, axis=0), np.nan_to_num(piece.values[-1])
+            rows += len(piece.values)
+        yield piece
+    could_be_chance = rows < 5 or not ((np.abs(last) > 100) | (last % 1 > 0)).any()
+    if not could_be_chance and np.allclose(sums / 2, last, rtol=1e-9, atol=0):
+        raise InputError("the last row is the sum of the others; delete it, or to keep it pass --time none")
 
 
 def _refuse_numbers_in(cells: pl.Series, rows_before: int) -> None:

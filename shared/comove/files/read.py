@@ -83,7 +83,7 @@ class _Rows:
             had_values = had_values or not np.isnan(piece.values).all()
             self.runs.add(*(column for column in self._placed(piece) if column is not None))
         if not had_values:
-            raise InputError("the file has no values")
+            raise InputError("the file has no values; it should be a table of numbers, as text, Excel or Parquet")
         if not len(self.runs):
             raise InputError(f"no row lies within --hours {layout.hours}; check them, --days and --zone")
         if not self.runs.came_in_order and not self.is_long:
@@ -131,7 +131,7 @@ class _Rows:
 
     def note_repeats(self, times: Tape) -> None:
         repeats = sum(int(np.count_nonzero(piece[1:] == piece[:-1])) for piece in times.pieces())
-        if self._pieces.texts and 3 * repeats >= len(times):
+        if self._pieces.texts and not self._layout.series_in and 3 * repeats >= len(times):
             name = self._pieces.texts[0]
             raise InputError(
                 f"many rows repeat a time, and {listed(self._pieces.texts)} could name a series in each; "

@@ -17,7 +17,7 @@ from comove.steps import NANOSECONDS, SECOND
 _ISO = "%Y-%m-%d"
 # Polars' own guess always puts the day first, and knows no month names.
 _DAYS = [
-    *(_ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%B %Y", "%B-%Y"),
+    *(_ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%B %Y", "%B-%Y", "%y-%m-%d", "%a, %d %B %Y", "%A, %B %d, %Y"),
     *(
         form + year
         for form in ("%d-%B-", "%d %B ", "%B %d, ", "%B %d ", "%d.%m.", "%m/%d/", "%d/%m/", "%m-%d-", "%d-%m-")
@@ -46,6 +46,8 @@ class Clock:
         self.zone: str | None = getattr(sample.dtype, "time_zone", None)
         self.is_absolute = self.zone is not None
         self._unit, self._is_told = layout.time_unit, bool(layout.time_format)
+        self._coarser: tuple[float, float] | None = None
+        """Where these times would lie in the next coarser unit."""
         self._days: list[str] = []
         """The spellings of the day that are still possible."""
         self._clocks = [""]
@@ -79,6 +81,7 @@ class Clock:
         elif typical >= LEAST_EPOCH:
             self._unit = "s" if typical < 1e11 else "ms" if typical < 1e14 else "us" if typical < 1e17 else "ns"
             self._notes.say(f"{quoted(self.name)} in {self._unit} since 1970")
+            self._coarser = (typical / 1100, typical / 900) if self._unit != "s" else None
         elif "date" in self.name.lower() and typical and numbers.is_between(10_000, 80_000).all():
             self._unit = "excel"
             self._notes.say(f"{quoted(self.name)} in a spreadsheet's days")
@@ -116,7 +119,7 @@ class Clock:
         if doubt:
             choices = " or ".join(repr(form + self._clocks[0]) for form in self._days)
             raise InputError(
-                f"in column {quoted(self.name)}, {doubt!r} could have the day or the month first; "
+                f"in column {quoted(self.name)}, {doubt!r} could be more than one date; "
                 f"say which with --time-format {choices}"
             )
         if self._days and (order := re.match(r"%([dm])\W%[dm]", self._days[0])) and not self._is_told:
@@ -172,6 +175,11 @@ class Clock:
     def _from_numbers(self, numbers: pl.Series) -> Array:
         if self._unit is None:
             return numbers.cast(pl.Float64).to_numpy()
+        if self._coarser and len(odd := numbers.filter(numbers.cast(pl.Float64).is_between(*self._coarser))):
+            raise InputError(
+                f"column {quoted(self.name)} is in {self._unit}, but {odd[0]} seems to be in another unit; "
+                "correct it, or pass --time-unit"
+            )
         unit, finest = _UNITS[self._unit], 1000
         if self._unit == "excel":
             numbers, finest = numbers.cast(pl.Float64) - _EXCEL_EPOCH, SECOND
