@@ -5,7 +5,7 @@ WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/root/.cache/pip \
     python -m venv --without-pip /opt/comove \
-    && pip --python /opt/comove/bin/python install --only-binary :all: --constraint constraints.txt .
+    && pip --python /opt/comove/bin/python install --only-binary :all: --constraint constraints.txt ".[registry]"
 
 FROM ${BASE}
 RUN useradd --uid 10001 --no-create-home comove

@@ -7,6 +7,7 @@ import click
 
 from comove_cli import options
 from comove_cli.connection import config_option, connected
+from comove_cli.preview import preview
 
 if TYPE_CHECKING:
     from comove_cli.alerts import Pieces
@@ -70,7 +71,7 @@ def demo(web: bool, listen: str | None, path: str | None) -> None:
 
         with connected(path) as cluster:
             publisher = Publisher(cluster)
-            note(f"Publishing to {publisher._topic}.")
+            note(f"Publishing to {publisher.topic}.")
             for names, ticks in market.live(after=publisher.latest_time()):
                 publisher.send(names, ticks)
     elif web:
@@ -138,7 +139,7 @@ def replay(source: options.Source, path: str, speed: float | None) -> None:
         for sent in publisher.replay(_pieces(source, cluster.config), speed):
             progress.update(sent)
             total += sent
-    note(f"Sent {total:,} ticks to {publisher._topic}.")
+    note(f"Sent {total:,} ticks to {publisher.topic}.")
 
 
 @click.command()
@@ -187,4 +188,4 @@ def status(path: str) -> None:
             click.echo(line)
 
 
-COMMANDS = (run, demo, serve, up, replay, backfill, tail, status)
+COMMANDS = (run, demo, preview, serve, up, replay, backfill, tail, status)

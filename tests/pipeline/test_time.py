@@ -258,9 +258,20 @@ def test_a_bad_message_stops_nothing(message, reason):
 
 
 def test_fields_and_unit_can_be_configured():
-    simulation = pipeline(
-        top='step = "100ms"\nticks = {stream_field = "s", time_field = "t", value_field = "p", time_unit = "s"}'
-    )
+    simulation = pipeline(top='step = "100ms"\nticks = {stream = "s", time = "t", value = "p", time_unit = "s"}')
     simulation.send(0, b'{"s": "a", "t": 1700000000.1, "p": 5}')
     finish(simulation)
     assert simulation.steps() == {0.1: {"a": 5}}
+
+
+def test_a_partition_with_nothing_but_heartbeats_holds_nothing_back():
+    simulation = pipeline(partitions=2, top='step = "1s"\nticks.unless = {type = "heartbeat"}')
+    for second in range(30):
+        simulation.send(1, b'{"type": "heartbeat"}')
+        if second == 1:
+            assert "None of the 1 messages held a tick" in summary(simulation)
+        if second:
+            simulation.send(0, tick("a", second, second))
+        simulation.wait(1)
+    assert max(simulation.steps()) >= 25
+    assert not reasons(simulation)

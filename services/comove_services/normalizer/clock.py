@@ -25,6 +25,8 @@ class Lane:
     quiet: int = 0
     waited: int = 0
     heard: bool = False
+    # It has messages that are not read yet. They end its quiet only if they turn out to hold a tick.
+    behind: bool = False
 
 
 class Progress(msgspec.Struct):
@@ -62,12 +64,15 @@ class Clock:
         return max(lane.time for lane in self.lanes)
 
     def _is_idle(self, lane: Lane) -> bool:
-        return lane.quiet >= self._config.idle_ns
+        return lane.quiet >= self._config.idle_ns and not lane.behind
 
     def admit(self, partition: int, ticks: Ticks, ends_replay: bool) -> None:
         lane = self.lanes[partition]
+        lane.replay_ended = ends_replay
+        if not len(ticks.times):
+            return  # Heartbeats alone must not hold every other partition back.
         self._wake(lane)
-        lane.heard, lane.replay_ended = True, ends_replay
+        lane.heard = True
         self._judge(lane, Ticks.joined([lane.held, ticks]) if len(lane.held.times) else ticks, final=False)
 
     def _judge(self, lane: Lane, ticks: Ticks, final: bool) -> None:
@@ -79,7 +84,7 @@ class Clock:
         self.accepted.append(judged)
 
     def _wake(self, lane: Lane) -> None:
-        if all(map(self._is_idle, self.lanes)):
+        if all(other.quiet >= self._config.idle_ns for other in self.lanes):
             # After a silence, the other partitions' first ticks may be only moments behind.
             self._forget_quiet()
         lane.quiet = 0
@@ -95,8 +100,7 @@ class Clock:
             self._forget_quiet()
             return NEVER
         for partition, lane in enumerate(self.lanes):
-            if partition not in at_end:
-                self._wake(lane)
+            lane.behind = partition not in at_end
             lane.quiet += credit * (partition in at_end and not lane.heard)
             lane.waited = lane.waited + credit if len(lane.held.times) else 0
             lane.heard = False

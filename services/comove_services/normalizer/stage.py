@@ -10,6 +10,7 @@ from comove.arrays import Array, Flags
 from comove.hours import CLOSED
 from comove.kernels.ticks import NEVER
 from comove.steps import SECOND, Ticks
+from comove_services.normalizer.cells import EARLY_1970
 from comove_services.normalizer.clock import Clock, Lane, Progress
 from comove_services.normalizer.parser import Parsed, Parser
 from comove_services.normalizer.roster import Roster
@@ -32,8 +33,11 @@ from comove_services.runtime.stage import Assignment, Batch, Output, Reader, Sou
 _HISTORY = -1
 # With more ticks than this in open steps, the partitions that are ahead wait.
 _FULL_TICKS = 1_000_000
-# Read in a unit 1,000 times too small, the years from 2001 on fall here.
-_EARLY_1970 = range(10**15, 10**16)
+
+
+def parsers_for(config: Config, roster: Roster) -> dict[str, Parser]:
+    formats = config.tick_formats.items()
+    return {name: Parser(config.topic(name), form, config.limits, roster.ids_of) for name, form in formats}
 
 
 class _TickReader(Reader):
@@ -45,6 +49,7 @@ class _TickReader(Reader):
         self._stage = stage
 
     def take(self, batch: Batch) -> None:
+        self._stage.totals["messages_total"] += len(batch.values)
         self._stage.take_parsed(self._lane, self.parser.parse(batch))
         self.next_offset = batch.offset(len(batch.values) - 1) + 1
 
@@ -73,10 +78,7 @@ class NormalizerStage(Stage):
         self._config = config
         self._progress = Progress.of(saved, config)
         self.roster = Roster(config, saved.state.get("names"), arrays.get("seen"))
-        parsers = {
-            name: Parser(config.topic(name), form, config.limits, self.roster.ids_of)
-            for name, form in config.tick_formats.items()
-        }
+        parsers = parsers_for(config, self.roster)
         self._tick_readers = [
             _TickReader(self, lane, source, assignment.offset(0, source, start), parsers[source.topic])
             for lane, (source, start) in enumerate(assignment.ticks.items())
@@ -98,14 +100,14 @@ class NormalizerStage(Stage):
         self._writer = Writer(config, self.roster, self._progress, saved.step + 1, unwritten)
         self._written_until = NEVER
         self._letters: list[DeadLetter] = []
-        self._totals: Counter[str] = saved.totals()
+        self.totals: Counter[str] = saved.totals()
         self._notes = {key: note for report in saved.reports for key, note in report.notes.items()}
         self._steer()
 
     def take_history(self, ticks: Ticks) -> None:
         """Ticks in time order, whose times are believed."""
         progress, step = self._progress, self._config.step_ns
-        self._totals["ticks_total"] += len(ticks.times)
+        self.totals["ticks_total"] += len(ticks.times)
         self._backfilling, self._written_until = True, NEVER
         usable = (ticks.times >= max(progress.history_step, progress.last_step + step)) & (ticks.streams >= 0)
         if len((ticks := self._only(ticks, usable, "skipped")).times):
@@ -117,8 +119,8 @@ class NormalizerStage(Stage):
     def take_parsed(self, partition: int, parsed: Parsed) -> None:
         ticks = Ticks.of(parsed.streams, parsed.times, parsed.values, partition)
         self._letters += parsed.refused
-        self._totals["ticks_total"] += len(ticks.times) + len(parsed.refused)
-        if len(ticks.times) and (earliest := ticks.times.min()) < _EARLY_1970.stop:
+        self.totals["ticks_total"] += len(ticks.times) + len(parsed.refused)
+        if len(ticks.times) and (earliest := ticks.times.min()) < EARLY_1970.stop:
             ticks = self._without_wrong_unit(ticks, earliest)
         self._clock.admit(partition, ticks, parsed.ends_replay)
         self._collect()
@@ -126,9 +128,9 @@ class NormalizerStage(Stage):
     def _without_wrong_unit(self, ticks: Ticks, earliest: int) -> Ticks:
         unit = self._config.tick_formats[self._tick_readers[ticks.ranks[0]].source.topic].time_unit
         # Data may also really come through 1970.
-        if unit == "s" or earliest < _EARLY_1970.start or NEVER < self._clock.newest < _EARLY_1970.stop:
+        if unit == "s" or earliest < EARLY_1970.start or NEVER < self._clock.newest < EARLY_1970.stop:
             return ticks
-        suspect = ticks.times < _EARLY_1970.stop
+        suspect = ticks.times < EARLY_1970.stop
         detail = f'read in {unit}, the time is in early 1970; set ticks.time_unit to its unit, such as "s"'
         self._set_aside(ticks.select(suspect), "time-unit", detail)
         return ticks.select(~suspect)
@@ -161,7 +163,7 @@ class NormalizerStage(Stage):
         """The others are counted. They are no fault of the sender's, so they are not dead letters."""
         if wanted.all():
             return ticks
-        self._totals[f"ticks_{others}_total"] += len(wanted) - int(wanted.sum())
+        self.totals[f"ticks_{others}_total"] += len(wanted) - int(wanted.sum())
         return ticks.select(wanted)
 
     def _within_hours(self, ticks: Ticks) -> Ticks:
@@ -178,7 +180,7 @@ class NormalizerStage(Stage):
     def work(self) -> Iterator[list[Output]]:
         if self._letters:
             letters, self._letters = self._letters, []
-            self._totals.update(f"ticks_{letter.reason.replace('-', '_')}_total" for letter in letters)
+            self.totals.update(f"ticks_{letter.reason.replace('-', '_')}_total" for letter in letters)
             self._notes |= {letter.reason: letter.detail for letter in letters}
             yield [Output(DEAD_LETTERS, 0, None, encode(letter)) for letter in letters]
         closed = self._progress.history_step if self._backfilling else self._clock.open_from
@@ -209,7 +211,7 @@ class NormalizerStage(Stage):
 
     def _report(self) -> Report:
         clock, strides = self._clock, self.roster.seen[:, 1]
-        figures: dict[str, float] = {**self._totals, "streams": len(self.roster), "ticks_open": self._writer.count}
+        figures: dict[str, float] = {**self.totals, "streams": len(self.roster), "ticks_open": self._writer.count}
         figures["ticks_held"] = sum(len(lane.held.times) for lane in clock.lanes)
         notes = dict(self._notes, seldom="")
         if clock.open_from > NEVER:

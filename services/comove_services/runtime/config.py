@@ -1,7 +1,6 @@
 """A pipeline's TOML file."""
 
 import fnmatch
-import os
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
@@ -24,13 +23,11 @@ from comove.pairs.settings import Method, PairSettings, Sign, Wavelet
 from comove.prepare import Transform, default_gap
 from comove.steps import NANOSECONDS, SECOND, Aggregate, parse_duration
 from comove_services.runtime.messages import OUTSIDE, TICKS
-from comove_services.runtime.sections import Limits, Section
+from comove_services.runtime.sections import Limits, Section, client_settings
 from comove_services.runtime.tick_format import TickFormat
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.\-]*$", max_length=100)]
 Count = Annotated[int, Meta(ge=1, le=256)]
-
-_ENVIRONMENT_PREFIX = "COMOVE_KAFKA_"
 
 
 class Kafka(Section, kw_only=True):
@@ -46,20 +43,7 @@ class Kafka(Section, kw_only=True):
 
     def client_settings(self) -> dict[str, Any]:
         """librdkafka settings. `COMOVE_KAFKA_SASL_PASSWORD` sets `sasl.password`, and overrides the file."""
-        environment = {
-            name.removeprefix(_ENVIRONMENT_PREFIX).lower().replace("_", "."): value
-            for name, value in os.environ.items()
-            if name.startswith(_ENVIRONMENT_PREFIX)
-        }
-        return {"bootstrap.servers": self.bootstrap} | _dotted(self.client) | environment
-
-
-def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """TOML reads an unquoted `sasl.username` as nested tables."""
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
+        return {"bootstrap.servers": self.bootstrap} | client_settings(self.client, "COMOVE_KAFKA_")
 
 
 class Monitor(Section, kw_only=True):

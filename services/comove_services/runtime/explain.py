@@ -52,6 +52,8 @@ def _ticks(config: Config, summed: _Summed, steps: int) -> Iterator[str]:
     yield line + "."
     if figures["ticks_open"] + figures["ticks_held"] and not steps:
         yield f"A step closes when each tick partition is {config.lateness} past it, or idle for {config.idle}."
+    if figures["messages_total"] and not figures["ticks_total"]:
+        yield f"None of the {figures['messages_total']:,} messages held a tick. `comove preview` shows why."
     if outside := figures["ticks_outside_hours_total"]:
         yield f"{outside:,} were outside the hours {config.hours} in {config.zone}."
     if skipped := figures["ticks_skipped_total"]:

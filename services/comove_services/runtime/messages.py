@@ -58,7 +58,10 @@ class EndOfReplay(Struct):
 
 
 class DeadLetter(Struct):
-    """A message or tick that was set aside. `payload` is its first 1,000 bytes; a tick of an array has no offset."""
+    """A message or tick that was set aside. `payload` is its first 1,000 bytes.
+
+    A tick that could be read, but is refused for its time, has no `offset`.
+    """
 
     reason: Refusal
     detail: str

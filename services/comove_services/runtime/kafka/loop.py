@@ -25,7 +25,7 @@ from comove_services.runtime.stage import Assignment, Output, Source
 from comove_services.services import NORMALIZER, SKETCHER, VERIFIER, Service
 
 _MOST_RECORDS, _MOST_BYTES = 20_000, 32 << 20
-_COMMIT_EVERY = 1.0
+_COMMIT_EVERY, _A_MOMENT = 1.0, 0.3
 _CONFIRM_TICKS_EVERY, _MEASURE_LAG_EVERY, _COUNT_PARTITIONS_EVERY = 0.1, 2.0, 5.0
 
 log = structlog.get_logger()
@@ -75,6 +75,7 @@ class Shift:
         self._output_bytes = 0
         # The first checkpoint fixes where "latest" was, and tells the trimmer about new monitors.
         self._changed = True
+        self._last_ends: tuple[float, dict[Source, int]] = (0.0, {})
         self._commit_due = self._confirm_due = self._count_due = 0.0
 
     def _restore(self) -> Assignment:
@@ -166,10 +167,16 @@ class Shift:
             self._health.lagging({source: max(0, end - positions[source]) for source, end in ends.items()})
             if is_normalizer:
                 self._check_tick_partitions()
-        ended = None if ends is None else {source for source, end in ends.items() if positions[source] >= end}
-        self._stage.confirm_ends(ended, time.time())
+        self._stage.confirm_ends(None if ends is None else self._ended(ends), time.time())
         pause = _CONFIRM_TICKS_EVERY * (5 if self._inbox.backlog else 1) if is_normalizer else _MEASURE_LAG_EVERY
         self._confirm_due = time.monotonic() + pause
+
+    def _ended(self, ends: dict[Source, int]) -> set[Source]:
+        """A tick partition that is busy with other messages is never quite at its end, so a moment ago will do."""
+        (asked, earlier), self._last_ends = self._last_ends, (time.monotonic(), ends)
+        if time.monotonic() < asked + _A_MOMENT:
+            ends = ends | {source: end for source, end in earlier.items() if source in self._assignment.ticks}
+        return {source for source, end in ends.items() if self._inbox.positions[source] >= end}
 
     def _check_tick_partitions(self) -> None:
         if time.monotonic() >= self._count_due:

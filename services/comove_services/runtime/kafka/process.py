@@ -13,6 +13,8 @@ from collections.abc import Mapping
 import structlog
 
 from comove.errors import InputError
+from comove_services.normalizer.roster import Roster
+from comove_services.normalizer.stage import parsers_for
 from comove_services.runtime.config import Config
 from comove_services.runtime.kafka.cluster import Cluster
 from comove_services.runtime.kafka.health import Health
@@ -56,6 +58,7 @@ def run_service(config: Config, service: Service, listen: str | None) -> None:
     gc.freeze()
     gc.set_threshold(100_000)
     if service is NORMALIZER:
+        parsers_for(config, Roster(config))  # Or a replica that stands by would meet a bad setting only on taking over.
         threading.Thread(target=keep_trimming, args=(Cluster(config), stop), daemon=True).start()
     serve(Cluster(config), service, health, stop)
 

@@ -32,7 +32,7 @@ class Publisher:
         self._name, self._form = spellable[0]
         create_topics(cluster, [self._name])
         self._cluster = cluster
-        self._topic = cluster.config.topic(self._name)
+        self.topic = cluster.config.topic(self._name)
         self._tick = flat_tick_type(self._form)
         self._unit = NANOSECONDS[self._form.time_unit]
         self._producer = cluster.producer(on_failure=self._fail)
@@ -46,7 +46,7 @@ class Publisher:
         # JSON has no infinity, and the largest float is just as much a hole.
         values = np.nan_to_num(ticks.values)
         for name, at, value in zip(names[ticks.streams].tolist(), times.tolist(), values.tolist(), strict=True):
-            send(self._producer, self._topic, encode(self._tick(name, at, value)), name.encode())
+            send(self._producer, self.topic, encode(self._tick(name, at, value)), name.encode())
         self._producer.poll(0)
 
     def replay(self, pieces: Iterable[tuple[Array, Ticks]], speed: float | None = None) -> Iterator[int]:
@@ -67,7 +67,7 @@ class Publisher:
                 yield count
         self._flush()
         for source in self._cluster.sources(self._name):
-            send(self._producer, self._topic, END_OF_REPLAY, b"comove", source.partition)
+            send(self._producer, self.topic, END_OF_REPLAY, b"comove", source.partition)
         self._flush()
 
     def _flush(self) -> None:
@@ -77,7 +77,7 @@ class Publisher:
     def latest_time(self) -> int | None:
         """That of the newest among the ticks at the topic's end, if there are any."""
         cluster, times = self._cluster, []
-        parser = Parser(self._topic, self._form, cluster.config.limits, lambda names: [0] * len(names))
+        parser = Parser(self.topic, self._form, cluster.config.limits, lambda names: [0] * len(names))
         for source, end in cluster.ends(cluster.sources(self._name)).items():
             if values := [message.value() for message in read_to_end(cluster, [source], False, max(0, end - 2))]:
                 times += parser.parse(Batch(source, values, int)).times.tolist()
