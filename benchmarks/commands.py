@@ -111,6 +111,7 @@ def race(name: str, kind: str, folder: Path) -> None:
         seconds, said = run_comove(RACES[name].arguments, file, ours)
         if "Compiling" in said:
             seconds, said = run_comove(RACES[name].arguments, file, ours)
+            assert "Compiling" not in said, "a kernel misses the cache"
         taken, added = run_rival(name, file, theirs)
         our_times.append(seconds)
         their_times.append(taken + added)

@@ -4,18 +4,18 @@ from typing import Any
 
 import click
 
-from comove_cli import options, search
+from comove_cli import options, query
 
 
 @click.command()
 @click.option("--like", metavar="SERIES", help="Explain this series of FILE by the others.")
 @click.option("--target", metavar="FILE", help="Explain your own series, aligned by time.")
-@click.option("--column", metavar="COLUMN", help="The series to take, if the target's file has several.")
+@query.column
 @click.option("--atoms", type=int, default=10, help="The most series to pick.")
 @click.option("--explain", type=float, default=1.0, help="Stop once this share of the variance is explained.")
 @click.option("--orthogonal/--plain", default=True, help="Whether all weights are fitted again after each pick.")
 @click.option("--exact", is_flag=True, help="Scan every series at full precision for each pick.")
-@search.parts
+@query.parts
 @options.transform
 @options.max_gap
 @options.output
@@ -40,8 +40,8 @@ def pursuit(
     from comove_cli.summary import describe_attendance
 
     with open_output(output, source.path, target or source.path, *parts) as out:
-        series = search.open_series(source, parts)
-        own = None if target is None else search.one_series(source, target, column)
+        series = query.open_series(source, parts)
+        own = None if target is None else query.one_series(source, target, column)
         if own is not None and isinstance(series, Table):
             series, own = on_shared_steps(series, own)
         found = pursue(series, target=own, **settings)

@@ -1,51 +1,14 @@
 """`comove search` and `comove index`."""
 
-import re
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from comove_cli import options
+from comove_cli import options, query
 
 if TYPE_CHECKING:
     from comove.search.build import BuildSummary
-    from comove.search.index import SearchIndex
-    from comove.table import Table
-
-parts = click.option("--part", "parts", metavar="INDEX", multiple=True, help="Another index to include. Repeatable.")
-
-
-def open_series(source: options.Source, parts: tuple[str, ...]) -> "SearchIndex | Table":
-    from comove.search.index import SearchIndex
-    from comove.search.index_file import is_index
-    from comove_cli.progress import announce_compiling
-
-    if parts or Path(source.path).suffix == ".index" or is_index(source.path):
-        announce_compiling()
-        return SearchIndex(source.path, *parts)
-    return source.table()
-
-
-def one_series(source: options.Source, path: str, column: str | None) -> "Table":
-    """A second file, which is spelled as the first is but has columns of its own."""
-    import numpy as np
-
-    from comove.errors import InputError
-    from comove_cli.summary import examples
-
-    own_columns = {"stream": None, "value": column, "ignore": (), "time": None}
-    try:
-        table = replace(source, options=source.options | own_columns).table(path)
-    except InputError as error:
-        raise InputError(
-            f"in {path}: {re.sub('pass --ignore .*', 'name the series with --column', str(error))}"
-        ) from error
-    filled = np.asarray(~np.isnan(table.values).all(axis=0))
-    if np.count_nonzero(filled) > 1:
-        raise InputError(f"{path} has several series; name one with --column: {examples(table.names, filled)}")
-    return replace(table, values=table.values[:, [filled.argmax()]], names=table.names[[filled.argmax()]])
 
 
 def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -54,8 +17,8 @@ def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> l
 
 @click.command()
 @click.option("--like", metavar="SERIES", help="Search with this series of FILE.")
-@click.option("--query", metavar="FILE", help="Search with your own series, aligned by time.")
-@click.option("--column", metavar="COLUMN", help="The series to take, if the query's file has several.")
+@click.option("--query", "query_file", metavar="FILE", help="Search with your own series, aligned by time.")
+@query.column
 @click.option("--top", type=int, default=10, help="How many series to list.")
 @click.option(
     "--order",
@@ -67,7 +30,7 @@ def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> l
 @click.option(
     "--hold-out", metavar="FIRST..LAST", multiple=True, callback=_periods, help="Leave a period out. Repeatable."
 )
-@parts
+@query.parts
 @click.option("--recall", type=float, default=0.99, help="The share of the true top that an index aims to find.")
 @options.transform
 @options.max_gap
@@ -76,14 +39,14 @@ def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> l
 def search(
     source: options.Source,
     output: str | None,
-    query: str | None,
+    query_file: str | None,
     column: str | None,
     parts: tuple[str, ...],
     recall: float,
     **settings: Any,
 ) -> None:
     """List the series of FILE, or of an index, that move most like a given one."""
-    if (settings["like"] is None) == (query is None):
+    if (settings["like"] is None) == (query_file is None):
         raise click.UsageError("Give either --like or --query.")
 
     from comove.search.find import find_similar
@@ -93,9 +56,9 @@ def search(
     from comove_cli.progress import note
     from comove_cli.summary import describe_attendance
 
-    with open_output(output, source.path, query or source.path, *parts) as out:
-        series = open_series(source, parts)
-        own = None if query is None else one_series(source, query, column)
+    with open_output(output, source.path, query_file or source.path, *parts) as out:
+        series = query.open_series(source, parts)
+        own = None if query_file is None else query.one_series(source, query_file, column)
         if isinstance(series, Table):
             found = find_similar(series, query=own, **settings)
             assert found.attendance

@@ -1,4 +1,6 @@
 import io
+import re
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -65,3 +67,23 @@ def test_mistakes_get_a_message():
     ):
         with pytest.raises(InputError, match=message):
             run(line)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["day,y\n01/02/2020,1\n01/03/2020,2\n01/04/2020,4\n", "day,y\n2020-01-01,1\n2020-01-02,oops\n2020-01-03,4\n"],
+)
+def test_a_bad_query_file_suggests_no_option_of_the_other_file(text):
+    Path("bad.csv").write_text(text)
+    with pytest.raises(InputError, match=r"in bad\.csv: \w") as refusal:
+        run("search wide.csv --query bad.csv")
+    assert re.findall(r"--[\w-]+", str(refusal.value)) == ["--column"]
+
+
+def test_a_query_file_may_be_spelled_its_own_way_or_as_the_first_is():
+    Path("many.csv").write_text("day;a;b\n01/02/2020;1,5;3\n01/03/2020;2,5;1\n01/04/2020;4,5;2\n")
+    Path("alike.csv").write_text("day;q\n01/02/2020;1,5\n01/03/2020;2,5\n01/04/2020;4,5\n")
+    Path("plain.csv").write_text("date,q\n2020-02-01,1.125\n2020-03-01,2.125\n2020-04-01,4.125\n")
+    spelling = "--time-format %d/%m/%Y --separator ; --decimal-comma"
+    for query in ("alike.csv", "plain.csv"):
+        assert rows(f"search many.csv {spelling} --query {query} --top 1") == [("a", 1, 0)]

@@ -59,9 +59,9 @@ class Calendar:
         return len(self.times) - steps_used(self.transform)
 
     def has_steps_of(self, other: "Calendar") -> bool:
-        opens = (as_opens(each.opens, len(each.times)) for each in (self, other))
+        opens, other_opens = (as_opens(each.opens, len(each.times)) for each in (self, other))
         same_kind = self.times.dtype.kind == other.times.dtype.kind
-        return same_kind and np.array_equal(self.times, other.times) and np.array_equal(*opens)
+        return same_kind and np.array_equal(self.times, other.times) and np.array_equal(opens, other_opens)
 
     def aligned(self, data: Any, what: str) -> Table:
         """`data` on these steps: by time, or by position if it is an array of the same length."""

@@ -31,7 +31,7 @@ class WholeTable:
 
     def __init__(self, table: Table, transform: Transform, max_gap: int | None) -> None:
         self.max_gap = whole_settings(table, transform, max_gap).gap
-        self.steps, series = table.values.shape
+        self.steps, series = len(table.values), len(table.names)
         self.preparer = Preparer(series, transform, self.max_gap)
         self.values = _read_only(table.values)
         if transform == "none" and self.values.flags.forc and _is_clean(self.values):
