@@ -1,9 +1,7 @@
-"""A file or a folder as pieces of times and values, in the order that they are stored."""
+"""A sheet as pieces of times and values, in the order that they are stored."""
 
-import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,18 +9,13 @@ import numpy as np
 import polars as pl
 
 from comove.arrays import Array, Floats
-from comove.errors import InputError, require_choice
-from comove.files.columns import Roles, are_years, find_column, is_dated, roles_of
+from comove.errors import InputError
 from comove.files.layout import Layout
-from comove.files.notes import Notes, listed, quoted
-from comove.files.numbers import DATE
+from comove.files.notes import Notes, quoted
+from comove.files.roles import Roles, roles_of
 from comove.files.sheet import Sheet
-from comove.files.sources import open_sheet
-from comove.files.tape import require_room, side_by_side
+from comove.files.tape import require_room
 from comove.files.times import Clock
-
-_SUFFIXES = re.compile(r"\.(csv|tsv|txt|dat|parquet|pq|xlsx|xlsm|xlsb|xls|ods)(\.gz)?$", re.IGNORECASE)
-_NOT_DATA = re.compile(r"[.~]|(readme|licen[cs]e)\b", re.IGNORECASE)
 
 
 class Piece(NamedTuple):
@@ -34,13 +27,15 @@ class Piece(NamedTuple):
 
 
 class Pieces:
-    """Iterate once. `names` grows meanwhile, and `clock` is None where the times are only the rows' numbers."""
+    """Reads a sheet whose series run down its columns, wide or long.
 
-    def __init__(self, path: str, layout: Layout, notes: Notes, scratch: Path | None) -> None:
-        self._path, self._layout, self._notes, self._scratch = path, layout, notes, scratch
+    `names` grows as the pieces are taken. `clock` is None where the times are only the rows' numbers.
+    """
+
+    def __init__(self, layout: Layout, notes: Notes, scratch: Path | None) -> None:
+        self._layout, self._notes, self._scratch = layout, notes, scratch
         self._numbers: dict[str, int] = {}
         self._spellings, self._spelled_numbers = pl.Enum([]), np.empty(0, np.int32)
-        self._last: tuple[Sheet, Roles] | None = None
         self.clock: Clock | None = None
         self.texts: list[str] = []
         """Columns of words that were left out of a wide file."""
@@ -49,25 +44,16 @@ class Pieces:
     def names(self) -> Array:
         return np.array(list(self._numbers), object)
 
-    def __iter__(self) -> Iterator[Piece]:
-        layout = self._layout
-        require_choice("--series-in", layout.series_in or "columns", ("columns", "rows"))
-        if self._path != "-" and Path(self._path).is_dir():
-            yield from self._folder(Path(self._path))
-            return
-        with open_sheet(self._path, layout, self._notes, self._scratch) as sheet:
-            if (steps := self._steps_across(sheet)) is not None:
-                yield from self._by_row(sheet, steps)
-                return
-            roles = roles_of(sheet, layout, self._notes)
-            what = f"about {sheet.rows:,} rows of {len(roles.values):,} values"
-            require_room(what, 8 * sheet.rows * (len(roles.values) + 1), self._scratch)
-            if roles.stream is None:
-                self._numbers = {sheet.names[column]: at for at, column in enumerate(roles.values)}
-                self.texts = [sheet.names[column] for column in roles.texts if sheet.sample(column).count()]
-            self._set_clock(sheet, roles)
-            pieces = self._by_column(sheet, roles)
-            yield from pieces if roles.time or self._layout.time else _unless_totalled(pieces)
+    def of_sheet(self, sheet: Sheet) -> Iterator[Piece]:
+        roles = roles_of(sheet, self._layout, self._notes)
+        what = f"about {sheet.rows:,} rows of {len(roles.values):,} values"
+        require_room(what, 8 * sheet.rows * (len(roles.values) + 1), self._scratch)
+        if roles.stream is None:
+            self._numbers = {sheet.names[column]: at for at, column in enumerate(roles.values)}
+            self.texts = [sheet.names[column] for column in roles.texts if sheet.sample(column).count()]
+        self._set_clock(sheet, roles)
+        pieces = self._by_column(sheet, roles)
+        return pieces if roles.time or self._layout.time else _unless_totalled(pieces)
 
     def _set_clock(self, sheet: Sheet, roles: Roles) -> None:
         self.clock = None
@@ -103,7 +89,7 @@ class Pieces:
         places = text.cast(self._spellings, strict=False)
         if places.null_count():
             new = text.filter(places.is_null()).unique(maintain_order=True)
-            names = [_tidied(name) for name in new.to_list()]
+            names = [tidied(name) for name in new.to_list()]
             if "" in names:
                 row = np.flatnonzero(kept)[(text == new[names.index("")]).arg_true()[0]]
                 raise InputError(f"data row {rows_before + row + 1} has no name in column {quoted(cells.name)}")
@@ -113,107 +99,6 @@ class Pieces:
             places = text.cast(self._spellings)
         return self._spelled_numbers.take(places.to_physical().to_numpy())
 
-    def _steps_across(self, sheet: Sheet) -> list[int] | None:
-        """If each row is a series, the columns that are its steps."""
-        layout, names = self._layout, sheet.names
-        if layout.series_in == "columns" or (layout.series_in is None and (layout.time or layout.value)):
-            return None
-        told = {find_column(sheet, name) for name in filter(None, (layout.stream, *layout.ignore))}
-        free = [column for column in range(len(names)) if column not in told and column not in sheet.texts]
-        headings = pl.Series([names[column] for column in free], dtype=pl.String)
-        dated = [free[at] for at in headings.str.contains(rf"^({DATE})").arg_true()]
-        years = [free[at] for at in headings.str.contains(r"^(18|19|20)\d\d$").arg_true()]
-        steps = dated or (years if sheet.texts and are_years([names[column] for column in years]) else [])
-        if layout.series_in == "rows":
-            return steps or [column for column in free if names[column]]
-        if len(steps) < max(3, len(free) / 2) or any(is_dated(sheet.sample(column)) for column in sheet.texts[:1]):
-            return None
-        return steps
-
-    def _by_row(self, sheet: Sheet, steps: list[int]) -> Iterator[Piece]:
-        layout = self._layout
-        ignored = {find_column(sheet, name) for name in layout.ignore}
-        leading = sorted(set(range(len(sheet.names))) - set(steps) - ignored, key=lambda at: at not in sheet.texts)
-        leading = [find_column(sheet, layout.stream)] if layout.stream else leading
-        labels: list[list[pl.Series]] = []
-
-        def tiles() -> Iterator[Floats]:
-            for cells, values in sheet.pieces(leading, steps):
-                labels.append(cells)
-                yield values.T
-
-        headings = pl.Series("the header", [sheet.names[column] for column in steps], pl.String)
-        times: Array = np.arange(len(steps), dtype=np.float64)
-        are_numbers = not headings.cast(pl.Float64, strict=False).null_count()
-        if sheet.has_header and (layout.time_format or are_numbers or is_dated(headings)):
-            self.clock = Clock(headings, layout, self._notes)
-            self.clock.settle([headings])
-            times = self.clock.read(headings)
-        done = 0
-        for values in side_by_side(tiles(), self._scratch):
-            if not done:
-                self._name_rows([pl.concat(parts) for parts in zip(*labels, strict=True)], values.shape[1])
-            yield Piece(times[done : done + len(values)], values)
-            done += len(values)
-
-    def _name_rows(self, columns: list[pl.Series], rows: int) -> None:
-        """By the first column that has a different name in each."""
-        for cells in columns:
-            names = [_tidied(name) for name in cells.cast(pl.String).fill_null("")]
-            if all(names) and len(set(names)) == rows:
-                others = [other.name for other in columns if other is not cells and other.count()]
-                self._notes.say(f"a series per row, named by {quoted(cells.name)}")
-                if others:
-                    self._notes.say(f"left out {listed(others)}")
-                break
-        else:
-            if self._layout.stream:
-                raise InputError(f"column {quoted(columns[0].name)} does not have a different name in each row")
-            self._notes.say("a series per row, named by its number")
-            names = list(map(str, range(rows)))
-        self._numbers = {name: number for number, name in enumerate(names)}
-
-    def _folder(self, folder: Path) -> Iterator[Piece]:
-        files = [file for file in sorted(folder.iterdir()) if not file.name.startswith(".")]
-        series = [file for file in files if _SUFFIXES.search(file.name) and not _NOT_DATA.match(file.name)]
-        if not series:
-            raise InputError(f"the folder {folder} has no CSV, text, Parquet or Excel file")
-        if self._layout.stream:
-            raise InputError("in a folder, each file is one series and has its name; leave out --stream")
-        self._notes.count("a series from each of {count} file{s}", len(series))
-        if others := sorted({file.name for file in files} - {file.name for file in series}):
-            self._notes.say(f"left out {listed(others)}")
-        kinds: dict[object, str] = {}
-        for number, file in enumerate(series):
-            if self._numbers.setdefault(name := _tidied(_SUFFIXES.sub("", file.name)), number) != number:
-                raise InputError(f"two files in {folder} would both be the series {quoted(name)}; rename one")
-            try:
-                pieces = self._one_series(str(file))
-            except InputError as error:
-                raise InputError(f"in {file}: {error}") from error
-            for times, values, _ in pieces:
-                kinds.setdefault((times.dtype, self.clock and self.clock.is_absolute), file.name)
-                if len(kinds) > 1:
-                    raise InputError(
-                        f"{listed(list(kinds.values()))} have different kinds of time, and cannot be matched"
-                    )
-                kept = ~np.isnan(values[:, 0])
-                yield Piece(times[kept], values[:, 0][kept], np.full(kept.sum(), number, np.int32))
-
-    def _one_series(self, path: str) -> list[Piece]:
-        """Working out a small file takes longer than reading it, so one that starts as the last did is read alike."""
-        if self._last:
-            like, roles = self._last
-            with suppress(InputError), open_sheet(path, self._layout, self._notes, self._scratch, like) as sheet:
-                if sheet.has_header and (sheet.names, sheet.texts) == (like.names, like.texts):
-                    return list(self._by_column(sheet, roles))
-        with open_sheet(path, self._layout, self._notes, self._scratch) as sheet:
-            roles = roles_of(sheet, self._layout, self._notes, one_series=True)
-            self._set_clock(sheet, roles)
-            # Numbers could be in another unit in the next file, and nothing would show it.
-            self._last = (sheet, roles) if self.clock and self.clock.is_spelled else None
-            return list(self._by_column(sheet, roles))
-
 
 def _joined(cells: list[pl.Series]) -> pl.Series:
     if len(cells) == 1:
@@ -222,7 +107,7 @@ def _joined(cells: list[pl.Series]) -> pl.Series:
     return (day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3") + " " + clock).alias(day.name)
 
 
-def _tidied(name: str) -> str:
+def tidied(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip().replace("\xa0", " "))
 
 

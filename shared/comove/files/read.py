@@ -5,18 +5,16 @@ from pathlib import Path
 from tempfile import gettempdir
 
 import numpy as np
-import polars as pl
 
 from comove.arrays import Array, Floats, Ints
 from comove.errors import InputError
 from comove.files.layout import Layout
-from comove.files.notes import Notes, listed, quoted
-from comove.files.pieces import Piece, Pieces
-from comove.files.runs import Runs
+from comove.files.pieces import Piece
+from comove.files.rows import Rows
 from comove.files.tape import Tape, piece_height, require_room
-from comove.hours import CLOSED, Hours, hours_for, opening, require_zone
+from comove.hours import CLOSED, Hours, opening
 from comove.steps import NANOSECONDS, Ticks, condensed, on_grid, parse_duration
-from comove.table import Table, empty_steps
+from comove.table import Table
 
 _LARGEST_SPARSE_GRID = 1 << 27
 
@@ -24,7 +22,7 @@ _LARGEST_SPARSE_GRID = 1 << 27
 def read_table(path: str, layout: Layout, scratch: Path | None = None) -> Table:
     """With `scratch`, memory does not grow with the file: a large table is mapped from a nameless file there."""
     step = None if layout.step is None else parse_duration("--step", layout.step)
-    rows = _Rows(path, layout, scratch)
+    rows = Rows(path, layout, scratch)
     if step and rows.hours:
         rows.hours.require_step(step)
     if rows.is_long or step:
@@ -49,7 +47,7 @@ def tick_pieces(path: str, layout: Layout, step: int) -> Iterator[tuple[Array, T
 
     The whole file is read, and checked, before the first piece.
     """
-    rows = _Rows(path, layout, Path(gettempdir()))
+    rows = Rows(path, layout, Path(gettempdir()))
     for number, piece in enumerate(rows.in_order()):
         times = piece.times.astype(np.int64) * step if rows.clock is None else rows.nanoseconds(piece.times)
         if not number:
@@ -61,97 +59,6 @@ def read_ticks(path: str, layout: Layout, step: int) -> tuple[Array, Ticks]:
     """`tick_pieces`, joined."""
     names, pieces = zip(*tick_pieces(path, layout, step), strict=True)
     return names[-1], Ticks.joined(pieces)
-
-
-class _Rows:
-    """All of a file's rows that count, ready to be given in time order."""
-
-    def __init__(self, path: str, layout: Layout, scratch: Path | None) -> None:
-        self._path, self._layout, self._notes = path, layout, Notes()
-        if layout.days and not layout.hours:
-            raise InputError("--days needs --hours; for whole days, pass --hours 00:00-24:00")
-        if layout.zone:
-            require_zone(layout.zone)
-        self._pieces = pieces = Pieces(path, layout, self._notes, scratch)
-        self.zone: str | None = None
-        self.hours: Hours | None = None
-        self.runs = Runs(2, scratch)
-        self.is_long = had_values = False
-        for piece in pieces:
-            if piece.streams is not None and not self.is_long:
-                self.is_long, self.runs = True, Runs(3, scratch)
-            had_values = had_values or not np.isnan(piece.values).all()
-            self.runs.add(*(column for column in self._placed(piece) if column is not None))
-        if not had_values:
-            raise InputError("the file has no values; it should be a table of numbers, as text, Excel or Parquet")
-        if not len(self.runs):
-            raise InputError(f"no row lies within --hours {layout.hours}; check them, --days and --zone")
-        if not self.runs.came_in_order and not self.is_long:
-            self._notes.say("rows put in time order")
-        self.clock, self.names = pieces.clock, pieces.names
-        self._places = np.arange(len(self.names), dtype=np.int32)
-        if self.is_long:
-            order = np.argsort(self.names)
-            self.names, self._places = self.names[order], np.argsort(order).astype(np.int32)
-
-    def _placed(self, piece: Piece) -> Piece:
-        """Without empty steps or rows outside the hours, and in UTC if the zone is known."""
-        layout, clock = self._layout, self._pieces.clock
-        if piece.streams is None and len(empty := empty_steps(piece.values)):
-            piece = Piece(np.delete(piece.times, empty), np.delete(piece.values, empty, axis=0))
-        has_clock = clock is not None and piece.times.dtype == np.dtype("M8[ns]")
-        if layout.hours and not has_clock:
-            raise InputError("--hours needs a time column with times of day; for numbers, give --time-unit")
-        if not (clock and has_clock):
-            return piece
-        self.zone = layout.zone or clock.zone
-        if layout.hours:
-            self.hours = self.hours or hours_for(layout.hours, layout.zone, layout.days, clock.is_absolute, clock.zone)
-            inside = self.hours.sessions(piece.times.view(np.int64), local=not clock.is_absolute) != CLOSED
-            self._notes.count("left out {count} row{s} outside the hours", len(inside) - inside.sum())
-            piece = Piece(piece.times[inside], piece.values[inside], *(s[inside] for s in piece[2:] if s is not None))
-        if layout.zone and not clock.is_absolute:
-            piece = piece._replace(times=_in_utc(piece.times, layout.zone))
-        return piece
-
-    def in_order(self) -> Iterator[Piece]:
-        for times, values, *streams in self.runs.in_order():
-            yield Piece(times, values, self._places[streams[0]] if streams else None)
-
-    def nanoseconds(self, times: Array) -> Ints:
-        name = quoted(self.clock.name if self.clock else "")
-        if times.dtype.kind == "f":
-            if (times % 1).any():
-                raise InputError(f"column {name} has times such as {times[times % 1 > 0][0]}; give their --time-unit")
-            self._notes.say(f"{name} in ms (--time-unit gives another unit)")
-            return times.astype(np.int64) * NANOSECONDS["ms"]
-        if times.dtype != np.dtype("M8[ns]") and (times.astype("M8[ns]").astype(times.dtype) != times).any():
-            raise InputError(f"column {name} has a time outside the years 1678 to 2261")
-        return times.astype("M8[ns]", copy=False).view(np.int64)
-
-    def note_repeats(self, times: Tape) -> None:
-        repeats = sum(int(np.count_nonzero(piece[1:] == piece[:-1])) for piece in times.pieces())
-        if self._pieces.texts and not self._layout.series_in and 3 * repeats >= len(times):
-            name = self._pieces.texts[0]
-            raise InputError(
-                f"many rows repeat a time, and {listed(self._pieces.texts)} could name a series in each; "
-                f"if so pass --stream {name!r}, and otherwise pass --ignore {name!r}"
-            )
-        self._notes.count("{count} repeated time{s}, each kept as a step (--step merges them)", repeats)
-
-    def report(self) -> None:
-        if line := str(self._notes):
-            self._layout.report(f"Read {'standard input' if self._path == '-' else self._path}: {line}.")
-
-
-def _in_utc(times: Array, zone: str) -> Array:
-    placed = pl.Series(times).dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
-    for row in placed.is_null().arg_true().head(1):
-        raise InputError(
-            f"the clocks of {zone} skip {times[row].astype('M8[s]')}, or show it twice; "
-            "save the times with their offsets, or leave out --zone to take them as they are"
-        )
-    return placed.to_numpy()
 
 
 def _as_ticks(piece: Piece, times: Ints) -> Ticks:
@@ -169,7 +76,7 @@ def _taped(pieces: Iterator[tuple[Array, ...]], scratch: Path | None, columns: i
     return tapes
 
 
-def _gridded(rows: _Rows, step: int | None, layout: Layout, scratch: Path | None) -> list[Tape]:
+def _gridded(rows: Rows, step: int | None, layout: Layout, scratch: Path | None) -> list[Tape]:
     def starts(times: Array) -> Array:
         if step is None:
             return times
