@@ -10,9 +10,10 @@ from comove.clusters.sweep import members_of, run_with_state
 from comove.kernels.linkage_cells import link_cells
 from comove.kernels.sign_grid import BITS, WORDS, Share, by_cell, cells_of, distance_counts
 from comove.pairs import costs
+from comove.pairs.keys import sample_rows
 from comove.pairs.product import TILE
 from comove.pairs.settings import SIGNS, PairSettings
-from comove.pairs.sign_grid import Shape, SignGrid, layout, sample_rows
+from comove.pairs.sign_grid import Shape, SignGrid, layout
 from comove.pairs.sketch import random_basis
 from comove.pairs.window import Window
 from comove.threads import run_tasks, serial_blas

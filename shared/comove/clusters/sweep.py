@@ -7,7 +7,8 @@ import numpy as np
 
 from comove.arrays import Ints, Singles
 from comove.kernels.linkage import Members
-from comove.pairs.product import ROUNDING, TILE
+from comove.pairs.product import TILE
+from comove.pairs.scan import ROUNDING
 from comove.pairs.settings import SIGNS, Sign
 from comove.pairs.window import Window
 from comove.threads import run_tasks, serial_blas

@@ -56,7 +56,7 @@ def window_for(table: Table, window: int | None, every: int, transform: Transfor
 
 
 def column_of(table: Table, name: Any) -> int:
-    column = position_of(table.names, name) if np.ndim(name) == 0 else None
+    column = position_of(table.names, name) if np.ndim(name) == 0 and not isinstance(name, bool) else None
     if column is None:
         raise unknown_series(name, table.names)
     return column

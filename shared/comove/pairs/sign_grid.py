@@ -18,8 +18,6 @@ from comove.pairs.settings import SIGNS, PairSettings
 from comove.threads import run_tasks, thread_count
 
 _MOST_GRIDS = 192
-__all__ = ["Matches", "Shape", "SignGrid", "layout", "sample_rows"]
-
 _EVERYTHING = Share(0, 1)
 # Shares of the misses that `recall` allows. They leave a margin, because on real data misses come in bunches.
 _CUT_SHARE, _GRID_SHARE = 0.08, 0.55

@@ -70,10 +70,10 @@ class View:
         return _LIMITS if self.evaluations % _SWEEP_EVERY else _SWEEP_LIMITS
 
     def active(self) -> Ints:
-        return np.flatnonzero(self.status <= kernels.FRESH)
+        return np.nonzero(self.status <= kernels.FRESH)[0]
 
     def fresh(self) -> Ints:
-        return np.flatnonzero(self.status == kernels.FRESH)
+        return np.nonzero(self.status == kernels.FRESH)[0]
 
     def standardised(self, rows: Ints, kind: DTypeLike = np.float32) -> Array:
         """The windows of `rows` with mean 0 and length 1, in ring order. Runs on the calling thread."""
