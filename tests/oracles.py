@@ -105,16 +105,17 @@ def compare(pairs, matrix, threshold, sign="both"):
     assert (np.abs(pairs.correlation - expected) < 1e-6).all()
     assert (np.abs(pairs.correlation) <= 1).all()
     assert (strength(expected, sign) >= threshold - 1e-9).all()
-    true = int(np.triu(strength(matrix, sign) >= threshold + 1e-9, 1).sum())
+    above, below = matrix >= threshold + 1e-9, matrix <= -threshold - 1e-9
+    true = np.count_nonzero(np.triu({"both": above | below, "positive": above, "negative": below}[sign], 1))
     return true, true - int((strength(expected, sign) >= threshold + 1e-9).sum())
 
 
-def compare_lagged(found, values, threshold, sign, **shape):
-    """`compare`, for every window of a run, with each pair at its best lag."""
+def compare_lagged(found, expected, threshold, sign):
+    """`compare`, for every window of `lagged_correlations`, with each pair at its best lag."""
     true = missed = 0
-    for pairs, (step, by_lag) in zip(found, lagged_correlations(values, **shape), strict=True):
+    for pairs, (step, by_lag) in zip(found, expected, strict=True):
         assert pairs.step == step
-        at_lag = by_lag[pairs.lag + shape["max_lag"], pairs.a, pairs.b]
+        at_lag = by_lag[pairs.lag + len(by_lag) // 2, pairs.a, pairs.b]
         assert (np.abs(pairs.correlation - at_lag) < 1e-6).all()
         best = np.nan_to_num(strength(by_lag, sign), nan=-1).max(axis=0)
         assert (np.abs(strength(at_lag, sign) - best[pairs.a, pairs.b]) < 1e-9).all()

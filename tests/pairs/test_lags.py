@@ -1,3 +1,5 @@
+from functools import lru_cache
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -11,9 +13,8 @@ from tests.samples import delayed, grouped, in_blocks, roughened
 LAGGED_METHODS = [method for method in METHODS if method != "statstream"]
 
 
-@pytest.mark.parametrize("method", LAGGED_METHODS)
-@pytest.mark.parametrize("seed", range(1, 7))
-def test_each_pair_has_its_best_lag(method, seed):
+@lru_cache(maxsize=1)
+def lagged_case(seed):
     random = np.random.default_rng(seed)
     series, max_lag = int(random.choice([2, 9, 40, 280])), int(random.choice([1, 3, 14]))
     shape = {
@@ -24,9 +25,16 @@ def test_each_pair_has_its_best_lag(method, seed):
     }
     threshold, sign = random.choice([0.7, 0.9]), str(random.choice(["both", "positive", "negative"]))
     values = roughened(random, delayed(random, grouped(random, 160, series, walk=seed % 2), max_lag))
-    monitor = comove.PairMonitor(series, threshold=threshold, sign=sign, method=method, **shape)
-    found = [pairs for block in in_blocks(random, values) for pairs in monitor.update(block)]
-    true, missed = oracles.compare_lagged(found, values, threshold, sign, **shape)
+    return values, shape, threshold, sign, list(oracles.lagged_correlations(values, **shape))
+
+
+@pytest.mark.parametrize("method", LAGGED_METHODS)
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_each_pair_has_its_best_lag(method, seed):
+    values, shape, threshold, sign, expected = lagged_case(seed)
+    monitor = comove.PairMonitor(values.shape[1], threshold=threshold, sign=sign, method=method, **shape)
+    found = [pairs for block in in_blocks(np.random.default_rng(seed), values) for pairs in monitor.update(block)]
+    true, missed = oracles.compare_lagged(found, expected, threshold, sign)
     assert missed <= (0.001 * true + 1 if method in ("auto", "sketch") else 0)
 
 

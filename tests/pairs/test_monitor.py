@@ -1,3 +1,5 @@
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,9 +13,8 @@ from tests.samples import grouped, in_blocks, roughened
 MAY_MISS = ("auto", "sketch", "statstream")
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("seed", range(12))
-def test_agrees_with_the_oracle_on_rough_data(method, seed):
+@lru_cache(maxsize=1)
+def rough_case(seed):
     random = np.random.default_rng(seed)
     series = int(random.choice([2, 7, 40, 300, 600]))
     shape = {
@@ -27,12 +28,20 @@ def test_agrees_with_the_oracle_on_rough_data(method, seed):
         str(random.choice(["both", "positive", "negative"])),
     )
     values = roughened(random, grouped(random, 260, series, walk=seed % 2))
-    monitor = comove.PairMonitor(series, threshold=threshold, sign=sign, method=method, **shape)
-    found = [pairs for block in in_blocks(random, values) for pairs in monitor.update(block)]
+    expected = [(step, oracles.correlations(window)) for step, window in oracles.windows(values, **shape)]
+    return values, shape, threshold, sign, expected
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("seed", range(12))
+def test_agrees_with_the_oracle_on_rough_data(method, seed):
+    values, shape, threshold, sign, expected = rough_case(seed)
+    monitor = comove.PairMonitor(values.shape[1], threshold=threshold, sign=sign, method=method, **shape)
+    found = [pairs for block in in_blocks(np.random.default_rng(seed), values) for pairs in monitor.update(block)]
     true = missed = 0
-    for pairs, (step, window) in zip(found, oracles.windows(values, **shape), strict=True):
+    for pairs, (step, matrix) in zip(found, expected, strict=True):
         assert pairs.step == step
-        counts = oracles.compare(pairs, oracles.correlations(window), threshold, sign)
+        counts = oracles.compare(pairs, matrix, threshold, sign)
         true, missed = true + counts[0], missed + counts[1]
     assert missed <= (0.001 * true + 1 if method in MAY_MISS else 0)
 

@@ -86,8 +86,8 @@ def test_impossible_prices_are_counted_holes(method, transform, price):
 
 def test_ten_million_steps_of_drift(method):
     random = np.random.default_rng(0)
-    # All methods share the running moments, so the slower ones stop early.
-    steps = 10_000_000 if method in ("auto", "exact") else 200_000
+    # All methods share the running moments, and `auto` is `exact` here, so the others stop early.
+    steps = 10_000_000 if method == "auto" else 200_000
     x = (random.standard_normal(steps) + 0.05).cumsum()
     values = np.column_stack([x, x + 20 * random.standard_normal(len(x))])
     found, _ = run(method, *values.T, window=8000, every=2000)

@@ -1,5 +1,7 @@
 """Correlations of what a common factor leaves."""
 
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,22 +28,29 @@ def sample(random, steps, series, kind):
     return coming_and_going(random, values) if kind == "changing" else roughened(random, values, kind == "wild")
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("seed", range(8))
-def test_agrees_with_least_squares(method, seed):
+@lru_cache(maxsize=1)
+def random_case(seed, lags):
     random = np.random.default_rng(seed)
     series, remove = int(random.choice([5, 40, 300])), "mean" if seed % 3 else 0
     shape = {
         "window": int(random.choice([16, 50, 97])),
         "every": int(random.choice([1, 3, 8] if series < 100 else [7, 20, 60])),
         "transform": str(random.choice(["none", "diff"])),
-        "max_lag": 0 if method == "statstream" else int(random.choice([0, 0, 2, 19 if series < 100 else 1])),
+        "max_lag": lags * int(random.choice([0, 0, 2, 19 if series < 100 else 1])),
+        "remove": remove,
     }
     threshold, sign = random.choice([0.6, 0.8, 0.9]), str(random.choice(["both", "positive", "negative"]))
     values = sample(random, 200, series, ["steady", "changing", "rough", "wild"][seed % 4])
-    monitor = comove.PairMonitor(series, threshold=threshold, sign=sign, method=method, remove=remove, **shape)
-    found = [pairs for block in in_blocks(random, values) for pairs in monitor.update(block)]
-    true, missed = oracles.compare_lagged(found, values, threshold, sign, remove=remove, **shape)
+    return values, shape, threshold, sign, list(oracles.lagged_correlations(values, **shape))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("seed", range(8))
+def test_agrees_with_least_squares(method, seed):
+    values, shape, threshold, sign, expected = random_case(seed, lags=method != "statstream")
+    monitor = comove.PairMonitor(values.shape[1], threshold=threshold, sign=sign, method=method, **shape)
+    found = [pairs for block in in_blocks(np.random.default_rng(seed), values) for pairs in monitor.update(block)]
+    true, missed = oracles.compare_lagged(found, expected, threshold, sign)
     assert true
     assert missed <= (0.001 * true + 1 if method in ("auto", "sketch", "statstream") else 0)
 
@@ -99,10 +108,10 @@ def hard_numbers():
 def test_hard_numbers_in_a_member_or_in_the_factor(x, y, window, remove, scale):
     others = grouped(np.random.default_rng(1), len(x), 4, groups=1)
     values = np.column_stack([x, y, others, np.full(len(x), 0.3)]) * scale
+    expected = list(oracles.lagged_correlations(values, window, 0, remove=remove))
     for method in METHODS:
         monitor = comove.PairMonitor(7, window, threshold=0.3, method=method, remove=remove, recall=0.999999)
-        shape = {"window": window, "max_lag": 0, "remove": remove}
-        true, missed = oracles.compare_lagged(monitor.update(values), values, 0.3, "both", **shape)
+        true, missed = oracles.compare_lagged(monitor.update(values), expected, 0.3, "both")
         assert true and not missed
 
 
@@ -119,6 +128,14 @@ def test_a_million_steps_of_drift():
     last = comove.PairMonitor(5, 8000, 1000, threshold=0.01, remove="mean").update(values)[-1]
     expected = oracles.correlations(values[-8000:], "mean")[np.triu_indices(5, 1)]
     assert last.correlation == pytest.approx(expected, abs=1e-9)
+
+
+def test_two_thousand_copies_are_all_pairs_unless_they_are_the_factor():
+    index, x = np.random.default_rng(0).standard_normal((2, 64, 1))
+    values = np.hstack([index, np.tile(x, 2000)])
+    assert len(comove.find_pairs(values, 0.9, remove=0)) == 1_999_000
+    assert comove.find_clusters(values, 0.9, remove=0).sizes.tolist() == [2000]
+    assert not len(comove.find_pairs(values[:, 1:], 0.9, remove="mean"))
 
 
 def test_each_reason_to_sit_out_is_told_apart():
@@ -225,6 +242,7 @@ def test_a_search_is_of_the_series_as_they_are(monkeypatch):
         (lambda: comove.EntropyMonitor(3, 10, threshold=0.9, remove="SPY"), "'mean' or a series' number"),
         (lambda: comove.find_pairs(np.eye(3), 0.9, remove="SPY"), "no series 'SPY'"),
         (lambda: comove.find_clusters(np.eye(3), 0.9, remove=[0, 1]), "no series"),
+        (lambda: comove.find_pairs(np.eye(3), 0.9, remove=False), "no series False"),
     ],
 )
 def test_a_bad_factor_is_named(call, message):
