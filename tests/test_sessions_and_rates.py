@@ -71,8 +71,9 @@ def test_an_overview_chooses_the_transform_and_keeps_the_sessions(case):
     table, transform, seen = case
     found = overview(table, None if transform == "rate" else transform, threshold=0.8)
     assert found.transform == transform
-    np.testing.assert_allclose(found.correlogram, overview(seen, "none", threshold=0.8).correlogram, atol=1e-5)
-    np.testing.assert_allclose(found.entropy.entropy, comove.find_entropy(seen, 0.8, window=found.window).entropy)
+    expected = overview(seen, "none", threshold=0.8)
+    np.testing.assert_allclose(found.correlogram, expected.correlogram, atol=1e-5)
+    np.testing.assert_allclose(found.entropy.entropy, expected.entropy.entropy)
 
 
 def test_the_spread_of_counters_is_of_their_rates():

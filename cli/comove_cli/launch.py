@@ -3,27 +3,29 @@
 import atexit
 import gc
 import sys
+import time
 
-# More objects than all of the imports make.
-_IMPORTED_OBJECTS = 500_000
+_START_SECONDS = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
-def _delay_first_collection() -> None:
-    """Imports leave no garbage, so collecting during them only costs time."""
-    usual = gc.get_threshold()
+def _collect_seldom_at_first() -> None:
+    """Imports make many objects and little garbage."""
+    usual, until = gc.get_threshold(), time.monotonic() + _START_SECONDS
 
     def resume(*_: object) -> None:
-        gc.set_threshold(*usual)
-        gc.callbacks.remove(resume)
+        if time.monotonic() > until:
+            gc.set_threshold(*usual)
+            gc.callbacks.remove(resume)
 
-    gc.set_threshold(_IMPORTED_OBJECTS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.callbacks.append(resume)
 
 
 def launch() -> None:
-    _delay_first_collection()
-    # No kernel uses these, but numba loads them wherever they are installed. None makes an import fail.
-    sys.modules.update(dict.fromkeys(("scipy", "cffi")))  # type: ignore[arg-type]
+    _collect_seldom_at_first()
+    # No kernel uses SciPy, but numba loads it wherever it is installed. None makes an import fail.
+    sys.modules["scipy"] = None  # type: ignore[assignment]
     # The system frees memory sooner than the interpreter's last collections would.
     atexit.register(gc.freeze)
 

@@ -10,6 +10,9 @@ from comove_cli import options, query
 if TYPE_CHECKING:
     from comove.search.build import BuildSummary
 
+# A larger file goes through the disk, which takes longer.
+_LARGEST_READ_WHOLE = 1 << 26
+
 
 def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
     return [(period.partition("..")[0], period.rpartition("..")[2]) for period in given]
@@ -85,7 +88,9 @@ def index(source: options.Source, output: str, extend: bool, **settings: Any) ->
     from comove_cli.progress import announce_compiling, note
 
     announce_compiling()
-    batches = file_batches(source.path, source.layout, scratch=Path(output).parent)
+    file = Path(source.path)
+    small = file.is_file() and file.suffix.lower() != ".npy" and file.stat().st_size <= _LARGEST_READ_WHOLE
+    batches = source.table() if small else file_batches(source.path, source.layout, scratch=Path(output).parent)
     if extend:
         SearchIndex(output).require_settings(**settings)
     summary = extend_index(batches, output) if extend else build_index(batches, output, **settings)

@@ -64,7 +64,7 @@ def overview(
         pairs = find_pairs(table, max(1e-9, least - 1e-9), transform=transform, method="exact")
     if window or usable >= 20:
         window = window or int(np.clip(usable // 6, 10, 60))
-        every = max(1, (usable - window) // _CURVE_POINTS)
+        every = 1 + max(0, usable - window) // _CURVE_POINTS
         entropy = find_entropy(table, threshold, window=window, every=every, transform=transform)
     # Only of series that took part: in a short one, every shape is far from its few neighbours.
     if len(members := clusters.tree.members) and (length or steps >= 40):

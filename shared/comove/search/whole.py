@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from comove.arrays import Flags, Floats, Ints
+from comove.arrays import Flags, Floats, Ints, in_c_order
 from comove.errors import InputError
 from comove.kernels.vectors import dot
 from comove.pairs.settings import WindowSettings
@@ -37,7 +37,8 @@ class WholeTable:
         if transform == "none" and self.values.flags.forc and _is_clean(self.values):
             self.preparer.present[:] = self.steps
         else:
-            self.values = _read_only(self.preparer.apply(table.values, table.opens)[steps_used(transform) :])
+            prepared = self.preparer.apply(in_c_order(table.values), table.opens)
+            self.values = _read_only(prepared[steps_used(transform) :])
 
 
 class WholeAttendance(Attendance):
