@@ -30,7 +30,7 @@ def test_the_look_up_finds_what_a_scan_finds(quantised, walks, options):
 
 
 def test_the_look_up_scans_nothing_and_reports_exact_correlations(quantised, walks, monkeypatch):
-    monkeypatch.delattr(part, "over_shifts")
+    monkeypatch.delattr(part_module, "over_shifts")
     index = SearchIndex(quantised)
     for like in range(5):
         found = index.search(like)
