@@ -92,7 +92,8 @@ def compare_reading(folder: Path) -> None:
 
 
 def main() -> None:
-    for case in sys.argv[1:] or [*CASES, "reading"]:
+    # Reading comes last, because it raises this process's peak.
+    for case in sorted(sys.argv[1:] or [*CASES, "reading"], key="reading".__eq__):
         with TemporaryDirectory() as folder:
             if case == "reading":
                 compare_reading(Path(folder))

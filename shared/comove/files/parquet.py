@@ -73,6 +73,6 @@ class ParquetSheet:
                     raise not_a_number(text.name, text[row], top + row, self._mark)
                 cells[place] = pl.Series(text.name, values)
         frame = pl.DataFrame(cells)
-        if not all(kind.is_float() for kind in set(frame.dtypes)):
+        if set(map(type, frame.dtypes)) - {pl.Float32, pl.Float64}:
             frame = frame.cast(pl.Float64)
-        return np.asarray(frame.to_numpy(), np.float64).reshape(rows, len(columns))
+        return np.asarray(frame.to_numpy(order="c", writable=True), np.float64).reshape(rows, len(columns))

@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,6 +18,8 @@ from comove.files.roles import Roles, roles_of
 from comove.files.sheet import Sheet
 from comove.files.tape import require_room
 from comove.files.times import Clock
+
+Item = TypeVar("Item")
 
 
 class Piece(NamedTuple):
@@ -64,7 +68,7 @@ class Pieces:
     def _by_column(self, sheet: Sheet, roles: Roles) -> Iterator[Piece]:
         others = roles.texts if roles.stream is None else [roles.stream]
         done = 0
-        for labels, values in sheet.pieces([*roles.time, *others], roles.values):
+        for labels, values in _read_ahead(sheet.pieces([*roles.time, *others], roles.values)):
             if self.clock:
                 times = self.clock.read(_joined(labels[: len(roles.time)]), done)
             else:
@@ -98,6 +102,17 @@ class Pieces:
             self._spellings = pl.Enum(pl.concat([self._spellings.categories, new]))
             places = text.cast(self._spellings)
         return self._spelled_numbers.take(places.to_physical().to_numpy())
+
+
+def _read_ahead(pieces: Iterator[Item]) -> Iterator[Item]:
+    """Polars frees the GIL, so the next piece is parsed while this one is put away. Most files have only one."""
+    yield from islice(pieces, 1)
+    piece = next(pieces, None)
+    with ThreadPoolExecutor(1) as pool:
+        while piece is not None:
+            coming = pool.submit(next, pieces, None)
+            yield piece
+            piece = coming.result()
 
 
 def _joined(cells: list[pl.Series]) -> pl.Series:
