@@ -1,3 +1,3 @@
-from comove_cli.main import main
+from comove_cli.launch import launch
 
-main()
+launch()

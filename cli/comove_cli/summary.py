@@ -21,10 +21,7 @@ def examples(names: Array, which: Flags | Ints) -> str:
 
 def describe_attendance(attendance: Attendance, table: Table) -> list[str]:
     lines = []
-    for windows, reason in (
-        (attendance.with_holes, "for a gap too long to fill"),
-        (attendance.constant, "as constant"),
-    ):
+    for reason, windows in attendance.sat_out().items():
         if count := np.count_nonzero(windows):
             always = np.count_nonzero(windows == attendance.windows)
             extent = "" if attendance.windows == 1 else f" ({always:,} of them in every window)"

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from comove.arrays import Array
-from comove.kernels.moments import CONSTANT, EXPLAINED, HOLE, NO_FACTOR
 from comove.pairs.planner import Planner
 from comove.pairs.sketch import WindowSketcher
+from comove.pairs.summary import SITTING_OUT
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
 from comove_services.runtime.messages import CELLS, CellsHeader, Checkpoint, Report
@@ -15,12 +15,6 @@ from comove_services.runtime.stage import Assignment, Output, Stage, block_outpu
 from comove_services.runtime.windows import Shards, ShardWindows, Turn, monitor_named
 
 _EXAMPLES = 3
-_SITTING_OUT = {
-    "series_with_holes": HOLE,
-    "series_constant": CONSTANT,
-    "series_explained": EXPLAINED,
-    "series_without_factor": NO_FACTOR,
-}
 
 
 class SketcherStage(Stage):
@@ -95,7 +89,8 @@ class _Shard:
         named = selection.slots >= 0
         figures: dict[str, float] = {"series": int(named.sum())}
         notes = {"method": method}
-        for label, status in _SITTING_OUT.items():
+        for status, (kind, _) in SITTING_OUT.items():
+            label = f"series_{kind}"
             columns = np.flatnonzero(named & (window.status == status))
             figures[label] = len(columns)
             notes[label] = ", ".join(repr(selection.names[column]) for column in columns[:_EXAMPLES])

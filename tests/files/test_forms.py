@@ -294,3 +294,10 @@ def test_a_folder_is_matched_by_time(tmp_path, read):
     (folder / "z.csv").write_text("Shut\n1\n2\n")
     with pytest.raises(InputError, match="different kinds of time"):
         read(None, "stocks", value="Shut")
+
+
+@pytest.mark.parametrize(
+    "text", ["x\n\n1\n2\n3\n4\n", "x\n\n1\n\n2\n\n3\n\n4\n\n", "x\r\r\n1\r\r\n2\r\r\n3\r\r\n4\r\r\n"]
+)
+def test_spacing_in_one_series_is_no_gap(read, text):
+    assert read(text).values.ravel().tolist() == [1, 2, 3, 4]

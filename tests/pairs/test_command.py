@@ -39,3 +39,9 @@ def test_a_common_factor_can_be_removed(tmp_path):
     assert len(run(tmp_path, frame, "pairs --threshold 0.9")) == 190
     assert run(tmp_path, frame, "pairs --threshold 0.9 --remove column_0").is_empty()
     assert run(tmp_path, frame, "entropy --window 100 --threshold 0.9 --remove mean")["clusters"].to_list() == [20]
+
+
+def test_the_summary_says_why_two_series_have_no_residuals(tmp_path):
+    pl.DataFrame({"x": [1, 3, 2, 5], "y": [2, 1, 4, 4]}).write_csv(tmp_path / "two.csv")
+    result = CliRunner().invoke(comove, ["pairs", str(tmp_path / "two.csv"), "--threshold", "0.5", "--remove", "mean"])
+    assert "2 series sat out as the series to remove has a gap, or fewer than three make the mean" in result.stderr

@@ -72,4 +72,4 @@ def test_the_factor_need_not_be_one_of_the_monitors_streams():
         != []
     )
     assert not lost.public(messages.PAIR_ALERTS)
-    assert "as the stream to remove has a gap" in summary(lost)
+    assert "as the series to remove has a gap" in summary(lost)

@@ -166,7 +166,7 @@ def test_a_slow_stream_is_named_with_a_step_that_suits_it():
     values[np.arange(200) % 60 > 0, 2] = np.nan
     simulation.send_table(["a", "b", "slow"], values)
     simulation.settle()
-    assert "about every 60 steps ('slow'). Try step = \"1m\"" in summary(simulation)
+    assert "only every 60 steps ('slow'). Try step = \"1m\"" in summary(simulation)
 
 
 def test_streams_that_fall_silent_break_their_pairs_and_raise_no_entropy_alert():

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
+from comove.pairs.summary import SITTING_OUT
 from comove.prepare import steps_used
 from comove.steps import format_duration
 from comove.wording import counted
@@ -11,13 +12,6 @@ from comove_services.runtime.config import Config, Correlation, Discord, Entropy
 from comove_services.runtime.messages import Checkpoint
 
 Checkpoints = Mapping[str, Sequence[Checkpoint]]
-
-_SITTING_OUT = {
-    "series_with_holes": "for a gap too long to fill",
-    "series_constant": "as constant",
-    "series_explained": "as nothing is left once the factor is removed",
-    "series_without_factor": "as the stream to remove has a gap, or too few make a mean",
-}
 
 
 class _Summed:
@@ -66,8 +60,8 @@ def _ticks(config: Config, summed: _Summed, steps: int) -> Iterator[str]:
         stride = figures["seldom_stride_steps"]
         longer = format_duration(stride * config.step_ns)
         yield (
-            f"{figures['streams_seldom']:,} streams report too seldom to take part, about every {stride:,} steps "
-            f'({summed.note("seldom")}). Try step = "{longer}", or max_gap = {stride}.'
+            f"{counted(figures['streams_seldom'], 'stream')} cannot take part, reporting only every {stride:,} "
+            f'steps ({summed.note("seldom")}). Try step = "{longer}", or max_gap = {stride}.'
         )
 
 
@@ -91,15 +85,15 @@ def _correlation(monitor: Correlation, checkpoints: Checkpoints, steps: int) -> 
             f"{counted(figures['open_pairs'], 'pair')} open at threshold {monitor.threshold}. "
             f"Method: {sketched.note('method')}."
         )
-        for key, reason in _SITTING_OUT.items():
-            if figures[key]:
+        for kind, reason in SITTING_OUT.values():
+            if figures[key := f"series_{kind}"]:
                 yield f"  {figures[key]:,} series sat out the last window {reason}, such as {sketched.note(key)}."
         if audited := figures["audit_pairs_total"]:
             yield f"  Audits: the sketch had found {figures['audit_found_total']:,} of {audited:,} pairs."
         if carried := figures["values_carried"]:
             yield f"  {carried / (carried + figures['values_present']):.1%} of values were carried forward."
         if figures["values_unusable"]:
-            yield f"  {figures['values_unusable']:,} values were left as holes (infinite, or a price not above 0)."
+            yield f"  {figures['values_unusable']:,} values were left as holes (infinite, or too low to transform)."
 
 
 def _simple(kind: str, monitor: Discord | Entropy, summed: _Summed, steps: int) -> str:

@@ -35,6 +35,10 @@ class TextSheet:
         width, names = self._head.width, self._head.names
         self.has_header: bool = names is not None
         self.names = [unicodedata.normalize("NFC", name) for name in names or map(str, range(width))]
+        # In a single column a blank line is a gap, unless it comes before the values or after every one.
+        filled = "".join("x" if line.strip() else " " for line in lines[self._head.lines :])
+        self._first_line = self._head.lines + (len(filled) - len(filled.lstrip())) * (width == 1)
+        self._is_spaced = width == 1 and "x x x" in filled and "xx" not in filled
         text = next(self._texts(), "")
         self._opening = cells_of(text, self._head.separator, width, 0)
         self._is_short = len(text) < PIECE_CHARACTERS // 2
@@ -97,17 +101,20 @@ class TextSheet:
     def _texts(self) -> Iterator[str]:
         """Whole rows of data. The last few lines stay together, so that a footer is seen as one."""
         self._file.seek(0)
-        for _ in range(self._head.lines):
+        for _ in range(self._first_line):
             self._file.readline()
         text = self._rows(0, _LEAST_LINES)
         while text:
             text += self._rows(PIECE_CHARACTERS, 1)
             ahead = self._rows(0, _LEAST_LINES)
             if not (beyond := self._rows(0, _LEAST_LINES)):
-                yield self._without_footer(text + ahead)
+                yield self._closed_up(self._without_footer(text + ahead))
                 return
-            yield text
+            yield self._closed_up(text)
             text = ahead + beyond
+
+    def _closed_up(self, text: str) -> str:
+        return re.sub(r"^\s*\n", "", text, flags=re.MULTILINE) if self._is_spaced else text
 
     def _rows(self, characters: int, lines: int) -> str:
         text = self._file.read(characters) + "".join(self._file.readline() for _ in range(lines))

@@ -6,9 +6,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from comove.arrays import Ints, extended
-from comove.kernels.moments import CONSTANT, HOLE
+from comove.kernels.moments import CONSTANT, EXPLAINED, HOLE, NO_FACTOR
 from comove.pairs.audit import Audit
 from comove.pairs.window import Window
+
+# By status: a name for metrics, and the words that follow "sat out".
+SITTING_OUT = {
+    HOLE: ("with_holes", "for a gap too long to fill"),
+    CONSTANT: ("constant", "as constant"),
+    EXPLAINED: ("explained", "as nothing is left once the factor is removed"),
+    NO_FACTOR: ("without_factor", "as the series to remove has a gap, or fewer than three make the mean"),
+}
 
 
 class Attendance:
@@ -17,18 +25,26 @@ class Attendance:
     def __init__(self, window: Window) -> None:
         self._window = window
         self.windows = 0
-        self.with_holes: Ints = np.zeros(len(window), np.int64)
-        self.constant: Ints = np.zeros(len(window), np.int64)
+        self.with_holes, self.constant, self.explained, self.without_factor = np.zeros((4, len(window)), np.int64)
 
     def grow(self) -> None:
         """Catch up with a window that has grown. Its new series had holes in every window so far."""
         self.with_holes = extended(self.with_holes, len(self._window), self.windows)
-        self.constant = extended(self.constant, len(self._window), 0)
+        self.constant, self.explained, self.without_factor = (
+            extended(windows, len(self._window), 0) for windows in (self.constant, self.explained, self.without_factor)
+        )
 
     def record(self) -> None:
         self.windows += 1
         self.with_holes += self._window.status == HOLE
         self.constant += self._window.status == CONSTANT
+        if self._window.settings.remove is not None:
+            self.explained += self._window.status == EXPLAINED
+            self.without_factor += self._window.status == NO_FACTOR
+
+    def sat_out(self) -> dict[str, Ints]:
+        """By the reason in words, each series' number of windows."""
+        return {reason: getattr(self, name) for name, reason in SITTING_OUT.values()}
 
     @property
     def steps(self) -> int:
