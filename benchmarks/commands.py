@@ -85,7 +85,7 @@ def run_comove(arguments: str, file: Path, output: Path, **environment: str) -> 
     saves = name in ("index", "report")
     options += ["--output", output] * saves + ["--config", pipeline_config()] * (name == "run")
     printed = output.with_suffix(".printed") if saves else output
-    return run_python(["-m", "comove_cli.launch", name, file, *options], printed, **environment)
+    return run_python(["-m", "comove_cli", name, file, *options], printed, **environment)
 
 
 def run_rival(name: str, file: Path, output: Path) -> tuple[float, float]:

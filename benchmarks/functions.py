@@ -1,4 +1,4 @@
-"""Each function and monitor on small and oddly shaped input: `python -m benchmarks.functions [shapes:NAME | ...]`.
+"""Each function and monitor on small and oddly shaped input: `python -m benchmarks.functions [PART[:FUNCTION] ...]`.
 
 The NumPy lines beside them check nothing and allow no gaps.
 """
@@ -173,5 +173,12 @@ def _step_by_step(monitor: Any, values: Floats) -> None:
         monitor.update(step)
 
 
+def rolling() -> None:
+    """A few long series, where pandas takes every window at once."""
+    frame = pd.DataFrame(generate("returns", 5000, 3, THRESHOLD))
+    ours = milliseconds(partial(comove.find_pairs, frame, THRESHOLD, window=WINDOW))
+    print(f"\n3 x 5,000, sliding: {ours:,.0f} ms; pandas {milliseconds(lambda: frame.rolling(WINDOW).corr()):.0f} ms")
+
+
 if __name__ == "__main__":
-    run_parts(shapes, forms, monitors)
+    run_parts(shapes, forms, monitors, rolling)

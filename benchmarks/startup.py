@@ -14,7 +14,7 @@ _RUNS = 3
 def cached() -> None:
     heading("Command", "Seconds")
     with TemporaryDirectory() as folder:
-        asked = ["-m", "comove_cli.launch", "--help"]
+        asked = ["-m", "comove_cli", "--help"]
         row("--help", f"{min(run_python(asked, Path(folder) / 'help')[0] for _ in range(_RUNS)):.2f}")
         for name, arguments in _COMMANDS.items():
             runs = [run_comove(arguments, input_file("small"), Path(folder) / f"{name}.html") for _ in range(_RUNS)]

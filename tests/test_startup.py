@@ -27,7 +27,7 @@ def python(*arguments, **environment):
 
 
 def imported(*arguments):
-    lines = python("-X", "importtime", "-m", "comove_cli.launch", *arguments).stderr.splitlines()
+    lines = python("-X", "importtime", "-m", "comove_cli", *arguments).stderr.splitlines()
     return {line.rpartition("|")[2].strip() for line in lines}
 
 

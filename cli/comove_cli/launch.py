@@ -32,7 +32,3 @@ def launch() -> None:
     from comove_cli.main import main
 
     main()
-
-
-if __name__ == "__main__":
-    launch()

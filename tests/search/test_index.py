@@ -7,7 +7,7 @@ import pytest
 
 from comove import InputError, SearchIndex, build_index, extend_index, find_similar
 from comove.files import batches
-from comove.search import part, quantiser
+from comove.search import quantiser
 from tests.oracles import standardised
 from tests.samples import grouped, roughened
 from tests.search.oracle import MERITS
@@ -30,7 +30,7 @@ def test_the_look_up_finds_what_a_scan_finds(quantised, walks, options):
 
 
 def test_the_look_up_scans_nothing_and_reports_exact_correlations(quantised, walks, monkeypatch):
-    monkeypatch.delattr(part_module, "over_shifts")
+    monkeypatch.delattr("comove.search.part.over_shifts")
     index = SearchIndex(quantised)
     for like in range(5):
         found = index.search(like)

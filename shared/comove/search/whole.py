@@ -45,7 +45,7 @@ class WholeAttendance(Attendance):
     def __init__(self, whole: WholeTable, sat_out: Flags) -> None:
         self._steps, self._preparer = whole.steps, whole.preparer
         self.windows = 1
-        self.with_holes = np.zeros(len(sat_out), np.int64)
+        self.with_holes, self.explained, self.without_factor = np.zeros((3, len(sat_out)), np.int64)
         self.with_holes[sat_out] = np.isnan(whole.values[:, sat_out]).any(axis=0)
         self.constant = sat_out - self.with_holes
 
