@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from benchmarks.pipeline.load import Market, Progress, Publisher, monitor
-from comove_services.runtime import messages
+from comove_services.runtime import headers, messages
 from comove_services.runtime.blocks import Assembler
 from comove_services.runtime.kafka.observe import tail
 from comove_services.runtime.kafka.setup import prepare
@@ -32,7 +32,7 @@ def listen(cluster, arrivals, stop):
 
 def commit_times(cluster, service):
     """By step, when the service began the commit that finished it."""
-    assembler, first = Assembler(messages.Checkpoint), {}
+    assembler, first = Assembler(headers.Checkpoint), {}
     for message in read_to_end(cluster, [Source(messages.STATE, service.state_partition)]):
         if block := assembler.add(message.value(), 0):
             first.setdefault((block.header.step, block.sender), message.timestamp()[1] / 1000)

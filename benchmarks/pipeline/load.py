@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from confluent_kafka import OFFSET_BEGINNING
 
-from comove_services.runtime import messages
+from comove_services.runtime import headers, messages
 from comove_services.runtime.blocks import Assembler
 from comove_services.runtime.kafka.cluster import send
 from comove_services.runtime.stage import Source
@@ -87,7 +87,7 @@ class Progress:
     def __init__(self, cluster):
         self._consumer = cluster.consumer()
         self._consumer.assign([cluster.partition(Source(messages.STATE, VERIFIER.state_partition), OFFSET_BEGINNING)])
-        self._assembler = Assembler(messages.Checkpoint)
+        self._assembler = Assembler(headers.Checkpoint)
         self._steps = dict.fromkeys(range(cluster.config.kafka.partitions), -1)
 
     def wait_for(self, step, seconds=600):

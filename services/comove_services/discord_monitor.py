@@ -7,16 +7,13 @@ from comove.discords import DiscordWatch
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
 from comove_services.runtime.feed import Feed, Selection, Steps
+from comove_services.runtime.headers import Checkpoint, Report, Sighting, SightingsHeader
 from comove_services.runtime.messages import (
     DISCORD_ALERTS,
     DISCORD_TALLIES,
     STEPS,
     TALLIES,
-    Checkpoint,
     DiscordAlert,
-    Report,
-    Sighting,
-    SightingsHeader,
     alert_id,
     encode,
 )

@@ -9,18 +9,11 @@ from comove import entropy
 from comove.pairs.settings import removed_name
 from comove_services.runtime import messages
 from comove_services.runtime.blocks import Block
-from comove_services.runtime.config import Config, Entropy
+from comove_services.runtime.config import Config
 from comove_services.runtime.feed import Feed, Selection, Steps
-from comove_services.runtime.messages import (
-    Checkpoint,
-    Cluster,
-    EntropyAlert,
-    EntropyPoint,
-    Report,
-    Sighting,
-    SightingsHeader,
-    encode,
-)
+from comove_services.runtime.headers import Checkpoint, Report, Sighting, SightingsHeader
+from comove_services.runtime.messages import Cluster, EntropyAlert, EntropyPoint, encode
+from comove_services.runtime.monitors import Entropy
 from comove_services.runtime.stage import Assignment, Output, Source, Stage, block_outputs
 from comove_services.runtime.windows import shard_of
 

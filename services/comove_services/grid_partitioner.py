@@ -12,7 +12,8 @@ from comove.pairs.sign_grid import Matches, SignGrid
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
 from comove_services.runtime.gather import Gather
-from comove_services.runtime.messages import CANDIDATES, CELLS, CandidatesHeader, CellsHeader, Checkpoint, Report
+from comove_services.runtime.headers import CandidatesHeader, CellsHeader, Checkpoint, Report
+from comove_services.runtime.messages import CANDIDATES, CELLS
 from comove_services.runtime.stage import Assignment, Output, Source, Stage, block_outputs
 from comove_services.runtime.windows import Turn, tiles, verifiers
 

@@ -12,8 +12,10 @@ from comove_services.entropy_monitor import EntropyStage, seats
 from comove_services.grid_partitioner import GridPartitionerStage
 from comove_services.normalizer.stage import NormalizerStage
 from comove_services.runtime.blocks import Block
-from comove_services.runtime.config import Config, Monitor
-from comove_services.runtime.messages import BACKFILL, CANDIDATES, CELLS, SEATS, STEPS, TALLIES, Checkpoint
+from comove_services.runtime.config import Config
+from comove_services.runtime.headers import Checkpoint
+from comove_services.runtime.messages import BACKFILL, CANDIDATES, CELLS, SEATS, STEPS, TALLIES
+from comove_services.runtime.monitors import Monitor
 from comove_services.runtime.stage import Stage
 from comove_services.runtime.windows import verifiers
 from comove_services.sketcher import SketcherStage

@@ -10,7 +10,8 @@ from comove.pairs.sketch import WindowSketcher
 from comove.pairs.summary import SITTING_OUT
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import CELLS, CellsHeader, Checkpoint, Report
+from comove_services.runtime.headers import CellsHeader, Checkpoint, Report
+from comove_services.runtime.messages import CELLS
 from comove_services.runtime.stage import Assignment, Output, Stage, block_outputs
 from comove_services.runtime.windows import Shards, ShardWindows, Turn, monitor_named
 

@@ -3,7 +3,7 @@ import time
 import polars as pl
 import pytest
 
-from comove_services.runtime import messages
+from comove_services.runtime import headers, messages
 from comove_services.runtime.kafka.setup import prepare
 from comove_services.runtime.kafka.stored import read_open_pairs
 from comove_services.runtime.kafka.trim import trim
@@ -77,4 +77,4 @@ def test_where_a_new_pipeline_starts(deploy, start, offset):
             deployment.config.topic("ticks"), tick("a", second, 1), partition=0, timestamp=START + 1000 * second
         )
     producer.flush()
-    assert list(tick_starts(deployment.cluster, messages.Checkpoint([], -1)).values()) == [offset, 0]
+    assert list(tick_starts(deployment.cluster, headers.Checkpoint([], -1)).values()) == [offset, 0]

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from comove.steps import Ticks
-from comove_services.runtime import messages
+from comove_services.runtime import headers, messages
 from comove_services.runtime.blocks import Assembler, Block, to_chunks
 from comove_services.runtime.local import Log, Replica
 from comove_services.runtime.stage import Assignment, Source, oldest_offsets
@@ -71,12 +71,12 @@ class Simulation:
         ticks = Ticks.of(columns, (START + 1000 * rows) * 10**6, values[rows, columns])
         for part in np.array_split(np.arange(len(rows)), 7):
             some = ticks.select(part)
-            block = Block(messages.BackfillHeader(names), {key: getattr(some, key) for key in Ticks._fields[:3]})
+            block = Block(headers.BackfillHeader(names), {key: getattr(some, key) for key in Ticks._fields[:3]})
             self.logs[Source(messages.BACKFILL, 0)].values += to_chunks(block)
 
     @staticmethod
     def _load(chunks):
-        assembler = Assembler(messages.Checkpoint)
+        assembler = Assembler(headers.Checkpoint)
         return [assembler.add(chunk, 0) for chunk in chunks][-1]
 
     def commit(self, service, worker):
@@ -165,13 +165,13 @@ class Simulation:
         return [json.loads(output.value) for output in self.committed if output.topic in topics and output.value]
 
     def stored_steps(self):
-        assembler = Assembler(messages.StepsHeader)
+        assembler = Assembler(headers.StepsHeader)
         return filter(None, (assembler.add(chunk, 0) for chunk in self.logs[messages.STEPS, 0].values))
 
     def steps(self):
         """{second: {stream: value}} as the steps topic has it."""
         table, names = {}, defaultdict(dict)
-        assemblers = defaultdict(lambda: Assembler(messages.StepsHeader))
+        assemblers = defaultdict(lambda: Assembler(headers.StepsHeader))
         for output in self.committed:
             if output.topic == messages.STEPS and (block := assemblers[output.partition].add(output.value, 0)):
                 roster = names[output.partition]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import comove
-from comove_services.runtime import blocks, messages
+from comove_services.runtime import blocks, headers, messages
 from comove_services.runtime.config import parse_config
 from comove_services.runtime.schemas import schemas
 from comove_services.services import NORMALIZER, VERIFIER
@@ -133,6 +133,6 @@ def test_schema_files_are_current_and_real_messages_conform(calm):
 
 
 def test_a_later_format_is_refused():
-    [chunk] = blocks.to_chunks(blocks.Block(messages.StepsHeader(0)))
+    [chunk] = blocks.to_chunks(blocks.Block(headers.StepsHeader(0)))
     with pytest.raises(comove.InputError, match="format 9"):
-        blocks.Assembler(messages.StepsHeader).add(chunk[:3] + b"\x09" + chunk[4:], 0)
+        blocks.Assembler(headers.StepsHeader).add(chunk[:3] + b"\x09" + chunk[4:], 0)

@@ -13,7 +13,8 @@ from comove_services.runtime import messages
 from comove_services.runtime.blocks import Assembler, Block
 from comove_services.runtime.config import Config
 from comove_services.runtime.gather import Gather
-from comove_services.runtime.messages import Checkpoint, Digest, Sighting, SightingsHeader, Streams, Tally, TallyHeader
+from comove_services.runtime.headers import Checkpoint, Sighting, SightingsHeader, Tally, TallyHeader
+from comove_services.runtime.messages import Digest, Streams
 from comove_services.runtime.stage import Assignment, Batch, Output, Reader, Source, Stage
 from comove_services.runtime.windows import Turn, verifiers
 

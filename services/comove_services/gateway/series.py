@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from comove.prepare import Preparer
-from comove_services.runtime.config import Config, Correlation
+from comove_services.runtime.config import Config
 from comove_services.runtime.feed import Feed, Selection
+from comove_services.runtime.monitors import Correlation
 from comove_services.runtime.stage import Batch
 from comove_services.runtime.windows import shard_of
 

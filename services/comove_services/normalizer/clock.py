@@ -8,7 +8,7 @@ import numpy as np
 from comove.kernels.ticks import ACCEPTED, NEVER, REFUSED, judge_jumps
 from comove.steps import SECOND, Ticks
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import Checkpoint
+from comove_services.runtime.headers import Checkpoint
 
 # A longer wait between two confirmations is not known to have been spent connected.
 _LONGEST_CREDIT = SECOND

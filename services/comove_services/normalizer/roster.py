@@ -10,7 +10,7 @@ import numpy as np
 
 from comove.arrays import Array, Floats, extended
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import StepsHeader
+from comove_services.runtime.headers import StepsHeader
 from comove_services.runtime.windows import shard_of
 
 NAME_TOO_LONG, TOO_MANY_STREAMS = -1, -2

@@ -17,16 +17,8 @@ from comove_services.normalizer.roster import Roster
 from comove_services.normalizer.writer import Writer
 from comove_services.runtime.blocks import Assembler, Block
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import (
-    BACKFILL,
-    DEAD_LETTERS,
-    BackfillHeader,
-    Checkpoint,
-    DeadLetter,
-    Refusal,
-    Report,
-    encode,
-)
+from comove_services.runtime.headers import BackfillHeader, Checkpoint, Report
+from comove_services.runtime.messages import BACKFILL, DEAD_LETTERS, DeadLetter, Refusal, encode
 from comove_services.runtime.stage import Assignment, Batch, Output, Reader, Source, Stage
 
 # The rank of backfilled ticks, which have no lane.

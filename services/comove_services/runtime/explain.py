@@ -8,8 +8,9 @@ from comove.pairs.summary import SITTING_OUT
 from comove.prepare import steps_used
 from comove.steps import format_duration
 from comove.wording import counted
-from comove_services.runtime.config import Config, Correlation, Discord, Entropy
-from comove_services.runtime.messages import Checkpoint
+from comove_services.runtime.config import Config
+from comove_services.runtime.headers import Checkpoint
+from comove_services.runtime.monitors import Correlation, Discord, Entropy
 
 Checkpoints = Mapping[str, Sequence[Checkpoint]]
 

@@ -10,7 +10,8 @@ import numpy as np
 from comove.arrays import Flags, Floats, Ints, extended
 from comove.errors import InputError
 from comove_services.runtime.blocks import Assembler, Block
-from comove_services.runtime.messages import STEPS, StepsHeader
+from comove_services.runtime.headers import StepsHeader
+from comove_services.runtime.messages import STEPS
 from comove_services.runtime.stage import Batch, Reader, Source
 
 _FULL_BYTES = 16 << 20

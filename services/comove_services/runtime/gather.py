@@ -4,7 +4,7 @@ import heapq
 from typing import Generic, TypeVar
 
 from comove_services.runtime.blocks import Assembler, Block
-from comove_services.runtime.messages import WindowHeader
+from comove_services.runtime.headers import WindowHeader
 from comove_services.runtime.stage import Assignment, Batch, Reader, Source
 from comove_services.runtime.windows import Turn
 

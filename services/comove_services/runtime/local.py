@@ -16,7 +16,7 @@ from comove_services.normalizer.parser import Parsed
 from comove_services.normalizer.stage import NormalizerStage
 from comove_services.runtime import messages
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import Checkpoint
+from comove_services.runtime.headers import Checkpoint
 from comove_services.runtime.stage import Assignment, Batch, Output, Source, Stage, oldest_offsets
 from comove_services.runtime.tick_format import TickFormat
 from comove_services.services import DIGEST, NORMALIZER, services_for

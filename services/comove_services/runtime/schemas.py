@@ -6,27 +6,27 @@ from typing import Any
 
 import msgspec
 
-from comove_services.runtime import messages
+from comove_services.runtime import headers, messages
 from comove_services.runtime.blocks import Envelope
 
 _TYPES: dict[str, Any] = {
     messages.TICKS: messages.Tick | list[messages.Tick],
     "ticks.end-of-replay": messages.EndOfReplay,
-    messages.STEPS: Envelope[messages.StepsHeader],
-    messages.CELLS: Envelope[messages.CellsHeader],
-    messages.CANDIDATES: Envelope[messages.CandidatesHeader],
+    messages.STEPS: Envelope[headers.StepsHeader],
+    messages.CELLS: Envelope[headers.CellsHeader],
+    messages.CANDIDATES: Envelope[headers.CandidatesHeader],
     messages.PAIR_ALERTS: (messages.PairAlert, messages.SpreadAlert),
     messages.DISCORD_ALERTS: messages.DiscordAlert,
     messages.ENTROPY_ALERTS: messages.EntropyAlert,
-    messages.BACKFILL: Envelope[messages.BackfillHeader],
-    messages.TALLIES: (Envelope[messages.TallyHeader], Envelope[messages.SightingsHeader]),
+    messages.BACKFILL: Envelope[headers.BackfillHeader],
+    messages.TALLIES: (Envelope[headers.TallyHeader], Envelope[headers.SightingsHeader]),
     messages.DIGEST: messages.Digest,
     messages.WATCH: messages.WatchPoint,
     messages.PAIRS: messages.OpenPair,
     messages.ENTROPY: messages.EntropyPoint,
     messages.DEAD_LETTERS: messages.DeadLetter,
-    messages.STATE: Envelope[messages.Checkpoint],
-    "state.config": Envelope[messages.StoredConfig],
+    messages.STATE: Envelope[headers.Checkpoint],
+    "state.config": Envelope[headers.StoredConfig],
 }
 
 

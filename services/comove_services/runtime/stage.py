@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from comove_services.runtime.blocks import Block, to_chunks
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import TICKS, Checkpoint
+from comove_services.runtime.headers import Checkpoint
+from comove_services.runtime.messages import TICKS
 
 
 class Source(NamedTuple):

@@ -10,9 +10,11 @@ from typing import NamedTuple
 from comove.cointegration.levels import Levels
 from comove.pairs.settings import MEAN, removed_name
 from comove.pairs.window import Window, evaluate_together
-from comove_services.runtime.config import Config, Correlation
+from comove_services.runtime.config import Config
 from comove_services.runtime.feed import Feed, Selection, Steps
-from comove_services.runtime.messages import STEPS, Checkpoint
+from comove_services.runtime.headers import Checkpoint
+from comove_services.runtime.messages import STEPS
+from comove_services.runtime.monitors import Correlation
 from comove_services.runtime.stage import Assignment, Source
 
 

@@ -16,19 +16,11 @@ from comove.pairs.settings import Method
 from comove_services.digest.stage import LONGEST_LIVED
 from comove_services.runtime import messages
 from comove_services.runtime.blocks import Block
-from comove_services.runtime.config import Config, Correlation
+from comove_services.runtime.config import Config
 from comove_services.runtime.gather import Gather
-from comove_services.runtime.messages import (
-    BrokenPair,
-    CandidatesHeader,
-    Checkpoint,
-    OpenPair,
-    PairAlert,
-    Report,
-    Tally,
-    TallyHeader,
-    encode,
-)
+from comove_services.runtime.headers import CandidatesHeader, Checkpoint, Report, Tally, TallyHeader
+from comove_services.runtime.messages import BrokenPair, OpenPair, PairAlert, encode
+from comove_services.runtime.monitors import Correlation
 from comove_services.runtime.stage import Assignment, Output, Source, block_outputs
 from comove_services.runtime.windows import ShardWindows, monitor_named, shard_of, tiles
 from comove_services.verifier.spreads import Spreads

@@ -9,8 +9,9 @@ from comove.arrays import Array, Flags, Ints
 from comove.cointegration.spreads import DIVERGED, EXPIRED, GONE, RETURNED, SPREAD, SpreadBook
 from comove.pairs.keys import from_keys, to_keys
 from comove_services.runtime import messages
-from comove_services.runtime.config import Config, Correlation
+from comove_services.runtime.config import Config
 from comove_services.runtime.messages import SpreadAlert, SpreadAlertType
+from comove_services.runtime.monitors import Correlation
 from comove_services.runtime.stage import Assignment
 from comove_services.runtime.windows import ShardWindows
 

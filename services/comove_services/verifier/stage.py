@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.config import Config
-from comove_services.runtime.messages import Checkpoint
+from comove_services.runtime.headers import Checkpoint
 from comove_services.runtime.stage import Assignment, Output, Stage
 from comove_services.runtime.windows import Shards
 from comove_services.verifier.partition import Partition

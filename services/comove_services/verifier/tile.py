@@ -14,8 +14,8 @@ from comove.pairs.keys import NO_KEYS, Proposal, from_keys, lower_first, places_
 from comove.pairs.settings import Method
 from comove.pairs.sweep import Sweep
 from comove.pairs.tracker import Changes, Tracker
-from comove_services.runtime.config import Correlation
 from comove_services.runtime.messages import BreakReason, PairAlert, PairAlertType, WatchPoint, alert_id
+from comove_services.runtime.monitors import Correlation
 from comove_services.runtime.windows import ShardWindows
 
 

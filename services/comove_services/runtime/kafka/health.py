@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from comove.errors import InputError
 from comove_services.runtime.blocks import Block
-from comove_services.runtime.messages import Checkpoint, Report
+from comove_services.runtime.headers import Checkpoint, Report
 from comove_services.runtime.stage import Source
 
 # As long as the group waits for a member that is computing.

@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 import structlog
 from confluent_kafka import KafkaError, KafkaException
 
+from comove_services.runtime.headers import Checkpoint
 from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, Unreachable, send
 from comove_services.runtime.kafka.health import Health
 from comove_services.runtime.kafka.inbox import Inbox
@@ -20,7 +21,6 @@ from comove_services.runtime.kafka.setup import prepare
 from comove_services.runtime.kafka.stored import read_open_pairs, read_state, state_outputs
 from comove_services.runtime.kafka.stored_config import check_stored_config
 from comove_services.runtime.kafka.warm_start import tick_starts
-from comove_services.runtime.messages import Checkpoint
 from comove_services.runtime.stage import Assignment, Output, Source
 from comove_services.services import NORMALIZER, SKETCHER, VERIFIER, Service
 

@@ -6,10 +6,11 @@ from contextlib import closing
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException
 
 from comove_services.runtime.explain import explain
+from comove_services.runtime.headers import Checkpoint
 from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster
 from comove_services.runtime.kafka.setup import create_topics
 from comove_services.runtime.kafka.stored import current_checkpoints, read_to_end
-from comove_services.runtime.messages import BACKFILL, STATE, Checkpoint
+from comove_services.runtime.messages import BACKFILL, STATE
 from comove_services.runtime.stage import oldest_offsets
 from comove_services.services import NORMALIZER, Service, services_for
 

@@ -9,8 +9,9 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message
 
 from comove_services.runtime.blocks import Assembler, Block, require_version, to_chunks
+from comove_services.runtime.headers import Checkpoint
 from comove_services.runtime.kafka.cluster import Cluster
-from comove_services.runtime.messages import PAIRS, STATE, Checkpoint
+from comove_services.runtime.messages import PAIRS, STATE
 from comove_services.runtime.stage import Output, Source
 from comove_services.services import Service
 

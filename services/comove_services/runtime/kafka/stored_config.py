@@ -12,10 +12,11 @@ from comove.errors import InputError
 from comove.steps import format_duration
 from comove_services.runtime import messages
 from comove_services.runtime.blocks import Block
-from comove_services.runtime.config import Config, Correlation
+from comove_services.runtime.config import Config
+from comove_services.runtime.headers import StoredConfig
 from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, send
 from comove_services.runtime.kafka.stored import read_state, state_outputs
-from comove_services.runtime.messages import StoredConfig
+from comove_services.runtime.monitors import Correlation
 
 # Each service has a partition of `state` below this one, and there is room for more.
 CONFIG_PARTITION = 15

@@ -15,11 +15,12 @@ from comove.kernels.ticks import NEVER
 from comove.steps import NANOSECONDS, SECOND, Ticks
 from comove_services.normalizer.clock import Progress
 from comove_services.runtime.blocks import Block
+from comove_services.runtime.headers import BackfillHeader, Checkpoint
 from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, send
 from comove_services.runtime.kafka.setup import prepare
 from comove_services.runtime.kafka.stored import current_checkpoints
 from comove_services.runtime.local import in_parts
-from comove_services.runtime.messages import BACKFILL, BackfillHeader, Checkpoint
+from comove_services.runtime.messages import BACKFILL
 from comove_services.runtime.stage import Source, block_outputs
 from comove_services.services import NORMALIZER
 
