@@ -77,7 +77,7 @@ class Kept:
         self.window.preparer.forget(self.selection.vacated)
         self.window.push(values, steps.opens)
         if self.levels:
-            self.levels.push(steps.first_step, values)
+            self.levels.push(steps.first_step, values, steps.opens)
 
 
 class ShardWindows:
