@@ -14,7 +14,8 @@ from comove import find_cointegration, set_threads
 from comove.arrays import Floats
 from comove.cointegration.significance import q_values
 from comove.files.layout import Layout
-from comove.files.read import read_ticks
+from comove.files.read import tick_pieces
+from comove.steps import Ticks
 from comove.threads import serial_blas, thread_count
 from comove_services.runtime.config import parse_config
 from comove_services.runtime.local import LocalPipeline
@@ -87,17 +88,17 @@ def errors() -> None:
 
 
 def spreads() -> None:
-    names, ticks = read_ticks(str(data_path(TOP_STOCKS)), Layout(), parse_config(PIPELINE).step_ns)
-    ticks = ticks.select(slice(-DAYS * len(names), None))
+    (*_, names), pieces = zip(
+        *tick_pieces(str(data_path(TOP_STOCKS)), Layout(), parse_config(PIPELINE).step_ns), strict=True
+    )
+    ticks = Ticks.joined(pieces).select(slice(-DAYS * len(names), None))
     print(f"The pipeline in one process, on the last {DAYS:,} days of {len(names)} stocks")
     list(LocalPipeline(parse_config(PIPELINE)).run(names, ticks.select(slice(300 * len(names)))))
     for name, setting in (("Without spreads", ""), ("With spreads", "spread = {}")):
         start = time.perf_counter()
-        batches = list(LocalPipeline(parse_config(PIPELINE + setting)).run(names, ticks))
+        batches = list(LocalPipeline(parse_config(PIPELINE + setting), digests=False).run(names, ticks))
         seconds = time.perf_counter() - start
-        types = Counter(
-            json.loads(out.value)["type"] for _, some in batches for out in some if out.topic == PAIR_ALERTS
-        )
+        types = Counter(json.loads(out.value)["type"] for some in batches for out in some if out.topic == PAIR_ALERTS)
         print(f"{name:16}{seconds:5.1f} s", dict(types))
 
 

@@ -55,8 +55,9 @@ class Market:
 
 class Publisher:
     def __init__(self, cluster):
-        self._topic = cluster.config.topic(messages.TICKS)
-        self._partitions = len(cluster.sources(messages.TICKS))
+        [name] = cluster.config.tick_formats
+        self._topic = cluster.config.topic(name)
+        self._partitions = len(cluster.sources(name))
         self._producer = cluster.producer()
         self._sent = 0
 

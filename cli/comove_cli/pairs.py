@@ -7,8 +7,8 @@ import click
 from comove_cli import options, parameters
 
 if TYPE_CHECKING:
-    from comove.arrays import Ints
-    from comove.pairs.monitor import Pairs
+    from comove.arrays import Array, Ints
+    from comove.pairs.results import Run
     from comove.pairs.summary import PairSummary
     from comove.table import Table
 
@@ -46,35 +46,37 @@ def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
         table = source.table(sliding=settings["window"] is not None)
         monitor = monitor_for(table, **settings)
         out.label(table, times=["time"], names=["a", "b"])
-        for index, found in enumerate(followed(table, monitor.stream)):
+        for index, run in enumerate(followed(table, monitor.runs)):
+            columns: dict[str, Array] = {"time": np.repeat(run.steps, run.counts), "a": run.a, "b": run.b}
+            columns |= {"correlation": run.correlation.round(9)} | (
+                {"lag": run.lag} if monitor.settings.max_lag else {}
+            )
             if len(monitor.watch):
-                found = _with_watched(found, monitor.watch)
-            if len(found) or index == 0:
-                columns = {"a": found.a, "b": found.b, "correlation": found.correlation.round(9)}
-                lags = {"lag": found.lag} if monitor.settings.max_lag else {}
-                out.write({"time": np.full(len(found), found.step), **columns, **lags})
+                columns = _with_watched(columns, run, monitor.watch, len(table.names))
+            if len(columns["a"]) or index == 0:
+                out.write(columns)
     note("\n".join(_describe(monitor.summary, table)))
 
 
-def _with_watched(found: "Pairs", watch: "Ints") -> "Pairs":
+def _with_watched(columns: dict[str, "Array"], run: "Run", watch: "Ints", series: int) -> dict[str, "Array"]:
     """Each watched pair in its place among the others, unless it is there already."""
-    from dataclasses import replace
-
     import numpy as np
 
-    from comove.pairs.keys import to_keys
+    def order(rows: dict[str, "Array"]) -> "Array":
+        return np.asarray(((rows["time"] - run.steps[0]) * series + rows["a"]) * series + rows["b"])
 
-    a, b = np.sort(watch).T
-    keys, once = np.unique(to_keys(a, b), return_index=True)
-    listed = to_keys(found.a, found.b)
+    a, b = np.tile(np.sort(watch).T, len(run.steps))
+    watched: dict[str, Array] = {
+        "time": np.repeat(run.steps, len(watch)),
+        "a": a,
+        "b": b,
+        "correlation": run.watched.round(9).ravel(),
+    }
+    watched["lag"] = (run.watched_lag * np.sign(watch[:, 1] - watch[:, 0])).ravel()
+    listed, (keys, once) = order(columns), np.unique(order(watched), return_index=True)
     places = np.searchsorted(listed, keys)
     new = np.append(listed, -1)[places] != keys
-    lag = np.where(watch[:, 0] == a, found.watched_lag, -found.watched_lag)
-    columns = {"a": a, "b": b, "correlation": found.watched, "lag": lag}
-    merged: dict[str, Any] = {
-        name: np.insert(getattr(found, name), places[new], more[once[new]]) for name, more in columns.items()
-    }
-    return replace(found, **merged)
+    return {name: np.insert(column, places[new], watched[name][once[new]]) for name, column in columns.items()}
 
 
 def _describe(summary: "PairSummary", table: "Table") -> list[str]:

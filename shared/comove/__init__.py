@@ -12,10 +12,12 @@ _NAMES = {
     "entropy.find": ("EntropyCurve", "find_entropy"),
     "entropy.monitor": ("EntropyMonitor",),
     "errors": ("InputError",),
+    "hours": ("within_hours",),
     "outliers.find": ("FoundOutliers", "find_outliers"),
     "outliers.monitor": ("OutlierMonitor", "Outliers"),
     "pairs.find": ("FoundPairs", "find_pairs"),
-    "pairs.monitor": ("PairMonitor", "Pairs"),
+    "pairs.monitor": ("PairMonitor",),
+    "pairs.results": ("Pairs",),
     "pairs.parameters": ("GridParameters", "StatStreamParameters"),
     "pursuit.find": ("Dictionary", "Pursuit", "pursue"),
     "search.build": ("build_index", "extend_index"),
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from comove.entropy.find import find_entropy as find_entropy
     from comove.entropy.monitor import EntropyMonitor as EntropyMonitor
     from comove.errors import InputError as InputError
+    from comove.hours import within_hours as within_hours
     from comove.outliers.find import FoundOutliers as FoundOutliers
     from comove.outliers.find import find_outliers as find_outliers
     from comove.outliers.monitor import OutlierMonitor as OutlierMonitor
@@ -45,9 +48,9 @@ if TYPE_CHECKING:
     from comove.pairs.find import FoundPairs as FoundPairs
     from comove.pairs.find import find_pairs as find_pairs
     from comove.pairs.monitor import PairMonitor as PairMonitor
-    from comove.pairs.monitor import Pairs as Pairs
     from comove.pairs.parameters import GridParameters as GridParameters
     from comove.pairs.parameters import StatStreamParameters as StatStreamParameters
+    from comove.pairs.results import Pairs as Pairs
     from comove.pursuit.find import Dictionary as Dictionary
     from comove.pursuit.find import Pursuit as Pursuit
     from comove.pursuit.find import pursue as pursue

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.arrays import Flags, Floats, Ints, extended
+from comove.arrays import Flags, Floats, Ints, extended, in_c_order
 from comove.errors import InputError, require_choice, require_count
 from comove.kernels import prepare as kernels
 from comove.threads import run_ranges
@@ -31,7 +31,7 @@ def steps_recalled(transform: Transform, max_gap: int) -> int:
 
 def as_opens(opens: ArrayLike | None, steps: int) -> Flags:
     """Which of a block's steps begin a session."""
-    flags = np.zeros(steps, np.bool_) if opens is None else np.array(opens, np.bool_, ndmin=1)
+    flags = np.zeros(steps, np.bool_) if opens is None else np.atleast_1d(np.require(opens, np.bool_, ["C", "W"]))
     if flags.shape != (steps,):
         raise InputError(f"opens needs a flag for each of {steps} steps, but its shape is {flags.shape}")
     return flags
@@ -96,7 +96,7 @@ class Preparer:
 
     def apply(self, block: Floats, opens: Flags | None = None) -> Floats:
         """The block's prepared values, step for step. Holes are NaN. No change is taken across one of `opens`."""
-        block = np.require(block, requirements=["C", "W"])  # One layout, so that the kernel compiles once.
+        block = np.require(in_c_order(block), requirements=["C", "W"])  # One layout, so that the kernel compiles once.
         out = np.empty(block.shape)
         state = as_opens(opens, len(block)), self._transform, self._max_gap, self._memory, self._counts
         run_ranges(

@@ -10,7 +10,7 @@ import xlsxwriter
 
 from comove import InputError
 from comove.files.layout import Layout
-from comove.files.read import read_ticks
+from comove.files.read import tick_pieces
 
 CLEAN = "date,NA,007\n2024-01-12,1001.5,4\n2024-01-13,,5\n2024-01-14,3.5,-6\n"
 HEADER, *ROWS = CLEAN.splitlines(keepends=True)
@@ -169,7 +169,7 @@ def test_what_a_message_offers_settles_it(read):
 )
 def test_spellings_of_one_moment(tmp_path, cell):
     (tmp_path / "ticks.csv").write_text(f"stream,ts,value\na,{cell},1\n")
-    names, ticks = read_ticks(str(tmp_path / "ticks.csv"), Layout(), step=1)
+    [(names, ticks)] = tick_pieces(str(tmp_path / "ticks.csv"), Layout(), step=1)
     assert (names.tolist(), ticks.times.tolist()) == (["a"], [1_700_000_000 * 10**9])
 
 

@@ -55,12 +55,6 @@ def tick_pieces(path: str, layout: Layout, step: int) -> Iterator[tuple[Array, T
         yield rows.names, _as_ticks(piece, times)
 
 
-def read_ticks(path: str, layout: Layout, step: int) -> tuple[Array, Ticks]:
-    """`tick_pieces`, joined."""
-    names, pieces = zip(*tick_pieces(path, layout, step), strict=True)
-    return names[-1], Ticks.joined(pieces)
-
-
 def _as_ticks(piece: Piece, times: Ints) -> Ticks:
     if piece.streams is not None:
         return Ticks.of(piece.streams, times, piece.values)

@@ -110,19 +110,12 @@ def find_pairs(
     """
     table = as_table(data)
     monitor = monitor_for(table, window, every, transform, threshold=threshold, **options)
-    windows = monitor.update(table.values, opens=table.opens)
-    times, lagged = table.times[[pairs.step for pairs in windows]], monitor.settings.max_lag > 0
-    found = FoundPairs(
-        np.repeat(times, [len(pairs) for pairs in windows]),
-        table.names[np.concatenate([pairs.a for pairs in windows])],
-        table.names[np.concatenate([pairs.b for pairs in windows])],
-        np.concatenate([pairs.correlation for pairs in windows]),
-        monitor.summary,
-        np.concatenate([pairs.lag for pairs in windows]) if lagged else None,
-    )
+    runs = list(monitor.runs(table.values, opens=table.opens))
+    steps, counts, a, b, r, lag, watched, watched_lag = (np.concatenate(column) for column in zip(*runs, strict=True))
+    times, lagged, summary = table.times[steps], monitor.settings.max_lag > 0, monitor.summary
+    found = FoundPairs(np.repeat(times, counts), table.names[a], table.names[b], r, summary, lag if lagged else None)
     if not len(monitor.watch):
         return found
-    a, b = table.names[np.tile(monitor.watch.T, len(windows))]
-    r = np.concatenate([pairs.watched for pairs in windows])
-    lag = np.concatenate([pairs.watched_lag for pairs in windows]) if lagged else None
-    return replace(found, watched=FoundPairs(np.repeat(times, len(monitor.watch)), a, b, r, monitor.summary, lag))
+    a, b = table.names[np.tile(monitor.watch.T, len(steps))]
+    times, lags = np.repeat(times, len(monitor.watch)), watched_lag.ravel() if lagged else None
+    return replace(found, watched=FoundPairs(times, a, b, watched.ravel(), summary, lags))

@@ -1,48 +1,29 @@
 """`PairMonitor`: the whole engine in one process."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.arrays import Floats, Ints
+from comove.arrays import Flags, Floats
 from comove.errors import require_count
 from comove.pairs.audit import audit_due
+from comove.pairs.few import FewPairs, are_few
 from comove.pairs.keys import Proposal, from_keys, places_in, to_keys, union
 from comove.pairs.lags import follower_for
 from comove.pairs.parameters import GridParameters, StatStreamParameters
 from comove.pairs.planner import HORIZON, Planner
+from comove.pairs.results import Pairs, Run
 from comove.pairs.settings import MAY_MISS, Method, PairSettings, Remove, Sign, Wavelet, require_removable
 from comove.pairs.sketch import SketchScan
 from comove.pairs.summary import Attendance, PairSummary
 from comove.pairs.sweep import Sweep
 from comove.pairs.watch import Watch
 from comove.pairs.window import Window
-from comove.prepare import Transform, as_block
+from comove.prepare import Transform, as_block, as_opens
 from comove.search.live import LiveSearch
 from comove.statstream.scan import StatStreamScan
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """The pairs of the window that ends at `step`, sorted, with `a < b`. `b` follows `a` by `lag` steps.
-
-    `watched` has the r of each watched pair, in the order given, or NaN if a member sits out. Its second series
-    follows its first by `watched_lag` steps.
-    """
-
-    step: int
-    a: Ints
-    b: Ints
-    correlation: Floats
-    lag: Ints
-    watched: Floats
-    watched_lag: Ints
-
-    def __len__(self) -> int:
-        return len(self.correlation)
 
 
 class Filter(Protocol):
@@ -115,17 +96,31 @@ class PairMonitor:
         self._live = LiveSearch(self._window)
         self.search = self._live.search
         self.summary = PairSummary(Attendance(self._window))
+        few = are_few(settings, series, horizon)
+        self._few = FewPairs(settings, self._window, self.watch, self.summary) if few else None
 
     def update(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> list[Pairs]:
         """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
 
         `opens` flags the steps that begin a trading session. No change is taken across a close.
         """
-        return list(self.stream(block, opens=opens))
+        return [pairs for run in self.runs(block, opens=opens) for pairs in run.windows()]
 
     def stream(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> Iterator[Pairs]:
         """`update`, one window at a time, for results too large to hold. Steps are taken as you iterate."""
-        for step in self._window.feed(as_block(block, len(self._window)), opens):
+        for run in self.runs(block, opens=opens, one_by_one=True):
+            yield from run.windows()
+
+    def runs(self, block: ArrayLike, *, opens: ArrayLike | None = None, one_by_one: bool = False) -> Iterator[Run]:
+        """`stream` as columns, which for a few series cover many windows at a time."""
+        values = as_block(block, len(self._window))
+        flags = as_opens(opens, len(values))
+        for run in self._few.runs(values, flags, one_by_one) if self._few else self._filtered(values, flags):
+            self._live.follow()
+            yield run
+
+    def _filtered(self, block: Floats, opens: Flags) -> Iterator[Run]:
+        for step in self._window.feed(block, opens):
             method = self._planner.choose()
             if method not in self._filters:
                 self._filters = {method: self._new_filter(method)}
@@ -138,10 +133,10 @@ class PairMonitor:
             if method in MAY_MISS and len(reaching) and (places_in(candidates, reaching) < 0).any():
                 candidates = union(candidates, reaching)
             self._follower.verify(candidates, method, proposal.settled)
-            pairs = Pairs(step, *self._follower.reaching(), watched, watched_lag)
-            self._record(method, proposal, pairs)
-            self._live.follow()
-            yield pairs
+            found = self._follower.reaching()
+            run = Run(np.array([step]), np.array([len(found.a)]), *found, watched[None], watched_lag[None])
+            self._record(method, proposal, run)
+            yield run
 
     def _new_filter(self, method: Method) -> Filter:
         if method == "statstream":
@@ -150,12 +145,12 @@ class PairMonitor:
             return SketchScan(self.settings, self._window)
         return Sweep(self.settings, method, self._window, self._window)
 
-    def _record(self, method: Method, proposal: Proposal, pairs: Pairs) -> None:
+    def _record(self, method: Method, proposal: Proposal, pairs: Run) -> None:
         summary = self.summary
         summary.attendance.record()
         summary.methods[method] += 1
         summary.candidates += len(proposal.keys)
-        summary.pairs += len(pairs)
+        summary.pairs += len(pairs.a)
         if method in MAY_MISS and audit_due(self.settings, pairs.step):
             summary.audit.check(self.settings, self._window, self._window, to_keys(pairs.a, pairs.b))
         if summary.pairs:
@@ -163,5 +158,4 @@ class PairMonitor:
         elif len((seen := self._follower.followed()).keys):
             best = np.argmax(self.settings.strength(seen.correlations), keepdims=True)
             (a, b), r = from_keys(seen.keys[best]), float(seen.correlations[best][0])
-            if summary.strongest is None or abs(r) > abs(summary.strongest[2]):
-                summary.strongest = int(a[0]), int(b[0]), r
+            summary.note_strongest(int(a[0]), int(b[0]), r)

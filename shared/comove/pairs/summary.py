@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from comove.arrays import Ints, extended
-from comove.kernels.moments import CONSTANT, EXPLAINED, HOLE, NO_FACTOR
+from comove.arrays import Array, Ints, extended
+from comove.kernels.moments import CONSTANT, EXPLAINED, FRESH, HOLE, NO_FACTOR
 from comove.pairs.audit import Audit
 from comove.pairs.window import Window
 
@@ -34,13 +34,13 @@ class Attendance:
             extended(windows, len(self._window), 0) for windows in (self.constant, self.explained, self.without_factor)
         )
 
-    def record(self) -> None:
-        self.windows += 1
-        self.with_holes += self._window.status == HOLE
-        self.constant += self._window.status == CONSTANT
-        if self._window.settings.remove is not None:
-            self.explained += self._window.status == EXPLAINED
-            self.without_factor += self._window.status == NO_FACTOR
+    def record(self, statuses: Array | None = None) -> None:
+        """Count the current window, or several whose statuses are given, a row for each."""
+        rows = self._window.status[None] if statuses is None else statuses
+        self.windows += len(rows)
+        if rows.max(initial=FRESH) > FRESH:
+            for status, (name, _) in SITTING_OUT.items():
+                getattr(self, name)[:] += (rows == status).sum(axis=0)
 
     def sat_out(self) -> dict[str, Ints]:
         """By the reason in words, each series' number of windows."""
@@ -79,3 +79,7 @@ class PairSummary:
     methods: Counter[str] = field(default_factory=Counter)
     audit: Audit = field(default_factory=Audit)
     strongest: tuple[int, int, float] | None = None
+
+    def note_strongest(self, a: int, b: int, r: float) -> None:
+        if self.strongest is None or abs(r) > abs(self.strongest[2]):
+            self.strongest = a, b, r

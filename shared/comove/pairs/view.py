@@ -13,10 +13,9 @@ from comove.threads import run_ranges
 
 # In roundings: 4e-12 in a float64 sum, 0.002 in a float32 one.
 ERROR_LIMIT = 32768.0
-_LIMITS = np.array([ERROR_LIMIT])
 # A recomputation costs a filter a pass over every window, so series that are merely ageing are recomputed
 # together, on one evaluation in `_SWEEP_EVERY`, and a few at a time. The number of limits is a power of two.
-_SWEEP_LIMITS = ERROR_LIMIT * np.linspace(0.25, 0.75, 32)
+_LIMITS = ERROR_LIMIT * np.array([np.linspace(0.25, 0.75, 32), np.ones(32)])
 _SWEEP_EVERY = 64
 
 
@@ -67,7 +66,11 @@ class View:
 
     @property
     def error_limits(self) -> Floats:
-        return _LIMITS if self.evaluations % _SWEEP_EVERY else _SWEEP_LIMITS
+        return self._limits_at(self.evaluations)
+
+    @staticmethod
+    def _limits_at(evaluations: int | Ints) -> Floats:
+        return np.asarray(_LIMITS[np.minimum(evaluations % _SWEEP_EVERY, 1)])
 
     def active(self) -> Ints:
         return np.nonzero(self.status <= kernels.FRESH)[0]

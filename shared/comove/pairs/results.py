@@ -1,0 +1,55 @@
+"""What a `PairMonitor` gives: a window's pairs, or those of several windows as columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from comove.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The pairs of the window that ends at `step`, sorted, with `a < b`. `b` follows `a` by `lag` steps.
+
+    `watched` has the r of each watched pair, in the order given, or NaN if a member sits out. Its second series
+    follows its first by `watched_lag` steps.
+    """
+
+    step: int
+    a: Ints
+    b: Ints
+    correlation: Floats
+    lag: Ints
+    watched: Floats
+    watched_lag: Ints
+
+    def __len__(self) -> int:
+        return len(self.correlation)
+
+
+class Run(NamedTuple):
+    """Consecutive windows, which end at `steps` and have `counts` pairs. The watched pairs have a row for each."""
+
+    steps: Ints
+    counts: Ints
+    a: Ints
+    b: Ints
+    correlation: Floats
+    lag: Ints
+    watched: Floats
+    watched_lag: Ints
+
+    @property
+    def step(self) -> int:
+        return int(self.steps[-1])
+
+    def windows(self) -> Iterator[Pairs]:
+        spans = pairwise([0, *np.cumsum(self.counts).tolist()])
+        for step, (first, last), *watched in zip(
+            self.steps.tolist(), spans, self.watched, self.watched_lag, strict=True
+        ):
+            some = slice(first, last)
+            yield Pairs(step, self.a[some], self.b[some], self.correlation[some], self.lag[some], *watched)
