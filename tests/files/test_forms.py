@@ -301,3 +301,8 @@ def test_a_folder_is_matched_by_time(tmp_path, read):
 )
 def test_spacing_in_one_series_is_no_gap(read, text):
     assert read(text).values.ravel().tolist() == [1, 2, 3, 4]
+
+
+def test_a_measurement_with_the_name_of_a_time_is_a_series(read):
+    table = read("period,depth\n7.5,1\n6.25,2\n8.5,4\n")
+    assert (table.names.tolist(), table.values[:, 0].tolist()) == (["period", "depth"], [7.5, 6.25, 8.5])

@@ -53,7 +53,8 @@ def _counted_time(columns: Columns, is_long: bool) -> int | None:
             fits = not is_long and (_is_even(numbers) or (not columns.names[column] and _is_ordered(numbers)))
         elif column in calendar:
             fits = calendar == [column] if is_long else len(np.unique(numbers)) == len(numbers)
-            fits = fits and not _is_ticker(columns, column)
+            # A measurement may well be called `period` or `DAY`.
+            fits = fits and (_is_ordered(numbers) or not (numbers % 1).any())
         else:
             fits = _is_ordered(numbers) or (is_long and bool((numbers >= LEAST_EPOCH).all()))
         if fits and len(numbers) and len(columns.free) + bool(columns.layout.value) > 1:
