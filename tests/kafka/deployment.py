@@ -118,7 +118,10 @@ class Deployment:
         return True
 
     def wait_until_finished(self, steps, seconds=240):
-        wait_for(lambda: self.has_finished(steps), seconds, lambda: self.log.read_text()[-5000:])
+        wait_for(lambda: self.has_finished(steps), seconds, self.explain)
+
+    def explain(self):
+        return self.log.read_text()[-5000:] + self.command("status", check=False).stdout
 
     def closed_steps(self):
         return max((saved.step + 1 for saved in self.checkpoints(NORMALIZER)), default=0)

@@ -60,7 +60,7 @@ class Faults:
         deployment.start_all()
         producer, topic = deployment.cluster.producer(), deployment.config.topic(messages.TICKS)
         kinds = [self.kill, self.freeze, self.scale]
-        plan = [(kinds[(n + n // 6) % 3], list(SERVICES)[n % 6]) for n in range(count)]
+        plan = [(kinds[n % 3], list(SERVICES)[n % len(SERVICES)]) for n in range(count)]
         slices = iter(np.array_split(np.arange(len(values)), 5 * count + 1))
 
         def publish():

@@ -1,7 +1,11 @@
+import threading
+
 import pytest
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewTopic
 
 from comove import InputError
+from comove_services.runtime.kafka.cluster import with_deadline
 from comove_services.runtime.kafka.setup import prepare
 from tests.kafka.test_end_to_end import PLAIN
 
@@ -46,3 +50,20 @@ def test_a_topic_that_would_lose_state_is_refused(deploy, topic, partitions, fix
 def test_client_settings_are_checked(deploy, client, message):
     with pytest.raises(InputError, match=message):
         deploy(PLAIN, client=client)
+
+
+def test_a_transaction_call_that_never_returns_is_left_behind_and_fenced(deploy):
+    deployment = deploy(PLAIN)
+    prepare(deployment.cluster)
+    stuck, released = deployment.cluster.producer("stuck"), threading.Event()
+    stuck.init_transactions(30)
+    stuck.begin_transaction()
+    stuck.produce(deployment.config.topic("entropy"), b"{}")
+    stuck.flush(10)
+    with pytest.raises(KafkaException, match="did not come back"):
+        with_deadline(released.wait, 0.1)
+    deployment.cluster.producer("stuck").init_transactions(30)
+    with pytest.raises(KafkaException, match="fenced"):
+        with_deadline(lambda: stuck.commit_transaction(10), 30)
+    released.set()
+    assert not deployment.read("entropy")

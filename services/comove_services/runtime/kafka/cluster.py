@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from typing import Any
 
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
@@ -159,6 +160,23 @@ class Cluster:
             request_timeout=timeout,
         )
         return {source: answers[place].result().offset for source, place in places.items()}
+
+
+def with_deadline(call: Callable[[], object], seconds: float) -> None:
+    """For a client call that may overrun its own timeout. One that does is left behind on its thread."""
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        outcome.result(seconds)
+    except TimeoutError:
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the Kafka client did not come back")) from None
 
 
 def send(producer: Producer, topic: str, value: bytes | None, key: bytes | None, partition: int = -1) -> None:

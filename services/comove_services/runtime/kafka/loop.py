@@ -13,7 +13,7 @@ import structlog
 from confluent_kafka import KafkaError, KafkaException
 
 from comove_services.runtime.headers import Checkpoint
-from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, Unreachable, send
+from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, Unreachable, send, with_deadline
 from comove_services.runtime.kafka.health import Health
 from comove_services.runtime.kafka.inbox import Inbox
 from comove_services.runtime.kafka.membership import Membership
@@ -132,9 +132,9 @@ class Shift:
             if producer.flush(TIMEOUT):
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker did not take the records"))
             # 3. This fails if there already is a new owner. The offsets themselves only serve lag monitors.
-            producer.send_offsets_to_transaction(
-                [self._cluster.partition(*place) for place in self._offsets()], self._metadata, TIMEOUT
-            )
+            # If a broker dies during this call, librdkafka can wait for ever.
+            offsets = [self._cluster.partition(*place) for place in self._offsets()]
+            with_deadline(lambda: producer.send_offsets_to_transaction(offsets, self._metadata, TIMEOUT), 2 * TIMEOUT)
             # 4. Outputs, checkpoints and offsets become visible together.
             producer.commit_transaction(TIMEOUT)
         except KafkaException:
