@@ -40,12 +40,12 @@ class FewPairs:
     def runs(self, block: Floats, opens: Flags, one_by_one: bool) -> Iterator[Run]:
         window, every, keys = self._window, self._settings.every, self._known.keys
         most = 0 if one_by_one else _CELLS_AT_ONCE // (len(keys) + every * len(window) + 32)
-        first = window.next_step
-        while (
-            step := next(window.feed(block[window.next_step - first :], opens[window.next_step - first :]), -1)
-        ) >= 0:
-            more = min(most, (len(block) - (step + 1 - first)) // every)
-            ahead = slice(step + 1 - first, step + 1 - first + more * every)
+        first, taken = window.next_step, 0
+        while (step := next(window.feed(block[taken:], opens[taken:]), None)) is not None:
+            taken = step + 1 - first
+            more = min(most, (len(block) - taken) // every)
+            ahead = slice(taken, taken + more * every)
+            taken = ahead.stop
             statuses = np.empty((1 + more, len(window)), np.int8)
             r = follow_all(*window.hand_over(block[ahead], opens[ahead]), self._levels, keys, self._known, statuses)
             self._known = Followed(keys, r[-1].copy())

@@ -186,3 +186,8 @@ def send(producer: Producer, topic: str, value: bytes | None, key: bytes | None,
             return producer.produce(topic, value, key, partition)
         except BufferError:
             producer.poll(0.01)
+
+
+def flush(producer: Producer) -> None:
+    while producer.flush(0.5):  # In short waits, so that Ctrl-C is heard.
+        pass

@@ -10,7 +10,7 @@ from comove.arrays import Array
 from comove.errors import InputError
 from comove.steps import NANOSECONDS, SECOND, Ticks
 from comove_services.normalizer.parser import Parser, flat_tick_type
-from comove_services.runtime.kafka.cluster import Cluster, send
+from comove_services.runtime.kafka.cluster import Cluster, flush, send
 from comove_services.runtime.kafka.setup import create_topics
 from comove_services.runtime.kafka.stored import read_to_end
 from comove_services.runtime.messages import END_OF_REPLAY, TICKS, encode
@@ -65,14 +65,10 @@ class Publisher:
                 self.send(names, ticks.select(slice(start, start + count)))
                 start += count
                 yield count
-        self._flush()
+        flush(self._producer)
         for source in self._cluster.sources(self._name):
             send(self._producer, self.topic, END_OF_REPLAY, b"comove", source.partition)
-        self._flush()
-
-    def _flush(self) -> None:
-        while self._producer.flush(0.5):  # In short waits, so that Ctrl-C is heard.
-            pass
+        flush(self._producer)
 
     def latest_time(self) -> int | None:
         """That of the newest among the ticks at the topic's end, if there are any."""

@@ -16,7 +16,7 @@ from comove.steps import NANOSECONDS, SECOND, Ticks
 from comove_services.normalizer.clock import Progress
 from comove_services.runtime.blocks import Block
 from comove_services.runtime.headers import BackfillHeader, Checkpoint
-from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, send
+from comove_services.runtime.kafka.cluster import TIMEOUT, Cluster, flush, send
 from comove_services.runtime.kafka.setup import prepare
 from comove_services.runtime.kafka.stored import current_checkpoints
 from comove_services.runtime.local import in_parts
@@ -78,8 +78,7 @@ def backfill(cluster: Cluster, pieces: Iterable[tuple[Array, Ticks]]) -> Backfil
                 f"the pipeline has closed its steps up to {_shown(closed)}, and the file ends before that. History "
                 "must come before the first step closes: backfill under a new kafka.prefix, then start the services"
             )
-        while producer.flush(0.5):  # In short waits, so that Ctrl-C is heard.
-            pass
+        flush(producer)
         producer.commit_transaction(3 * TIMEOUT)
     except BaseException:
         with suppress(KafkaException):
