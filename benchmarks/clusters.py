@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.harness import run_parts, timed
 from benchmarks.real_data import stock_closes
 from comove import find_clusters
-from comove.arrays import Floats, Singles
-from comove.threads import run_tasks, serial_blas, thread_count
+from comove.base.arrays import Floats, Singles
+from comove.base.threads import run_tasks, serial_blas, thread_count
 
 SERIES, LENGTH = 40_000, 100
 HUGE_SERIES, HUGE_LENGTH, THRESHOLD, QUERIES = 1_000_000, 128, 0.9, 4096

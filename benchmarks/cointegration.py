@@ -11,21 +11,23 @@ from statsmodels.tsa.stattools import coint
 from benchmarks.harness import run_parts, timed
 from benchmarks.real_data import TOP_STOCKS, data_path, stock_closes
 from comove import find_cointegration, set_threads
-from comove.arrays import Floats
+from comove.base.arrays import Floats
+from comove.base.threads import serial_blas, thread_count
 from comove.cointegration.significance import q_values
-from comove.files.layout import Layout
-from comove.files.read import tick_pieces
-from comove.steps import Ticks
-from comove.threads import serial_blas, thread_count
-from comove_services.runtime.config import parse_config
-from comove_services.runtime.local import LocalPipeline
-from comove_services.runtime.messages import PAIR_ALERTS
+from comove.tables.files.layout import Layout
+from comove.tables.files.read import tick_pieces
+from comove.tables.steps import Ticks
+from comove_services.config.pipeline import parse_config
+from comove_services.protocol.messages import PAIR_ALERTS
+from comove_services.runners.local import LocalPipeline
+from comove_services.stages.catalog import GRID_PARTITIONER, NORMALIZER, SKETCHER, VERIFIER
 
 STOCKS = 200
 # Lags, and how many of the pairs statsmodels is given.
 RUNS = ((1, 400), (10, 200), ("aic", 100), ("bic", 100))
 RATE, TRIALS, WALKS, STEPS = 0.05, 200, 40, 500
 DAYS = 1500
+PAIR_SERVICES = NORMALIZER, SKETCHER, GRID_PARTITIONER, VERIFIER
 PIPELINE = 'step = "1d"\n[[correlation]]\nname = "year"\nwindow = 250\nthreshold = 0.8\ntransform = "returns"\n'
 
 
@@ -93,10 +95,10 @@ def spreads() -> None:
     )
     ticks = Ticks.joined(pieces).select(slice(-DAYS * len(names), None))
     print(f"The pipeline in one process, on the last {DAYS:,} days of {len(names)} stocks")
-    list(LocalPipeline(parse_config(PIPELINE)).run(names, ticks.select(slice(300 * len(names)))))
+    list(LocalPipeline(parse_config(PIPELINE), PAIR_SERVICES).run(names, ticks.select(slice(300 * len(names)))))
     for name, setting in (("Without spreads", ""), ("With spreads", "spread = {}")):
         start = time.perf_counter()
-        batches = list(LocalPipeline(parse_config(PIPELINE + setting), digests=False).run(names, ticks))
+        batches = list(LocalPipeline(parse_config(PIPELINE + setting), PAIR_SERVICES).run(names, ticks))
         seconds = time.perf_counter() - start
         types = Counter(json.loads(out.value)["type"] for some in batches for out in some if out.topic == PAIR_ALERTS)
         print(f"{name:16}{seconds:5.1f} s", dict(types))

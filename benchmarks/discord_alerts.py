@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.real_data import data_path, server_cpu
-from comove.arrays import Floats
+from comove.base.arrays import Floats
 from comove.discords import DiscordWatch
 
 LENGTH = 100

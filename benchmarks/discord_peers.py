@@ -3,12 +3,12 @@
 import numpy as np
 from numba import njit
 
-from comove.arrays import Floats, Ints
+from comove.base.arrays import Floats, Ints
 from comove.discords.monitor import window_of_holes
 from comove.discords.settings import checked_metric
-from comove.kernels import discord_sliding as sliding
-from comove.kernels.discord_distance import NO_NEIGHBOR, PLACE_BITS, Metric, neighbor_of
-from comove.kernels.discord_search import OPEN, SETTLED, Scope, distance_to_nearest, farthest, search
+from comove.kernels.discords import sliding
+from comove.kernels.discords.distance import NO_NEIGHBOR, PLACE_BITS, Metric, neighbor_of
+from comove.kernels.discords.search import OPEN, SETTLED, Scope, distance_to_nearest, farthest, search
 
 _WORD_LENGTH = 4
 _QUARTILES = np.array([-0.6745, 0.0, 0.6745])

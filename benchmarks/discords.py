@@ -13,7 +13,7 @@ from benchmarks.discord_peers import HotSax, OneNeighbor
 from benchmarks.harness import run_parts, timed
 from benchmarks.real_data import data_path, server_cpu
 from comove import DiscordMonitor, find_discords
-from comove.arrays import Floats
+from comove.base.arrays import Floats
 from comove.discords import DiscordWatch
 
 LENGTH, WINDOW, UPDATES = 100, 10_000, 20_000

@@ -10,10 +10,10 @@ from scipy.sparse.csgraph import connected_components
 from benchmarks.harness import peak_bytes, run_parts, timed
 from benchmarks.real_data import ALL_STOCKS, TOP_STOCKS, data_path, stock_closes
 from comove import EntropyMonitor, find_entropy
-from comove.arrays import Floats
-from comove.files.layout import Layout
-from comove.files.read import read_table
-from comove.threads import thread_count
+from comove.base.arrays import Floats
+from comove.base.threads import thread_count
+from comove.tables.files.layout import Layout
+from comove.tables.files.read import read_table
 
 STOCKS, WINDOW, THRESHOLD = 4000, 60, 0.8
 PEER_EVERY = 40

@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import comove
 from benchmarks.harness import heading, row, run_parts, timed
 from benchmarks.pair_data import generate
-from comove.arrays import Floats
+from comove.base.arrays import Floats
 
 THRESHOLD, WINDOW, LENGTH = 0.8, 60, 8
 # Steps x series.

@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.harness import run_parts, timed
 from benchmarks.real_data import returns_of, server_cpu, whole_stocks
 from comove import OutlierMonitor, find_outliers
-from comove.arrays import Floats, Ints
-from comove.threads import thread_count
+from comove.base.arrays import Floats, Ints
+from comove.base.threads import thread_count
 
 TOP, WINDOW, WINDOWS, BAND = 10, 60, 100, 512
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.real_data import returns_of, whole_stocks
-from comove.arrays import Floats, Ints
+from comove.base.arrays import Floats, Ints
 
 GROUP_SIZE = 10
 

@@ -8,9 +8,9 @@ from benchmarks import peer_kernels as kernels
 from benchmarks.pair_data import generate
 from benchmarks.pair_peers import BAND
 from benchmarks.pair_race import WARM_UP, Cell, Run, run_comove
-from comove.arrays import Floats, Ints, Singles
-from comove.pairs.keys import places_in, to_keys
-from comove.threads import run_ranges, run_tasks, serial_blas
+from comove.base.arrays import Floats, Ints, Singles
+from comove.base.threads import run_ranges, run_tasks, serial_blas
+from comove.windows.keys import places_in, to_keys
 
 MAX_LAG = 32
 CELLS = [

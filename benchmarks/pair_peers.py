@@ -15,8 +15,8 @@ from numba.extending import get_cython_function_address
 
 from benchmarks import peer_kernels as kernels
 from benchmarks.peer_kernels import MARGIN, SCALE, UNIT
-from comove.arrays import Floats, Ints, Singles
-from comove.threads import run_ranges, run_tasks, serial_blas
+from comove.base.arrays import Floats, Ints, Singles
+from comove.base.threads import run_ranges, run_tasks, serial_blas
 
 BAND = 256
 Found = tuple[Ints, Ints, Floats]

@@ -11,8 +11,8 @@ import comove
 from benchmarks.harness import timed
 from benchmarks.pair_data import generate
 from benchmarks.pair_peers import BAND, Corrcoef, Found, Incremental, Peer, Tiled, some_bands
-from comove.arrays import Floats
-from comove.pairs.keys import places_in, to_keys
+from comove.base.arrays import Floats
+from comove.windows.keys import places_in, to_keys
 
 # Evaluations that follow the first and are not timed: caches and each side's followed pairs settle in them.
 WARM_UP = 2

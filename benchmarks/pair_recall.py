@@ -5,8 +5,8 @@ import numpy as np
 import comove
 from benchmarks.pair_data import generate, planted_groups
 from benchmarks.pair_race import Cell
-from comove.arrays import Floats, Ints
-from comove.pairs.keys import to_keys
+from comove.base.arrays import Floats, Ints
+from comove.windows.keys import to_keys
 
 NEAR = 0.01
 _LARGEST_PRODUCT = 10_000

@@ -14,11 +14,11 @@ import comove
 from benchmarks.harness import heading, row, run_parts, timed
 from benchmarks.pair_data import generate
 from benchmarks.real_data import TOP_STOCKS, data_path, float_columns, has_data, returns_of, stock_closes
-from comove.arrays import Floats
-from comove.pairs.settings import METHODS, PairSettings
-from comove.pairs.sweep import Sweep
-from comove.pairs.tracker import Tracker
-from comove.pairs.window import Window
+from comove.base.arrays import Floats
+from comove.pairs.filters.exhaustive import ExhaustiveFilter
+from comove.pairs.filters.settings import METHODS, PairSettings
+from comove.pairs.hysteresis import Hysteresis
+from comove.windows.window import Window
 
 _WARM_UP = 2
 
@@ -120,9 +120,12 @@ def crash() -> None:
         for remove in (None, "mean"):
             settings = PairSettings(window=60, threshold=threshold, transform="returns", remove=remove)
             window, formed, broken = Window(settings, closes.shape[1]), 0, 0
-            sweep, tracker = Sweep(settings, "exact", window, window), Tracker(settings, window, window)
+            sweep, hysteresis = (
+                ExhaustiveFilter(settings, "exact", window, window),
+                Hysteresis(settings, window, window),
+            )
             for step in window.feed(closes):
-                changes = tracker.update(sweep.propose().keys, "exact")
+                changes = hysteresis.update(sweep.propose().keys, "exact")
                 if months[step] == np.datetime64("2020-03"):
                     formed, broken = formed + len(changes.formed), broken + len(changes.fell) + len(changes.sat_out)
             row(threshold, remove or "nothing", f"{formed:,}", f"{broken:,}", f"{formed + broken:,}")

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from comove.arrays import Array, Floats, Ints, Singles
+from comove.base.arrays import Array, Floats, Ints, Singles
 
 _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
 fast = numba.njit(**_OPTIONS, fastmath=True)

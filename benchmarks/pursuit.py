@@ -10,7 +10,7 @@ from sklearn.linear_model import orthogonal_mp
 from benchmarks.harness import timed
 from benchmarks.search_data import stock_windows
 from comove import Dictionary, pursue
-from comove.arrays import Floats
+from comove.base.arrays import Floats
 
 SERIES, TARGETS, ATOMS = 50_000, 8, 20
 

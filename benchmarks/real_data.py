@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from comove.arrays import Floats
+from comove.base.arrays import Floats
 
 ALL_STOCKS = "us_stocks_daily/adj_close_all_2018_2022.parquet"
 TOP_STOCKS = "us_stocks_daily/adj_close_top500_2000_2024.parquet"

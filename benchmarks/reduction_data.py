@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.real_data import data_path, float_columns, returns_of, whole_stocks
-from comove.arrays import Flags, Floats
+from comove.base.arrays import Flags, Floats
 
 LENGTH, STRIDE, MOST_WINDOWS = 256, 32, 1500
 _DAISY_TIME_COLUMNS = {"cstr": 1, "evaporator": 0, "foetal_ecg": 1, "steamgen": 1, "winding": 0}

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from comove.arrays import Floats
+from comove.base.arrays import Floats
 
 IMAGES = Path(__file__).parent.parent / "docs/images"
 # Okabe and Ito's colours, which stay apart for colour-blind readers.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.reduction_data import LENGTH, STRIDE, Windows
-from comove.arrays import Floats
-from comove.pairs.bases import db2_basis, fourier_basis
-from comove.statstream.vectors import StructuredVectors
+from comove.base.arrays import Floats
+from comove.pairs.filters.bases import db2_basis, fourier_basis
+from comove.pairs.filters.statstream.vectors import StructuredVectors
 
 DRAWS = 5
 # A sketch's distance errs either way, so it needs a margin. That of an orthonormal basis is never too large.

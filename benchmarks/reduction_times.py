@@ -9,18 +9,18 @@ from unittest.mock import patch
 import numpy as np
 
 import comove
-from comove.arrays import Floats
-from comove.pairs.follower import Follower
-from comove.pairs.projection import Projection
-from comove.pairs.window import Window
-from comove.statstream.sketches import StructuredSketcher
+from comove.base.arrays import Floats
+from comove.pairs.filters.projection import Projection
+from comove.pairs.filters.statstream.sketches import StructuredSketcher
+from comove.pairs.verifier import Verifier
+from comove.windows.window import Window
 
 PHASES = ("window", "reduce", "search", "verify")
 # Whatever is in none of these is the search.
 _TIMED = {
     "window": [(Window, "push"), (Window, "evaluate")],
     "reduce": [(Projection, "update"), (StructuredSketcher, "sketches")],
-    "verify": [(Follower, "verify"), (Follower, "reaching")],
+    "verify": [(Verifier, "verify"), (Verifier, "reaching")],
 }
 # The first evaluation fills every sum, and the second is the first to update them.
 _WARM_UP = 2

@@ -1,4 +1,4 @@
-"""Search against a BLAS scan and FAISS: `COMOVE_DATA=... python -m benchmarks.search [prices | returns | live]`."""
+"""Search against a BLAS scan and FAISS: `COMOVE_DATA=... python -m benchmarks.search [prices | returns]`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,12 +9,11 @@ import numpy as np
 from benchmarks.harness import cached, run_parts, timed
 from benchmarks.search_data import LENGTH, stock_windows
 from benchmarks.search_peers import recall_of, tuned
-from comove import PairMonitor, SearchIndex, build_index
-from comove.arrays import Flags, Ints, Singles
+from comove import SearchIndex, build_index
+from comove.base.arrays import Flags, Ints, Singles
 from comove.search.calibration import true_neighbours
 
 SERIES, QUERIES, TOP = 1_000_000, 500, 10
-LIVE_SERIES, LIVE_WINDOW, LIVE_EVERY, LIVE_QUERIES = 50_000, 3616, 32, 200
 
 
 def scan(rows: Singles, query: Singles) -> Ints:
@@ -103,57 +102,5 @@ def returns() -> None:
     indexed("returns")
 
 
-def market_returns(steps: int) -> Singles:
-    """A market, 20 sectors, and groups of five whose r runs from 0.7 to 0.9, so that many lie near 0.8."""
-    random = np.random.default_rng(0)
-    values = random.standard_normal((steps, LIVE_SERIES), np.float32)
-    within = np.linspace(0.7, 0.9, LIVE_SERIES // 5, dtype=np.float32)
-    for row in values:
-        common = 0.45 * random.standard_normal() + 0.4 * np.resize(random.standard_normal(20), len(within))
-        group = common + np.sqrt(within - 0.45**2 - 0.4**2) * random.standard_normal(len(within))
-        row[:] = (group[:, None] + np.sqrt(1 - within)[:, None] * row.reshape(-1, 5)).ravel()
-    return values
-
-
-def live() -> None:
-    values = np.load(cached("live.npy", lambda path: np.save(path, market_returns(LIVE_WINDOW + 7 * LIVE_EVERY))))
-    monitor = PairMonitor(LIVE_SERIES, LIVE_WINDOW, LIVE_EVERY, threshold=0.9)
-    likes = np.random.default_rng(1).choice(LIVE_SERIES, LIVE_QUERIES, replace=False).tolist()
-    end = 0
-
-    def advance(steps: int) -> None:
-        nonlocal end
-        monitor.update(values[end : end + steps])
-        end += steps
-
-    advance(LIVE_WINDOW)
-    before = timed(partial(advance, LIVE_EVERY), 3)[0]
-    first = timed(lambda: monitor.search(0))[0]
-    after = timed(partial(advance, LIVE_EVERY), 3)[0]
-    print(f"live: {LIVE_SERIES:,} x {LIVE_WINDOW:,}, methods {dict(monitor.summary.methods)}")
-    print(
-        f"First search {first:.1f} s. An update takes {1e3 * before:.0f} ms before it and {1e3 * after:.0f} ms after."
-    )
-    for steps in (0, LIVE_EVERY - 1):
-        advance(steps)
-        window = values[end - LIVE_WINDOW : end]
-        units = window - window.mean(axis=0)
-        units /= np.sqrt(np.einsum("ij,ij->j", units, units))
-        rows = np.ascontiguousarray(units.T)
-        exact = each_alone(partial(scan, rows), rows[likes[:10]])[0]
-        true = rows[likes] @ rows.T >= 0.8
-        for name, search, asked in (
-            ("by number", monitor.search, likes),
-            ("own values", lambda query: monitor.search(query=query), window[:, likes].T.copy()),
-        ):
-            true[np.arange(LIVE_QUERIES), likes] = name == "own values"
-            seconds, found = each_alone(search, asked)
-            hits = sum(row[each.series].sum() for row, each in zip(true, found, strict=True))
-            print(
-                f"{steps:2} steps after an evaluation, {name:10}: {1e3 * seconds:.2f} ms, scan {1e3 * exact:.1f} ms, "
-                f"{exact / seconds:.0f}x; found {hits} of {true.sum()} at 0.8 or more"
-            )
-
-
 if __name__ == "__main__":
-    run_parts(prices, returns, live)
+    run_parts(prices, returns)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.real_data import returns_of, whole_stocks
-from comove.arrays import Singles
+from comove.base.arrays import Singles
 
 LENGTH = 256
 QUERY_STOCKS = 200

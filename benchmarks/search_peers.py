@@ -10,7 +10,7 @@ import faiss
 import numpy as np
 
 from benchmarks.harness import cached
-from comove.arrays import Ints, Singles
+from comove.base.arrays import Ints, Singles
 
 RECIPES = {
     "prices": [

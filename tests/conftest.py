@@ -4,13 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from comove import threads
+from comove.base import threads
+
+SHARED = Path(__file__).parents[2] / "shared"
 
 
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets, which the repository may not hold."""
     folder = os.environ.get("COMOVE_DATA")
+    if os.environ.get("CI") and SHARED.is_dir() and not (folder and Path(folder).is_dir()):
+        pytest.fail(f"{SHARED} is there, but COMOVE_DATA does not name a folder of real data")
     if not folder:
         pytest.skip("COMOVE_DATA does not name the folder of real data")
     return Path(folder)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import comove
-from comove.prepare import TRANSFORMS, Preparer, steps_recalled
-from comove.table import Table
+from comove.tables.table import Table
+from comove.windows.transforms import TRANSFORMS, Preparer, steps_recalled
 from tests import oracles
 
 

@@ -7,9 +7,9 @@ import pytest
 
 import comove
 from comove.cointegration.levels import Levels
-from comove.overview import overview
-from comove.pairs.settings import WindowSettings
-from comove.table import Table
+from comove.report.overview import overview
+from comove.tables.table import Table
+from comove.windows.settings import WindowSettings
 from tests.oracles import prepared
 
 STEPS, SERIES = 600, 120

@@ -4,9 +4,9 @@ import tempfile
 import time
 
 from benchmarks.pipeline.load import Market, Progress, Publisher, monitor
-from comove_services.runtime import messages
-from comove_services.runtime.kafka.setup import prepare
-from comove_services.services import VERIFIER
+from comove_services.protocol import messages
+from comove_services.runners.kafka.topics import prepare
+from comove_services.stages.catalog import VERIFIER
 from tests.broker import running_broker
 from tests.kafka.deployment import Deployment, wait_for
 from tests.pipeline.scenario import by_id

@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 
-from comove_services.runtime import messages
+from comove_services.protocol import messages
 from tests.broker import running_broker
 from tests.kafka.deployment import IMPATIENT, Deployment
 from tests.kafka.faults import TOP, Faults

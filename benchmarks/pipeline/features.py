@@ -8,9 +8,9 @@ import numpy as np
 import psutil
 
 from benchmarks.pipeline.load import Market, monitor
-from comove.steps import SECOND, Ticks
-from comove_services.runtime.kafka.setup import prepare
-from comove_services.runtime.kafka.warm_start import backfill
+from comove.tables.steps import SECOND, Ticks
+from comove_services.admin.backfill import send_history
+from comove_services.runners.kafka.topics import prepare
 from tests.broker import running_broker
 from tests.kafka.deployment import Deployment, wait_for
 from tests.pipeline.simulation import START
@@ -42,12 +42,12 @@ def measure(deployment, streams, steps):
     market, warm = Market(streams), WINDOW + EVERY + 1
     prepare(deployment.cluster)
     deployment.start_all()
-    backfill(deployment.cluster, pieces(market, 0, warm))
+    send_history(deployment.cluster, pieces(market, 0, warm))
     deployment.wait_until_finished(warm)
     processes = {name: psutil.Process(replicas[0].pid) for name, replicas in deployment.replicas.items()}
     before = {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
     history, started = list(pieces(market, warm, warm + steps)), time.perf_counter()
-    backfill(deployment.cluster, history)
+    send_history(deployment.cluster, history)
     # A minute of it may be outside the hours.
     wait_for(lambda: deployment.closed_steps() >= warm + steps - 60)
     deployment.wait_until_finished(deployment.closed_steps())

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from comove_services.runtime.stage import Batch, Source
+from comove_services.protocol.stage import Batch, Source
 from tests.broker.registry import running_registry
 from tests.pipeline.feeds import Reading, feeds
 

@@ -9,13 +9,13 @@ import time
 import numpy as np
 
 from benchmarks.pipeline.load import Market, Progress, Publisher, monitor
-from comove_services.runtime import headers, messages
-from comove_services.runtime.blocks import Assembler
-from comove_services.runtime.kafka.observe import tail
-from comove_services.runtime.kafka.setup import prepare
-from comove_services.runtime.kafka.stored import read_to_end
-from comove_services.runtime.stage import Source
-from comove_services.services import services_for
+from comove_services.admin.tail import committed_messages
+from comove_services.protocol import headers, messages
+from comove_services.protocol.blocks import Assembler
+from comove_services.protocol.stage import Source
+from comove_services.runners.kafka.stored import read_to_end
+from comove_services.runners.kafka.topics import prepare
+from comove_services.stages.catalog import services_for
 from tests.broker import running_broker
 from tests.kafka.deployment import Deployment
 
@@ -24,7 +24,7 @@ BURSTS = 50
 
 
 def listen(cluster, arrivals, stop):
-    for batch in tail(cluster, [messages.PAIR_ALERTS], only_new=True, follow=True):
+    for batch in committed_messages(cluster, [messages.PAIR_ALERTS], only_new=True, follow=True):
         arrivals.update((json.loads(alert)["ts"] / 1000, time.time()) for alert in batch)
         if stop.is_set():
             return

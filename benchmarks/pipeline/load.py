@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from confluent_kafka import OFFSET_BEGINNING
 
-from comove_services.runtime import headers, messages
-from comove_services.runtime.blocks import Assembler
-from comove_services.runtime.kafka.cluster import send
-from comove_services.runtime.stage import Source
-from comove_services.services import VERIFIER
+from comove_services.protocol import headers, messages
+from comove_services.protocol.blocks import Assembler
+from comove_services.protocol.stage import Source
+from comove_services.runners.kafka.cluster import send
+from comove_services.stages.catalog import VERIFIER
 
 
 def monitor(window, every, method="auto"):

@@ -6,8 +6,8 @@ import numpy as np
 import psutil
 
 from benchmarks.pipeline.load import Market, Progress, Publisher, monitor
-from comove_services.runtime.kafka.setup import prepare
-from comove_services.services import GRID_PARTITIONER, VERIFIER
+from comove_services.runners.kafka.topics import prepare
+from comove_services.stages.catalog import GRID_PARTITIONER, VERIFIER
 from tests.broker import running_broker
 from tests.kafka.deployment import Deployment, wait_for
 from tests.pipeline.scenario import by_id

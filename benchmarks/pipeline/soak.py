@@ -8,8 +8,8 @@ import polars as pl
 import psutil
 
 from benchmarks.pipeline.load import Market, Publisher, monitor
-from comove_services.runtime import messages
-from comove_services.runtime.kafka.setup import prepare
+from comove_services.protocol import messages
+from comove_services.runners.kafka.topics import prepare
 from tests.broker import running_broker
 from tests.kafka.deployment import Deployment
 

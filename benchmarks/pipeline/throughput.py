@@ -15,8 +15,8 @@ import psutil
 from confluent_kafka.admin import NewTopic
 
 from benchmarks.pipeline.load import Market, Progress, Publisher, monitor
-from comove_services.runtime.kafka.setup import prepare
-from comove_services.services import services_for
+from comove_services.runners.kafka.topics import prepare
+from comove_services.stages.catalog import services_for
 from tests.broker import free_port, running_broker
 from tests.kafka.deployment import Deployment
 from tests.pipeline.simulation import START

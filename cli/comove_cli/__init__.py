@@ -1,1 +1,1 @@
-"""The `comove` command. Commands import what they need when they run, so that `--help` is quick."""
+"""The `comove` command."""

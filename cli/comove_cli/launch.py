@@ -5,6 +5,8 @@ import gc
 import sys
 import time
 
+from comove_cli.main import main
+
 _START_SECONDS = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
@@ -28,7 +30,5 @@ def launch() -> None:
     sys.modules["scipy"] = None  # type: ignore[assignment]
     # The system frees memory sooner than the interpreter's last collections would.
     atexit.register(gc.freeze)
-
-    from comove_cli.main import main
 
     main()

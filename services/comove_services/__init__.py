@@ -1,1 +1,1 @@
-"""The services: stages that turn messages into messages, and the runtime that drives them."""
+"""The services: stages that turn messages into messages, and the runners that drive them."""

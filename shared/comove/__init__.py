@@ -11,25 +11,27 @@ _NAMES = {
     "discords.monitor": ("DiscordMonitor",),
     "entropy.find": ("EntropyCurve", "find_entropy"),
     "entropy.monitor": ("EntropyMonitor",),
-    "errors": ("InputError",),
-    "hours": ("within_hours",),
+    "base.errors": ("InputError",),
+    "tables.hours": ("within_hours",),
     "outliers.find": ("FoundOutliers", "find_outliers"),
     "outliers.monitor": ("OutlierMonitor", "Outliers"),
     "pairs.find": ("FoundPairs", "find_pairs"),
     "pairs.monitor": ("PairMonitor",),
     "pairs.results": ("Pairs",),
-    "pairs.parameters": ("GridParameters", "StatStreamParameters"),
+    "pairs.filters.parameters": ("GridParameters", "StatStreamParameters"),
     "pursuit.find": ("Dictionary", "Pursuit", "pursue"),
     "search.build": ("build_index", "extend_index"),
     "search.find": ("find_similar",),
     "search.index": ("SearchIndex",),
     "search.scan": ("Similar",),
-    "threads": ("set_threads",),
+    "base.threads": ("set_threads",),
     "tuning.choose": ("tune",),
     "tuning.result": ("Tuning",),
 }
 
 if TYPE_CHECKING:
+    from comove.base.errors import InputError as InputError
+    from comove.base.threads import set_threads as set_threads
     from comove.clusters.find import Clusters as Clusters
     from comove.clusters.find import find_clusters as find_clusters
     from comove.cointegration.find import Cointegration as Cointegration
@@ -39,17 +41,15 @@ if TYPE_CHECKING:
     from comove.entropy.find import EntropyCurve as EntropyCurve
     from comove.entropy.find import find_entropy as find_entropy
     from comove.entropy.monitor import EntropyMonitor as EntropyMonitor
-    from comove.errors import InputError as InputError
-    from comove.hours import within_hours as within_hours
     from comove.outliers.find import FoundOutliers as FoundOutliers
     from comove.outliers.find import find_outliers as find_outliers
     from comove.outliers.monitor import OutlierMonitor as OutlierMonitor
     from comove.outliers.monitor import Outliers as Outliers
+    from comove.pairs.filters.parameters import GridParameters as GridParameters
+    from comove.pairs.filters.parameters import StatStreamParameters as StatStreamParameters
     from comove.pairs.find import FoundPairs as FoundPairs
     from comove.pairs.find import find_pairs as find_pairs
     from comove.pairs.monitor import PairMonitor as PairMonitor
-    from comove.pairs.parameters import GridParameters as GridParameters
-    from comove.pairs.parameters import StatStreamParameters as StatStreamParameters
     from comove.pairs.results import Pairs as Pairs
     from comove.pursuit.find import Dictionary as Dictionary
     from comove.pursuit.find import Pursuit as Pursuit
@@ -59,7 +59,7 @@ if TYPE_CHECKING:
     from comove.search.find import find_similar as find_similar
     from comove.search.index import SearchIndex as SearchIndex
     from comove.search.scan import Similar as Similar
-    from comove.threads import set_threads as set_threads
+    from comove.tables.hours import within_hours as within_hours
     from comove.tuning.choose import tune as tune
     from comove.tuning.result import Tuning as Tuning
 else:

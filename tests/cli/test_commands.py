@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from comove import InputError
-from comove_services.runtime.config import parse_config
+from comove_services.config.pipeline import parse_config
 from tests.kafka.deployment import COMOVE, comove, json_lines
 
 TABLE = "time,=x,y,flat\n" + "".join(f"2024-01-01T00:00:0{n}Z,{n},{-n * n},0.3\n" for n in range(6))

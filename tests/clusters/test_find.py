@@ -8,7 +8,7 @@ import pytest
 import comove
 from comove import InputError, find_clusters
 from comove.clusters import sketch, tree
-from comove.pairs.sign_grid import SignGrid
+from comove.pairs.filters.sign_grid import SignGrid
 from tests import oracles, samples
 from tests.clusters import oracle
 

@@ -7,9 +7,9 @@ from statsmodels.tsa.stattools import coint
 
 import comove
 from comove import find_cointegration
+from comove.base.threads import serial_blas
 from comove.cointegration import regressions
 from comove.cointegration.significance import p_values, q_values
-from comove.threads import serial_blas
 from tests import oracles
 
 SETTINGS = [{"lags": "aic"}, {"lags": "bic"}, {"lags": "aic", "max_lags": 4}, {"lags": 0}, {"lags": 1}, {"lags": 7}]

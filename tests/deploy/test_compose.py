@@ -1,4 +1,4 @@
-from comove_services.services import SERVICES
+from comove_services.stages.catalog import SERVICES
 from tests.broker import IMAGE
 from tests.deploy.containers import compose_project, manifests
 

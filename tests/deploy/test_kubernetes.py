@@ -2,7 +2,7 @@ import copy
 
 import pytest
 
-from comove_services.services import SERVICES
+from comove_services.stages.catalog import SERVICES
 from tests.deploy.api_server import running_api_server
 from tests.deploy.containers import manifests, of_kind
 

@@ -1,9 +1,10 @@
 import pytest
 
-from comove import table
-from comove.files import batches, parquet, tape, text
-from comove.files.layout import Layout
-from comove.files.read import read_table
+from comove.tables import table
+from comove.tables.files import batches, parquet, text
+from comove.tables.files import spill as tape
+from comove.tables.files.layout import Layout
+from comove.tables.files.read import read_table
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pytest
 import xlsxwriter
 
 from comove import InputError
-from comove.files.layout import Layout
-from comove.files.read import tick_pieces
+from comove.tables.files.layout import Layout
+from comove.tables.files.read import tick_pieces
 
 CLEAN = "date,NA,007\n2024-01-12,1001.5,4\n2024-01-13,,5\n2024-01-14,3.5,-6\n"
 HEADER, *ROWS = CLEAN.splitlines(keepends=True)

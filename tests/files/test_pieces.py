@@ -7,11 +7,12 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 
-from comove import InputError, errors
-from comove.files import batches
-from comove.files.layout import Layout
-from comove.files.read import read_table, tick_pieces
-from comove.steps import Ticks
+from comove import InputError
+from comove.base import errors
+from comove.tables.files import batches
+from comove.tables.files.layout import Layout
+from comove.tables.files.read import read_table, tick_pieces
+from comove.tables.steps import Ticks
 from comove_cli.main import comove
 
 STEPS = 100
@@ -121,7 +122,7 @@ def test_a_sliding_command_gives_the_same_in_pieces(command, tmp_path, shrink, m
     path, _, _ = save("long", "csv", tmp_path)
     whole = CliRunner().invoke(comove, [*command.split(), path], catch_exceptions=False)
     shrink()
-    monkeypatch.setattr("comove_cli.output._BATCH_ROWS", 100)
+    monkeypatch.setattr("comove_cli.common.output._BATCH_ROWS", 100)
     arguments = [*command.split(), "-", "--output", str(tmp_path / "out.parquet")]
     with open(path, "rb") as file:
         pieces = CliRunner().invoke(comove, arguments, gzip.compress(file.read()), catch_exceptions=False)

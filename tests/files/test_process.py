@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from comove_cli.output import Output
+from comove_cli.common.output import Output
 from tests.kafka.deployment import COMOVE, comove
 
 ENDLESS = "pairs --window 5 --threshold 0.1"

@@ -1,7 +1,7 @@
 import pytest
 
-from comove.files.layout import Layout
-from comove.files.read import read_table
+from comove.tables.files.layout import Layout
+from comove.tables.files.read import read_table
 
 # Steps, series, and the first step's time.
 SHAPES = {

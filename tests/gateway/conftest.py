@@ -5,11 +5,11 @@ from contextlib import AsyncExitStack
 import numpy as np
 import pytest
 
-from comove.steps import SECOND, Ticks
+from comove.tables.steps import SECOND, Ticks
+from comove_services.config.pipeline import parse_config
 from comove_services.gateway.api import serving
-from comove_services.gateway.board import Board
 from comove_services.gateway.local import InProcessPipeline
-from comove_services.runtime.config import parse_config
+from comove_services.gateway.view import MaterializedView
 
 HOSTILE = '<img src=x onerror="alert(1)"></script><b>*'
 CONFIG = """
@@ -27,15 +27,15 @@ class Gateway:
     """The API over an in-process pipeline in which `HOSTILE` and `plain` are a pair."""
 
     def __init__(self):
-        self.board, self.loop, self._stack = Board(), asyncio.new_event_loop(), AsyncExitStack()
+        self.view, self.loop, self._stack = MaterializedView(), asyncio.new_event_loop(), AsyncExitStack()
         pipeline = InProcessPipeline(parse_config(CONFIG))
         self.values = np.random.default_rng(0).standard_normal((100, 2)).cumsum(axis=0)[:, [0, 0, 1]] * [1, -2, 1]
         steps, streams = np.indices(self.values.shape).reshape(2, -1)
         ticks = Ticks.of(streams, steps * SECOND, self.values.ravel())
         for output in pipeline.take(np.array([HOSTILE, "plain", "other"], object), ticks):
-            self.board.take(*output)
+            self.view.take(*output)
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
-        self.url = self._run(self._stack.enter_async_context(serving(self.board, pipeline, "0")))
+        self.url = self._run(self._stack.enter_async_context(serving(self.view, pipeline, "0")))
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
@@ -43,7 +43,7 @@ class Gateway:
     def take(self, outputs):
         async def on_its_loop():
             for output in outputs:
-                self.board.take(*output)
+                self.view.take(*output)
             await asyncio.sleep(0.001)
 
         self._run(on_its_loop())

@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 
 from comove_services.gateway.api import EVENTS_WAITING
-from comove_services.runtime import messages
+from comove_services.protocol import messages
 from tests.gateway.conftest import HOSTILE
 
 

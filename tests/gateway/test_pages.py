@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from comove_services.runtime import messages
+from comove_services.protocol import messages
 from tests.gateway.conftest import HOSTILE
 from tests.kafka.deployment import comove
 

@@ -10,12 +10,12 @@ import uuid
 from collections import defaultdict
 from pathlib import Path
 
-from comove_services.runtime import messages
-from comove_services.runtime.config import load_config
-from comove_services.runtime.kafka.cluster import Cluster
-from comove_services.runtime.kafka.stored import current_checkpoints, read_to_end
-from comove_services.runtime.windows import Turn
-from comove_services.services import NORMALIZER, services_for
+from comove_services.config.pipeline import load_config
+from comove_services.protocol import messages
+from comove_services.runners.kafka.cluster import KafkaCluster
+from comove_services.runners.kafka.stored import current_checkpoints, read_to_end
+from comove_services.stages.catalog import NORMALIZER, services_for
+from comove_services.stages.inputs.windows import Evaluation
 
 COMOVE = [sys.executable, "-m", "comove_cli"]
 IMPATIENT = {"session.timeout.ms": 3000, "heartbeat.interval.ms": 300, "transaction.timeout.ms": 5000}
@@ -51,7 +51,7 @@ class Deployment:
         self.path = self.folder / f"{kafka['prefix']}.toml"
         self.path.write_text(f"{top}\n{sections}{monitors}")
         self.config = load_config(self.path)
-        self.cluster = Cluster(self.config)
+        self.cluster = KafkaCluster(self.config)
         self.log = self.path.with_suffix(".log")
         self.log.touch()
         self.replicas = defaultdict(list)
@@ -112,8 +112,10 @@ class Deployment:
                 "verifier",
                 "digest",
             )
-            upcoming = [Turn.of(saved).following(self.config).step if by_turns else saved.step + 1 for saved in found]
-            if len(found) < len(service.duties(self.config)) or min(upcoming) < steps:
+            upcoming = [
+                Evaluation.of(saved).following(self.config).step if by_turns else saved.step + 1 for saved in found
+            ]
+            if len(found) < len(service.active_partitions(self.config)) or min(upcoming) < steps:
                 return False
         return True
 

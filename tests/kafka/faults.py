@@ -8,10 +8,11 @@ from collections import Counter
 import numpy as np
 from confluent_kafka import KafkaException
 
-from comove_services.runtime import messages
-from comove_services.runtime.kafka.setup import prepare
-from comove_services.runtime.kafka.trim import trim
-from comove_services.services import SERVICES
+from comove_services.admin.trim import trim
+from comove_services.config.ticks import TICKS
+from comove_services.protocol import messages
+from comove_services.runners.kafka.topics import prepare
+from comove_services.stages.catalog import SERVICES
 from tests.kafka.deployment import IMPATIENT, wait_for
 from tests.pipeline.simulation import tick
 
@@ -58,7 +59,7 @@ class Faults:
         deployment, random = self.deployment, self.random
         prepare(deployment.cluster)
         deployment.start_all()
-        producer, topic = deployment.cluster.producer(), deployment.config.topic(messages.TICKS)
+        producer, topic = deployment.cluster.producer(), deployment.config.topic(TICKS)
         kinds = [self.kill, self.freeze, self.scale]
         plan = [(kinds[n % 3], list(SERVICES)[n % len(SERVICES)]) for n in range(count)]
         slices = iter(np.array_split(np.arange(len(values)), 5 * count + 1))
@@ -87,7 +88,7 @@ class Faults:
                 except KafkaException:
                     self.counts["trim postponed"] += 1
         assert producer.flush(120) == 0
-        for source in deployment.cluster.sources(messages.TICKS):
+        for source in deployment.cluster.sources(TICKS):
             producer.produce(topic, messages.END_OF_REPLAY, partition=source.partition)
         assert producer.flush(120) == 0
         deployment.wait_until_finished(len(values))

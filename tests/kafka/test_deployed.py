@@ -13,10 +13,10 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
 
-from comove_services.runtime import messages
-from comove_services.runtime.config import parse_config
-from comove_services.runtime.kafka.cluster import Cluster
-from comove_services.services import SERVICES
+from comove_services.config.pipeline import parse_config
+from comove_services.protocol import messages
+from comove_services.runners.kafka.cluster import KafkaCluster
+from comove_services.stages.catalog import SERVICES
 from tests.broker import free_port
 from tests.deploy.containers import compose_containers, kubernetes_containers, manifests
 from tests.kafka.deployment import wait_for
@@ -159,7 +159,7 @@ def assert_keda_would_see_little_lag(verifier, secrets, bootstrap, prefix):
     assert scaling["maxReplicaCount"] == config.kafka.partitions
     group, topic = (watched[key].replace(config.kafka.prefix, prefix, 1) for key in ("consumerGroup", "topic"))
     config.kafka.prefix, config.kafka.bootstrap = prefix, bootstrap
-    cluster = Cluster(config)
+    cluster = KafkaCluster(config)
     ends = cluster.ends(cluster.sources(messages.CANDIDATES))
 
     def has_caught_up():

@@ -5,11 +5,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from comove.files.layout import Layout
-from comove.files.read import read_table
-from comove_services.runtime import messages
-from comove_services.runtime.kafka.trim import trim
-from comove_services.services import SERVICES, VERIFIER
+from comove.tables.files.layout import Layout
+from comove.tables.files.read import read_table
+from comove_services.admin.trim import trim
+from comove_services.protocol import messages
+from comove_services.stages.catalog import SERVICES, VERIFIER
 from tests.broker import free_port
 from tests.kafka.deployment import IMPATIENT, json_lines, wait_for
 from tests.kafka.faults import TOP, Faults

@@ -10,11 +10,12 @@ from click.testing import CliRunner
 from confluent_kafka.admin import NewTopic
 
 from comove import InputError
-from comove.steps import Ticks
-from comove_cli.preview import preview
-from comove_services.runtime import messages
-from comove_services.runtime.kafka.replay import Publisher
-from comove_services.runtime.kafka.setup import create_topics
+from comove.tables.steps import Ticks
+from comove_cli.commands.preview import preview
+from comove_services.admin.replay import Publisher
+from comove_services.config.ticks import OUTSIDE
+from comove_services.protocol import messages
+from comove_services.runners.kafka.topics import create_topics
 from tests.broker.registry import running_registry
 from tests.kafka.deployment import wait_for
 from tests.pipeline import scenario
@@ -59,7 +60,7 @@ def make_topics(deployment, *topics):
     wanted = [NewTopic(topic, 2, config={"retention.ms": "-1"}) for topic in topics]
     for outcome in deployment.cluster.admin.create_topics(wanted).values():
         outcome.result()
-    create_topics(deployment.cluster, [messages.OUTSIDE + topic for topic in topics])  # Waits for their leaders.
+    create_topics(deployment.cluster, [OUTSIDE + topic for topic in topics])  # Waits for their leaders.
 
 
 def test_every_format_gives_the_alerts_of_comoves_own(deploy, registry, theirs):
@@ -125,7 +126,7 @@ def test_preview_explains_each_message_and_writes_nothing(deploy, registry, thei
     ]
     produce(deployment, plain, [(b"\x1b[31m", value, START) for value in values], partition=1)
     produce(deployment, binary, [(*known["protobuf"].messages(START, {("h", "f"): 0})[0], START)])
-    admin, topics = deployment.cluster.admin, [messages.OUTSIDE + topic for topic in (plain, empty, binary)]
+    admin, topics = deployment.cluster.admin, [OUTSIDE + topic for topic in (plain, empty, binary)]
 
     def traces():
         ours = sorted(topic for topic in admin.list_topics(timeout=10).topics if topic.startswith((theirs, prefix)))
@@ -185,10 +186,10 @@ def test_replay_goes_to_the_first_topic_whose_format_it_can_spell(deploy, theirs
         for name, ms in (("a", 0), ("b", 500))
     ]
     assert sum(publisher.replay(pieces, speed=10)) == 2
-    assert deployment.read(messages.OUTSIDE + theirs) == [
+    assert deployment.read(OUTSIDE + theirs) == [
         {"s": "a", "t": 1_700_000_000, "p.q": 1},
         {"s": "b", "t": 1_700_000_000.5, "p.q": 1},
         json.loads(messages.END_OF_REPLAY),
     ]
     assert publisher.latest_time() == (START + 500) * 10**6
-    assert not deployment.cluster.sources(f"{messages.OUTSIDE}{theirs}.nested")
+    assert not deployment.cluster.sources(f"{OUTSIDE}{theirs}.nested")

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from comove_services.runtime import messages
+from comove_services.config.ticks import TICKS
+from comove_services.protocol import messages
 from tests.broker import free_port
 from tests.kafka.deployment import wait_for
 from tests.kafka.test_end_to_end import fetch
@@ -38,7 +39,7 @@ def test_an_event_arrives_live_and_a_killed_gateway_comes_back_the_same(deploy, 
     producer = deployment.cluster.producer()
     for second, row in enumerate(values):
         for name, value in zip("abcd", row, strict=True):
-            producer.produce(deployment.config.topic(messages.TICKS), tick(name, second, value), partition=0)
+            producer.produce(deployment.config.topic(TICKS), tick(name, second, value), partition=0)
     producer.flush()
     page.locator("#alerts tr", has_text="c ~ d").click()
     page.locator("#detail .js-line").nth(1).wait_for()

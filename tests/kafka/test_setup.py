@@ -1,12 +1,14 @@
 import threading
 
 import pytest
-from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewTopic
 
 from comove import InputError
-from comove_services.runtime.kafka.cluster import with_deadline
-from comove_services.runtime.kafka.setup import prepare
+from comove_services.runners.kafka import task
+from comove_services.runners.kafka.health import Health
+from comove_services.runners.kafka.topics import prepare
+from comove_services.stages.catalog import NORMALIZER
+from tests.kafka.deployment import wait_for
 from tests.kafka.test_end_to_end import PLAIN
 
 pytestmark = pytest.mark.xdist_group("broker")
@@ -52,18 +54,32 @@ def test_client_settings_are_checked(deploy, client, message):
         deploy(PLAIN, client=client)
 
 
-def test_a_transaction_call_that_never_returns_is_left_behind_and_fenced(deploy):
-    deployment = deploy(PLAIN)
-    prepare(deployment.cluster)
-    stuck, released = deployment.cluster.producer("stuck"), threading.Event()
-    stuck.init_transactions(30)
-    stuck.begin_transaction()
-    stuck.produce(deployment.config.topic("entropy"), b"{}")
-    stuck.flush(10)
-    with pytest.raises(KafkaException, match="did not come back"):
-        with_deadline(released.wait, 0.1)
-    deployment.cluster.producer("stuck").init_transactions(30)
-    with pytest.raises(KafkaException, match="fenced"):
-        with_deadline(lambda: stuck.commit_transaction(10), 30)
-    released.set()
-    assert not deployment.read("entropy")
+class StuckProducer:
+    """A real producer with librdkafka's hang, which strikes only if the broker dies at the right moment."""
+
+    def __init__(self, producer, released):
+        self._producer, self._released = producer, released
+
+    def __getattr__(self, name):
+        return getattr(self._producer, name)
+
+    def send_offsets_to_transaction(self, *_):
+        self._released.wait()
+
+
+def test_a_service_gets_past_a_commit_that_never_returns(deploy, monkeypatch):
+    deployment, stop, health = deploy(PLAIN), threading.Event(), Health()
+    prepare(cluster := deployment.cluster)
+    with cluster.producer() as producer:
+        producer.produce(deployment.config.topic("ticks"), b"not a tick")
+    stuck, real = [StuckProducer(cluster.producer("normalizer.0"), stop)], cluster.producer
+    monkeypatch.setattr(cluster, "producer", lambda *given, **more: stuck.pop() if stuck else real(*given, **more))
+    monkeypatch.setattr(task, "_OFFSETS_DEADLINE", 1.0)
+    (service := threading.Thread(target=task.serve, args=(cluster, NORMALIZER, health, stop))).start()
+    try:
+        wait_for(lambda: any(saved.totals()["messages_total"] for saved in deployment.checkpoints(NORMALIZER)), 60)
+    finally:
+        stop.set()
+        service.join()
+    assert not stuck
+    assert len(deployment.read("dead-letters")) == 1

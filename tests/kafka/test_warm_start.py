@@ -3,11 +3,10 @@ import time
 import polars as pl
 import pytest
 
-from comove_services.runtime import headers, messages
-from comove_services.runtime.kafka.setup import prepare
-from comove_services.runtime.kafka.stored import read_open_pairs
-from comove_services.runtime.kafka.trim import trim
-from comove_services.runtime.kafka.warm_start import tick_starts
+from comove_services.admin.trim import trim
+from comove_services.protocol import headers, messages
+from comove_services.runners.kafka.stored import read_open_pairs, tick_starts
+from comove_services.runners.kafka.topics import prepare
 from tests.kafka.deployment import IMPATIENT, json_lines
 from tests.kafka.test_end_to_end import PLAIN
 from tests.pipeline import scenario

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from comove.pairs.bases import BASES, db2_basis, fourier_basis, haar_basis
+from comove.pairs.filters.bases import BASES, db2_basis, fourier_basis, haar_basis
 
 
 @pytest.mark.parametrize("name", BASES)

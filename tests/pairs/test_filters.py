@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 import comove
-from comove.kernels.tiles import Factor
-from comove.pairs import bound
-from comove.pairs.boxes import blocks_within, grid_order
-from comove.pairs.keys import from_keys, in_order, to_keys
-from comove.pairs.scan import NOTHING, Scan
-from comove.pairs.settings import SIGNS, PairSettings
-from comove.pairs.sketch import Sketcher, random_basis
-from comove.pairs.sweep import Sweep
-from comove.pairs.window import Window
+from comove.kernels.tiles import Operand
+from comove.pairs.filters import bound
+from comove.pairs.filters.boxes import blocks_within, grid_order
+from comove.pairs.filters.exhaustive import ExhaustiveFilter
+from comove.pairs.filters.scan import NOTHING, Scan
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.filters.sketch import Sketcher, random_basis
+from comove.windows.keys import from_keys, in_order, to_keys
+from comove.windows.settings import SIGNS
+from comove.windows.window import Window
 from tests import oracles
 from tests.samples import grouped, roughened
 
@@ -27,7 +28,7 @@ def test_a_scan_finds_what_a_plain_product_does(seed):
     right = left if within else right
     strengths = oracles.strength(left @ right.T, sign)
     strengths = np.triu(strengths, 1) if within else strengths
-    factors = Factor(left, NOTHING, NOTHING), Factor(right, NOTHING, NOTHING)
+    factors = Operand(left, NOTHING, NOTHING), Operand(right, NOTHING, NOTHING)
     scan, cut = Scan(*factors, np.arange(len(left)), np.arange(len(right)), within), 4 * np.sqrt(depth)
     assert scan.propose(SIGNS[sign], cut).keys.tolist() == to_keys(*np.nonzero(strengths >= cut)).tolist()
     assert strengths[from_keys(scan.propose(SIGNS[sign], 1e9).closest)].max(initial=0) == max(0, strengths.max())
@@ -60,7 +61,7 @@ def test_a_sweep_between_two_windows_misses_nothing(method, room):
     random = np.random.default_rng(3)
     values, settings = roughened(random, grouped(random, 200, 700)), PairSettings(window=60, every=9, threshold=0.8)
     left, right = Window(settings, 300), Window(settings, 400)
-    sweep = Sweep(settings, method, left, right)
+    sweep = ExhaustiveFilter(settings, method, left, right)
     for _, _, (_, window) in zip(
         left.feed(values[:, :300]), right.feed(values[:, 300:]), oracles.windows(values, 60, 9), strict=True
     ):

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 import comove
-from comove.pairs.settings import METHODS
+from comove.pairs.filters.settings import METHODS
 from comove_cli import main
 from tests import oracles
 from tests.samples import delayed, grouped, in_blocks, roughened

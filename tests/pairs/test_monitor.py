@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import comove
-from comove.pairs.settings import METHODS
+from comove.pairs.filters.settings import METHODS
 from tests import oracles
 from tests.samples import grouped, in_blocks, roughened
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import comove
-from comove.pairs.settings import METHODS
+from comove.pairs.filters.settings import METHODS
 from tests import oracles
 
 pytestmark = pytest.mark.parametrize("method", METHODS)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import comove
+from comove.pairs.filters.settings import PairSettings
 from comove.pairs.planner import Planner
-from comove.pairs.settings import PairSettings
-from comove.pairs.window import Window
+from comove.windows.window import Window
 from tests import oracles
 from tests.samples import grouped
 

@@ -7,14 +7,15 @@ import pandas as pd
 import pytest
 
 import comove
-from comove.kernels.moments import EXPLAINED, FRESH, HOLE, IS_FACTOR, NO_FACTOR, UPDATED
+from comove.kernels.windows.moments import EXPLAINED, FRESH, HOLE, IS_FACTOR, NO_FACTOR, UPDATED
 from comove.pairs.audit import Audit
-from comove.pairs.keys import to_keys
-from comove.pairs.settings import METHODS, PairSettings, WindowSettings
-from comove.pairs.sketch import Sketcher, random_basis
-from comove.pairs.sweep import Sweep
-from comove.pairs.tracker import Tracker
-from comove.pairs.window import Window, evaluate_together, views_at
+from comove.pairs.filters.exhaustive import ExhaustiveFilter
+from comove.pairs.filters.settings import METHODS, PairSettings
+from comove.pairs.filters.sketch import Sketcher, random_basis
+from comove.pairs.hysteresis import Hysteresis
+from comove.windows.keys import to_keys
+from comove.windows.settings import WindowSettings
+from comove.windows.window import Window, evaluate_together, views_at
 from tests import oracles
 from tests.samples import coming_and_going, delayed, grouped, in_blocks, roughened, with_market
 
@@ -187,7 +188,11 @@ def test_windows_evaluated_together_give_what_one_gives(method, remove, max_lag)
     expected = comove.PairMonitor(71, remove=remove if remove == "mean" else 70, **shape).update(values)
     settings = PairSettings(remove=remove, release=0.7, **shape)
     left, right, third = windows = [Window(settings, series) for series in (25, 40, 0)]
-    sweep, tracker, audit = Sweep(settings, method, left, right, True), Tracker(settings, left, right), Audit()
+    sweep, hysteresis, audit = (
+        ExhaustiveFilter(settings, method, left, right, True),
+        Hysteresis(settings, left, right),
+        Audit(),
+    )
     for pairs in expected:
         left.grow(30 if pairs.step >= 45 else 25)
         third.grow(int(pairs.step >= 20))
@@ -195,13 +200,13 @@ def test_windows_evaluated_together_give_what_one_gives(method, remove, max_lag)
             window.push(values[window.next_step : pairs.step + 1, first : first + len(window)])
         evaluate_together(windows, None if remove == "mean" or pairs.step < 50 else (2, 0))
         proposal = sweep.propose()
-        tracker.update(proposal.keys, method, proposal.settled)
+        hysteresis.update(proposal.keys, method, proposal.settled)
         between = (pairs.a < 30) & (pairs.b >= 30) & (pairs.b < 70)
-        assert tracker.open.tolist() == to_keys(pairs.a, pairs.b - 30)[between].tolist()
-        r, lags = tracker.watched(tracker.open)
+        assert hysteresis.open.tolist() == to_keys(pairs.a, pairs.b - 30)[between].tolist()
+        r, lags = hysteresis.watched(hysteresis.open)
         assert r == pytest.approx(pairs.correlation[between], abs=1e-9)
         assert lags.tolist() == pairs.lag[between].tolist()
-        audit.check(settings, left, right, tracker.open)
+        audit.check(settings, left, right, hysteresis.open)
     assert audit.pairs > 100 and audit.recall == 1
 
 
@@ -223,8 +228,7 @@ def test_a_frame_names_the_series_to_remove():
         assert comove.find_pairs(frame, 0.1, remove=name).correlation == pytest.approx(expected)
 
 
-def test_a_search_is_of_the_series_as_they_are(monkeypatch):
-    monkeypatch.setattr("comove.search.live.FEWEST_SKETCHED_VALUES", 0)
+def test_a_search_is_of_the_series_as_they_are():
     random = np.random.default_rng(0)
     values = with_market(random, grouped(random, 75, 200), 1)
     monitors = [comove.PairMonitor(200, 64, 4, threshold=0.9, remove=remove) for remove in (None, 7)]

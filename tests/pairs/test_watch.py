@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 import comove
-from comove.pairs.keys import NO_KEYS, to_keys
-from comove.pairs.settings import PairSettings
-from comove.pairs.tracker import Tracker
-from comove.pairs.window import Window
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.hysteresis import Hysteresis
+from comove.windows.keys import NO_KEYS, to_keys
+from comove.windows.window import Window
 from tests import oracles
 from tests.samples import coming_and_going, delayed, grouped
 
@@ -52,16 +52,16 @@ def test_a_tracker_gives_the_same_digits_after_a_restart():
     )
     a, b = np.array([[7, 0, 2, 0], [9, 5, 3, 5]])
     keys, window = to_keys(a, b), Window(settings, 12)
-    tracker = Tracker(settings, window, window)
+    hysteresis = Hysteresis(settings, window, window)
     for step, (_, by_lag) in zip(window.feed(values), oracles.lagged_correlations(values, 20, 1), strict=True):
         restarted = Window(settings, 12)
         restarted.push(values[: step + 1])
         restarted.evaluate()
-        other = Tracker(settings, restarted, restarted)
-        for each in (tracker, other):
+        other = Hysteresis(settings, restarted, restarted)
+        for each in (hysteresis, other):
             each.update(NO_KEYS, "exact", watched=keys)
-        assert np.array_equal(tracker.watched(keys), other.watched(keys), equal_nan=True)
-        assert np.allclose(tracker.watched(keys), best_of(by_lag, a, b), equal_nan=True)
+        assert np.array_equal(hysteresis.watched(keys), other.watched(keys), equal_nan=True)
+        assert np.allclose(hysteresis.watched(keys), best_of(by_lag, a, b), equal_nan=True)
 
 
 def test_a_frame_names_its_watched_pairs():

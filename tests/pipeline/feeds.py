@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from comove_services.normalizer.parser import Parser
-from comove_services.normalizer.roster import Roster
-from comove_services.runtime.config import parse_config
-from comove_services.runtime.sections import Limits
-from comove_services.runtime.stage import Batch, Source
-from comove_services.runtime.tick_format import TickFormat
+from comove_services.config.pipeline import parse_config
+from comove_services.config.sections import Limits
+from comove_services.config.ticks import TickFormat
+from comove_services.decoding.parser import Parser
+from comove_services.protocol.stage import Batch, Source
+from comove_services.stages.normalizer.streams import StreamRegistry
 from tests.broker.registry import message_classes
 
 AVRO_TRADE = {
@@ -42,18 +42,18 @@ MONITOR = '[[correlation]]\nname = "m"\nwindow = 10\nthreshold = 0.9\ntransform 
 
 
 class Reading:
-    """A parser with a roster of its own."""
+    """A parser with a registry of its own."""
 
     def __init__(self, limits=None, **settings):
         config = msgspec.structs.replace(parse_config(f'step = "1s"\n{MONITOR}'), limits=Limits(**limits or {}))
-        self._roster = Roster(config)
-        self.parser = Parser("topic", TickFormat(**settings), config.limits, self._roster.ids_of)
+        self._registry = StreamRegistry(config)
+        self.parser = Parser("topic", TickFormat(**settings), config.limits, self._registry.ids_of)
 
     def of(self, *messages, key=b"key%d".__mod__, stamp=-1):
         """The ticks, as name, nanoseconds and value, and the dead letters."""
         values = [message if isinstance(message, bytes) else _json(message) for message in messages]
         parsed = self.parser.parse(Batch(Source("ticks", 0), values, int, key, lambda _: stamp))
-        names = map(self._roster.name_of, parsed.streams.tolist())
+        names = map(self._registry.name_of, parsed.streams.tolist())
         return list(zip(names, parsed.times.tolist(), parsed.values.tolist(), strict=True)), parsed.refused
 
 

@@ -5,12 +5,14 @@ from collections import defaultdict
 
 import numpy as np
 
-from comove.steps import Ticks
-from comove_services.runtime import headers, messages
-from comove_services.runtime.blocks import Assembler, Block, to_chunks
-from comove_services.runtime.local import Log, Replica
-from comove_services.runtime.stage import Assignment, Source, oldest_offsets
-from comove_services.services import NORMALIZER, SERVICES, services_for
+from comove.tables.steps import Ticks
+from comove_services.admin.trim import needed_from
+from comove_services.config.ticks import TICKS
+from comove_services.protocol import headers, messages
+from comove_services.protocol.blocks import Assembler, Block, to_chunks
+from comove_services.protocol.stage import Assignment, Source
+from comove_services.runners.local import Log, Replica
+from comove_services.stages.catalog import NORMALIZER, SERVICES, services_for
 
 START = 1_700_000_000_000
 
@@ -44,13 +46,13 @@ class Simulation:
 
     def rebalance(self, service, replicas=1):
         """Whatever the service had not committed is lost."""
-        shares = np.array_split(self.random.permutation(list(service.duties(self.config))), replicas)
+        shares = np.array_split(self.random.permutation(list(service.active_partitions(self.config))), replicas)
         self.workers[service] = [self.worker(service, sorted(share.tolist())) for share in shares if len(share)]
 
     def worker(self, service, partitions):
         stored = {p: block for p, block in self.checkpoints(service).items() if p in partitions}
         pairs = {p: dict(self.open_pairs[p]) for p in partitions}
-        ticks = {Source(messages.TICKS, p): 0 for p in range(self.tick_partitions)}
+        ticks = {Source(TICKS, p): 0 for p in range(self.tick_partitions)}
         stage = service.stage(self.config, Assignment(partitions, stored, pairs, ticks))
         stage.confirm_ends(None, self.now)
         return Worker(stage, self.logs)
@@ -60,7 +62,7 @@ class Simulation:
         self.config = config
         for service in services or SERVICES.values():
             self.workers.pop(service, None)
-            if service.duties(config):
+            if service.active_partitions(config):
                 self.rebalance(service)
 
     def checkpoints(self, service):
@@ -92,14 +94,12 @@ class Simulation:
         self.saved[service] |= {p: to_chunks(block) for p, block in worker.stage.checkpoints().items()}
 
     def trim(self):
-        downstream = [service for service in self.workers if service is not NORMALIZER]
-        if all(len(self.checkpoints(service)) == len(service.duties(self.config)) for service in downstream):
-            headers = [block.header for service in downstream for block in self.checkpoints(service).values()]
-            for source, offset in oldest_offsets(headers).items():
-                self.logs[source].trim(offset)
+        needed = needed_from(self.config, lambda service: [each.header for each in self.checkpoints(service).values()])
+        for source, offset in needed.items():
+            self.logs[source].trim(offset)
 
     def send(self, partition, *values):
-        self.logs[Source(messages.TICKS, partition)].values.extend(values)
+        self.logs[Source(TICKS, partition)].values.extend(values)
 
     def send_table(self, names, values, end=True, first=0):
         for step, row in enumerate(values, first):
@@ -115,7 +115,7 @@ class Simulation:
 
     def confirm(self, connected=True):
         logs, positions = self.logs, self.normalizer.positions
-        ended = {source for source, at in positions.items() if at == len(logs[source].values)}
+        ended = {source for source, at in positions.items() if at == logs[source].first + len(logs[source].values)}
         self.normalizer.stage.confirm_ends(ended if connected else None, self.now)
 
     def settle(self):
@@ -174,9 +174,9 @@ class Simulation:
         assemblers = defaultdict(lambda: Assembler(headers.StepsHeader))
         for output in self.committed:
             if output.topic == messages.STEPS and (block := assemblers[output.partition].add(output.value, 0)):
-                roster = names[output.partition]
-                roster |= dict(enumerate(block.header.roster or ())) | block.header.joined
+                registry = names[output.partition]
+                registry |= dict(enumerate(block.header.names or ())) | block.header.joined
                 for time, row in zip(block.arrays["times"].tolist(), block.arrays["values"], strict=True):
-                    found = {roster[slot]: float(row[slot]) for slot in np.flatnonzero(~np.isnan(row))}
+                    found = {registry[slot]: float(row[slot]) for slot in np.flatnonzero(~np.isnan(row))}
                     table.setdefault((time - START) / 1000, {}).update(found)
         return table

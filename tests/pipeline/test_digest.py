@@ -6,8 +6,8 @@ import polars as pl
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from comove_cli.sentences import in_words
-from comove_services.runtime import messages
+from comove_cli.common.sentences import in_words
+from comove_services.protocol import messages
 from tests.kafka.deployment import comove, json_lines
 from tests.pipeline.simulation import Simulation, step_of
 from tests.pipeline.test_warm_start import EVERYTHING, NAMES, VALUES, configured

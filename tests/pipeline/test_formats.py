@@ -6,9 +6,10 @@ import random
 import pytest
 
 from comove import InputError
-from comove_services.normalizer import names, parser
-from comove_services.runtime.config import parse_config
-from comove_services.runtime.messages import END_OF_REPLAY
+from comove_services.config.pipeline import parse_config
+from comove_services.decoding import parser
+from comove_services.decoding import stream_names as names
+from comove_services.protocol.messages import END_OF_REPLAY
 from tests.pipeline.feeds import MONITOR, Reading
 
 T = 1_700_000_000_000

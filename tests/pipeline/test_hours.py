@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from comove import InputError
-from comove_services.runtime import messages
+from comove_services.protocol import messages
 from tests.pipeline.simulation import tick
 from tests.pipeline.test_time import finish, pipeline, summary
 

@@ -12,9 +12,9 @@ import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 
 from comove import InputError
-from comove_services.runtime.config import parse_config
-from comove_services.runtime.kafka.cluster import Unreachable
-from comove_services.runtime.messages import END_OF_REPLAY
+from comove_services.config.pipeline import parse_config
+from comove_services.protocol.messages import END_OF_REPLAY
+from comove_services.protocol.stage import Unreachable
 from tests.broker.registry import message_classes, running_registry
 from tests.pipeline.feeds import AVRO_TRADE, EPOCH, MONITOR, Reading, feeds
 
@@ -241,7 +241,7 @@ def test_wrong_settings_are_named_at_the_start_but_not_shown(table, complaint):
 
 
 def test_the_missing_extra_is_named_at_the_start(monkeypatch):
-    monkeypatch.delitem(sys.modules, "comove_services.normalizer.avro", raising=False)
+    monkeypatch.delitem(sys.modules, "comove_services.decoding.avro", raising=False)
     monkeypatch.setitem(sys.modules, "confluent_kafka.schema_registry.avro", None)
     with pytest.raises(InputError, match=r"comove\[registry\]"):
         Reading(encoding="avro", registry="http://127.0.0.1")

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import comove
-from comove_services.runtime import messages
+from comove_services.protocol import messages
 from tests.pipeline.simulation import Simulation, step_of
 from tests.pipeline.test_time import summary
 from tests.pipeline.test_warm_start import NAMES, VALUES, configured

@@ -9,14 +9,14 @@ import pytest
 from click.testing import CliRunner
 
 from comove import InputError
+from comove_cli.common.sentences import in_words
 from comove_cli.main import comove
-from comove_cli.sentences import in_words
-from comove_services.runtime import messages
-from comove_services.runtime.config import parse_config
-from comove_services.runtime.kafka.stored_config import stored_settings
-from comove_services.runtime.schemas import schemas
-from comove_services.services import VERIFIER
-from comove_services.verifier import partition, spreads
+from comove_services.config.pipeline import parse_config
+from comove_services.protocol import messages
+from comove_services.protocol.schemas import schemas
+from comove_services.runners.kafka.stored_config import stored_settings
+from comove_services.stages.catalog import VERIFIER
+from comove_services.stages.verifier import partition, spreads
 from tests import oracles
 from tests.pipeline import scenario
 from tests.pipeline.simulation import Simulation, step_of, tick

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import comove
-from comove_services.runtime import blocks, headers, messages
-from comove_services.runtime.config import parse_config
-from comove_services.runtime.schemas import schemas
-from comove_services.services import NORMALIZER, VERIFIER
+from comove_services.config.pipeline import parse_config
+from comove_services.config.ticks import TICKS
+from comove_services.protocol import blocks, headers, messages
+from comove_services.protocol.schemas import schemas
+from comove_services.stages.catalog import NORMALIZER, VERIFIER
 from tests.pipeline import scenario
 from tests.pipeline.simulation import Simulation, step_of, tick
 
@@ -86,8 +87,8 @@ def test_slots_are_reused_when_streams_come_and_go():
         simulation.send(0, *(tick(f"s{second // 10 + n}", second, second * n % 7) for n in range(3)))
         if second % 50 == 0:
             simulation.settle()
-    roster = simulation._load(simulation.saved[NORMALIZER][0]).header.state["names"]
-    assert sum(map(len, roster)) < 50
+    registry = simulation._load(simulation.saved[NORMALIZER][0]).header.state["names"]
+    assert sum(map(len, registry)) < 50
 
 
 def test_a_burst_loses_nothing_when_the_verifier_dies_within_it():
@@ -117,7 +118,7 @@ def test_schema_files_are_current_and_real_messages_conform(calm):
     sketched.backfill(*scenario.market(0, steps=60))
     sketched.settle()
     samples = {
-        messages.TICKS: [tick("a", 0, 1.5), b"[%s]" % tick("a", 0, 1)],
+        TICKS: [tick("a", 0, 1.5), b"[%s]" % tick("a", 0, 1)],
         messages.BACKFILL: sketched.logs[messages.BACKFILL, 0].values,
         "ticks.end-of-replay": [messages.END_OF_REPLAY],
     }

@@ -5,11 +5,12 @@ import json
 import numpy as np
 import pytest
 
-from comove_services.normalizer import stage
-from comove_services.runtime import messages
-from comove_services.runtime.config import parse_config
-from comove_services.runtime.explain import explain
-from comove_services.services import NORMALIZER
+from comove_services.admin.explain import explain
+from comove_services.config.pipeline import parse_config
+from comove_services.config.ticks import TICKS
+from comove_services.protocol import messages
+from comove_services.stages.catalog import NORMALIZER
+from comove_services.stages.normalizer import stage
 from tests.pipeline.simulation import START, Simulation, step_of, tick
 
 YEARS = 1e8 * 2
@@ -92,7 +93,7 @@ def test_a_partition_with_a_backlog_is_never_idle(monkeypatch):
         simulation.now += 1
         simulation.confirm()
         assert not list(simulation.normalizer.stage.work())
-    assert simulation.normalizer.positions[messages.TICKS, 0] < 200, "the partition that is ahead was not paused"
+    assert simulation.normalizer.positions[TICKS, 0] < 200, "the partition that is ahead was not paused"
     finish(simulation)
     assert simulation.steps() == {second: {"a": second, "b": second} for second in range(200)}
 

@@ -5,10 +5,10 @@ from collections import ChainMap
 import pytest
 
 from comove import InputError
-from comove_services.runtime import messages
-from comove_services.runtime.config import parse_config
-from comove_services.runtime.kafka.stored_config import reconciled, stored_settings
-from comove_services.services import SERVICES
+from comove_services.config.pipeline import parse_config
+from comove_services.protocol import messages
+from comove_services.runners.kafka.stored_config import reconciled, stored_settings
+from comove_services.stages.catalog import SERVICES
 from tests.pipeline import scenario
 from tests.pipeline.simulation import START, Simulation, step_of, tick
 from tests.pipeline.test_time import finish, pipeline, summary

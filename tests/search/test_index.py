@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from comove import InputError, SearchIndex, build_index, extend_index, find_similar
-from comove.files import batches
 from comove.search import quantiser
+from comove.tables.files import batches
 from tests.oracles import standardised
 from tests.samples import grouped, roughened
 from tests.search.oracle import MERITS

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from comove import StatStreamParameters
-from comove.pairs.settings import WindowSettings
-from comove.pairs.window import Window
-from comove.statstream.sketches import StructuredSketcher
-from comove.statstream.vectors import StructuredVectors
+from comove.pairs.filters.statstream.sketches import StructuredSketcher
+from comove.pairs.filters.statstream.vectors import StructuredVectors
+from comove.windows.settings import WindowSettings
+from comove.windows.window import Window
 from tests import oracles
 from tests.samples import grouped, in_blocks, roughened
 from tests.statstream import oracle

@@ -3,9 +3,9 @@ import pytest
 
 import comove
 from comove import StatStreamParameters
-from comove.pairs.keys import from_keys
-from comove.pairs.settings import PairSettings
-from comove.statstream import voting
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.filters.statstream import voting
+from comove.windows.keys import from_keys
 from tests import oracles
 from tests.samples import grouped
 from tests.statstream import oracle

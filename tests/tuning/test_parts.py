@@ -4,16 +4,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from comove.pairs.keys import to_keys
-from comove.pairs.settings import PairSettings
-from comove.pairs.sketch import SketchScan
-from comove.pairs.window import Window
-from comove.statstream.scan import StatStreamScan
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.filters.sketch import SketchFilter
+from comove.pairs.filters.statstream.filter import StatStreamFilter
 from comove.tuning.bootstrap import bootstrap
-from comove.tuning.design import Factor, covering_design, search
+from comove.tuning.design import Parameter, covering_design, search
 from comove.tuning.grid_trials import GridTrials, grid_vectors
 from comove.tuning.sample import PLANTED, TRUE, Excerpt, draw_sample
 from comove.tuning.statstream_trials import StatStreamTrials, statstream_vectors
+from comove.windows.keys import to_keys
+from comove.windows.window import Window
 from tests import oracles
 from tests.samples import grouped, roughened
 
@@ -30,7 +30,7 @@ def test_the_design_covers_every_two_values_in_few_of_the_published_1560_combina
 
 
 def test_the_finer_search_reaches_a_point_between_the_coarse_values():
-    factors = [Factor(range(0, 40, 10), range(40))] * 3
+    factors = [Parameter(range(0, 40, 10), range(40))] * 3
     best, tried = search(factors, lambda point: (np.linalg.norm(np.subtract(point, (13, 37, 4))),))
     assert best == (13, 37, 4)
     assert tried < 40**3 / 20
@@ -79,8 +79,8 @@ def test_the_bootstrap_agrees_with_resampling_pairs_one_by_one():
 @pytest.mark.parametrize(
     ("method", "vectors_for", "trials_on", "scan", "points"),
     [
-        ("sketch", grid_vectors, GridTrials, SketchScan, [(1, 4, 0), (8, 6, 2), (14, 64, 1)]),
-        ("statstream", statstream_vectors, StatStreamTrials, StatStreamScan, [(40, 3, 0.9, 0.4), (30, 1, 0.1, 0.1)]),
+        ("sketch", grid_vectors, GridTrials, SketchFilter, [(1, 4, 0), (8, 6, 2), (14, 64, 1)]),
+        ("statstream", statstream_vectors, StatStreamTrials, StatStreamFilter, [(40, 3, 0.9, 0.4), (30, 1, 0.1, 0.1)]),
     ],
 )
 def test_trials_predict_what_the_filter_proposes(method, vectors_for, trials_on, scan, points, sign):

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import comove
 from comove_cli.main import comove as command
-from comove_services.runtime.config import parse_config
+from comove_services.config.pipeline import parse_config
 from tests.samples import grouped
 
 METHODS = ["sketch", "statstream"]

@@ -1,1 +1,1 @@
-"""alerts and pairs -> HTTP. `follower` fills a `Board` from Kafka, and `api` serves it with the dashboard."""
+"""alerts and pairs -> HTTP. `consumer` fills a `view` from Kafka, and `api` serves it with the dashboard."""

@@ -6,23 +6,24 @@ import ipaddress
 import os
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, Protocol
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from confluent_kafka import KafkaException
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import REGISTRY
 
-from comove.errors import InputError
-from comove_services.gateway.board import Board
+from comove.base.errors import InputError
+from comove_services.config.pipeline import Config
 from comove_services.gateway.files import PLOTLY, STATIC
 from comove_services.gateway.series import latest_window
-from comove_services.runtime.config import Config
-from comove_services.runtime.messages import encode
-from comove_services.runtime.stage import Batch
+from comove_services.gateway.view import MaterializedView
+from comove_services.protocol.messages import encode
+from comove_services.protocol.stage import Batch
+from comove_services.runners.http import listening, probes
 
 TOKEN_VARIABLE = "COMOVE_GATEWAY_TOKEN"
 
@@ -68,8 +69,8 @@ def _is_public_name(host: str) -> bool:
 
 
 class Api:
-    def __init__(self, board: Board, pipeline: Pipeline) -> None:
-        self._board, self._pipeline = board, pipeline
+    def __init__(self, view: MaterializedView, pipeline: Pipeline) -> None:
+        self._view, self._pipeline = view, pipeline
         self._token = os.environ.get(TOKEN_VARIABLE)
         # Few, so that browsers cannot put much load on the broker.
         self._readers = ThreadPoolExecutor(2)
@@ -89,7 +90,7 @@ class Api:
             self.events,
         )
         self.app.add_routes(web.get(f"/api/{endpoint.__name__}", endpoint) for endpoint in endpoints)
-        self.app.add_routes(web.get(f"/{probe.__name__}", probe) for probe in (self.healthz, self.readyz, self.metrics))
+        self.app.add_routes(probes(REGISTRY, lambda: True, lambda: pipeline.ready))
         self.app.add_routes(web.get(path, self._file) for path in _FILES)
 
     @web.middleware
@@ -115,15 +116,6 @@ class Api:
     async def _file(self, request: web.Request) -> web.StreamResponse:
         return web.FileResponse(_FILES[request.path])
 
-    async def healthz(self, _: web.Request) -> web.Response:
-        return web.Response(text="OK")
-
-    async def readyz(self, _: web.Request) -> web.Response:
-        return web.Response(text="OK") if self._pipeline.ready else web.Response(text="catching up", status=503)
-
-    async def metrics(self, _: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
-
     async def summary(self, _: web.Request) -> web.Response:
         config = self._pipeline.config
         monitors = [{"name": m.name, "window": m.window, "transform": m.transform} for m in config.correlation]
@@ -131,32 +123,32 @@ class Api:
             {
                 "prefix": config.kafka.prefix,
                 "ready": self._pipeline.ready,
-                "pairs": len(self._board.pairs),
+                "pairs": len(self._view.pairs),
                 "correlation": monitors,
             }
         )
 
     async def digests(self, request: web.Request) -> web.Response:
-        return _json(list(self._board.digests)[: _number(request, "limit", 100)])
+        return _json(list(self._view.digests)[: _number(request, "limit", 100)])
 
     async def watch(self, request: web.Request) -> web.Response:
         listed = [(monitor.name, *pair) for monitor in self._pipeline.config.correlation for pair in monitor.watch]
         return _json(
-            [points for pair in listed[: _number(request, "limit", 100)] if (points := self._board.watched(*pair))]
+            [points for pair in listed[: _number(request, "limit", 100)] if (points := self._view.watched(*pair))]
         )
 
     async def alerts(self, request: web.Request) -> web.Response:
-        return _json(self._board.alerts(request.query.get("type", ""), _number(request, "limit", 100)))
+        return _json(self._view.alerts(request.query.get("type", ""), _number(request, "limit", 100)))
 
     async def pairs(self, request: web.Request) -> web.Response:
-        found, offset = self._board.search(request.query.get("q", "")), _number(request, "offset", 0, most=10**10)
+        found, offset = self._view.search(request.query.get("q", "")), _number(request, "offset", 0, most=10**10)
         return _json({"total": len(found), "pairs": found[offset : offset + _number(request, "limit", 100)]})
 
     async def network(self, request: web.Request) -> web.Response:
-        return _json(self._board.network(request.query.get("monitor", "")))
+        return _json(self._view.network(request.query.get("monitor", "")))
 
     async def entropy(self, _: web.Request) -> web.Response:
-        return _json(self._board.curves())
+        return _json(self._view.curves())
 
     async def series(self, request: web.Request) -> web.Response:
         config, streams = self._pipeline.config, request.query.getall("stream", [])
@@ -177,7 +169,7 @@ class Api:
 
     async def events(self, request: web.Request) -> web.StreamResponse:
         """Alerts as server-sent events. A reader that falls behind loses the oldest, and is told so."""
-        if len(self._board.listeners) >= _MOST_LISTENERS:
+        if len(self._view.listeners) >= _MOST_LISTENERS:
             raise web.HTTPServiceUnavailable(text=f"there are already {_MOST_LISTENERS} listeners")
         waiting: deque[bytes] = deque(maxlen=EVENTS_WAITING)
         arrived, skipped = asyncio.Event(), 0
@@ -189,7 +181,7 @@ class Api:
             arrived.set()
 
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        self._board.listeners.add(listen)
+        self._view.listeners.add(listen)
         try:
             await response.prepare(request)
             while True:
@@ -206,21 +198,8 @@ class Api:
                 request.transport.abort()
             return response
         finally:
-            self._board.listeners.discard(listen)
+            self._view.listeners.discard(listen)
 
 
-@asynccontextmanager
-async def serving(board: Board, pipeline: Pipeline, address: str | None) -> AsyncIterator[str]:
-    """Listen at `[host:]port`, which is 127.0.0.1:8080 by default. Gives the dashboard's URL."""
-    host, _, port = (address or "8080").rpartition(":")
-    host = host.strip("[]") or "127.0.0.1"
-    runner = web.AppRunner(Api(board, pipeline).app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, int(port)).start()
-        except (OSError, ValueError, OverflowError) as error:
-            raise InputError(f"cannot listen on {host}:{port}: {error}; choose another address with --listen") from None
-        yield f"http://{host}:{runner.addresses[0][1]}/"
-    finally:
-        await runner.cleanup()
+def serving(view: MaterializedView, pipeline: Pipeline, address: str | None) -> AbstractAsyncContextManager[str]:
+    return listening(Api(view, pipeline).app, address or "8080")

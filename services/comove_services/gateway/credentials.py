@@ -3,7 +3,7 @@
 import ssl
 from typing import Any
 
-from comove.errors import InputError
+from comove.base.errors import InputError
 
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _UNTRANSLATED = ("ssl.keystore.location", "ssl.key.pem", "ssl.certificate.pem")

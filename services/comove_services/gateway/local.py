@@ -4,14 +4,15 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterable
 
-from comove.arrays import Array
-from comove.steps import Ticks
+from comove.base.arrays import Array
+from comove.tables.steps import Ticks
+from comove_services.admin.explain import explain
+from comove_services.config.pipeline import Config
 from comove_services.gateway.api import serving
-from comove_services.gateway.board import Board
-from comove_services.runtime.config import Config
-from comove_services.runtime.explain import explain
-from comove_services.runtime.local import LocalPipeline
-from comove_services.runtime.stage import Batch, Output
+from comove_services.gateway.view import MaterializedView
+from comove_services.protocol.stage import Batch, Output
+from comove_services.runners.local import LocalPipeline
+from comove_services.stages.catalog import services_for
 
 
 class InProcessPipeline:
@@ -20,7 +21,7 @@ class InProcessPipeline:
     ready = True
 
     def __init__(self, config: Config) -> None:
-        self._pipeline = LocalPipeline(config)
+        self._pipeline = LocalPipeline(config, services_for(config))
         self._lock = threading.Lock()
         self.config = self._pipeline.config
 
@@ -41,10 +42,10 @@ async def serve_locally(
     config: Config, feed: Iterable[tuple[Array, Ticks]], address: str | None, announce: Callable[[str], None]
 ) -> None:
     """`feed` gives stream names and ticks, and may block until they are due."""
-    board, pipeline, batches = Board(), InProcessPipeline(config), iter(feed)
-    async with serving(board, pipeline, address) as url:
+    view, pipeline, batches = MaterializedView(), InProcessPipeline(config), iter(feed)
+    async with serving(view, pipeline, address) as url:
         announce(url)
         while batch := await asyncio.to_thread(next, batches, None):
             for output in await asyncio.to_thread(pipeline.take, *batch):
-                board.take(*output)
+                view.take(*output)
         await asyncio.Event().wait()

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from comove.prepare import Preparer
-from comove_services.runtime.config import Config
-from comove_services.runtime.feed import Feed, Selection
-from comove_services.runtime.monitors import Correlation
-from comove_services.runtime.stage import Batch
-from comove_services.runtime.windows import shard_of
+from comove.windows.transforms import Preparer
+from comove_services.config.monitors import Correlation
+from comove_services.config.pipeline import Config
+from comove_services.protocol.partitioning import shard_of
+from comove_services.protocol.stage import Batch
+from comove_services.stages.inputs.steps import Selection, StepReader
 
 # Gives a shard's steps from a keyframe that lies at least a window back.
 ShardReader = Callable[[int], Iterable[Batch]]
@@ -22,11 +22,11 @@ def latest_window(config: Config, monitor: Correlation, streams: list[str], read
 
 
 def _series(monitor: Correlation, stream: str, shard: int, read: ShardReader) -> dict[str, Any]:
-    feed, selection = Feed(shard, 0), Selection(stream.__eq__)
+    reader, selection = StepReader(shard, 0), Selection(stream.__eq__)
     times, values, opens = np.empty(0, np.int64), np.empty(0), np.empty(0, np.bool_)
     for batch in read(shard):
-        feed.take(batch)
-        for steps in feed.read(feed.received_through):
+        reader.take(batch)
+        for steps in reader.read(reader.received_through):
             picked = selection.pick(steps)
             column = picked[:, 0] if len(selection) else np.full(len(picked), np.nan)
             times, values, opens = (

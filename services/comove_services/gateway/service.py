@@ -9,28 +9,30 @@ import structlog
 from aiokafka.errors import KafkaConnectionError
 from confluent_kafka import KafkaException
 
+from comove_services.admin.processes import log_as_json, stop_on_signals
+from comove_services.admin.status import status_lines
+from comove_services.config.pipeline import Config
 from comove_services.gateway.api import serving
-from comove_services.gateway.board import Board
-from comove_services.gateway.follower import Follower
-from comove_services.runtime.kafka.cluster import Cluster, Unreachable
-from comove_services.runtime.kafka.observe import status
-from comove_services.runtime.kafka.setup import prepare
-from comove_services.runtime.kafka.stored import current_checkpoints, read_to_end
-from comove_services.runtime.messages import STEPS
-from comove_services.runtime.stage import Batch, Source, oldest_offsets
-from comove_services.services import SKETCHER
+from comove_services.gateway.consumer import ViewConsumer
+from comove_services.gateway.view import MaterializedView
+from comove_services.protocol.messages import STEPS
+from comove_services.protocol.stage import Batch, Source, Unreachable, oldest_offsets
+from comove_services.runners.kafka.cluster import KafkaCluster
+from comove_services.runners.kafka.stored import current_checkpoints, read_to_end
+from comove_services.runners.kafka.topics import prepare
+from comove_services.stages.catalog import GATEWAY, SKETCHER
 
 log = structlog.get_logger()
 
 
 class KafkaPipeline:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: KafkaCluster) -> None:
         self._cluster = cluster
         self.config = cluster.config
         self.ready = False
 
     def progress(self) -> list[str]:
-        return list(status(self._cluster))
+        return list(status_lines(self._cluster))
 
     def read_shard(self, shard: int) -> Iterator[Batch]:
         source = Source(STEPS, shard)
@@ -39,23 +41,29 @@ class KafkaPipeline:
             yield Batch(source, [message.value()], (message.offset() or 0).__add__)
 
 
-async def serve_gateway(cluster: Cluster, address: str | None, stop: threading.Event) -> None:
-    for chatty in ("faust", "mode", "aiokafka", Follower.__module__):
+def run_gateway(config: Config, listen: str | None) -> None:
+    stop = stop_on_signals()
+    log_as_json(GATEWAY)
+    asyncio.run(serve_gateway(KafkaCluster(config), listen, stop))
+
+
+async def serve_gateway(cluster: KafkaCluster, address: str | None, stop: threading.Event) -> None:
+    for chatty in ("faust", "mode", "aiokafka", ViewConsumer.__module__):
         logging.getLogger(chatty).setLevel(logging.ERROR)
-    board, pipeline = Board(), KafkaPipeline(cluster)
-    async with serving(board, pipeline, address) as url:
+    view, pipeline = MaterializedView(), KafkaPipeline(cluster)
+    async with serving(view, pipeline, address) as url:
         log.info("the dashboard is up", url=url)
         while not stop.is_set():
-            follower, pipeline.ready = Follower(cluster, board), False
-            board.clear()
+            consumer, pipeline.ready = ViewConsumer(cluster, view), False
+            view.clear()
             try:
                 await asyncio.to_thread(cluster.connect, stop)
                 await asyncio.to_thread(prepare, cluster)
-                await asyncio.to_thread(follower.choose_starts)
-                async with follower.running():
+                await asyncio.to_thread(consumer.choose_starts)
+                async with consumer.running():
                     caught_up = False
                     while not stop.is_set():
-                        caught_up |= await follower.has_caught_up()
+                        caught_up |= await consumer.has_caught_up()
                         pipeline.ready = caught_up and await asyncio.to_thread(cluster.answers)
                         await asyncio.sleep(1 if caught_up else 0.25)
             except (KafkaException, KafkaConnectionError, Unreachable) as error:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from comove.arrays import Array, Ints, Singles
-from comove.clusters.sweep import sweep
-from comove.kernels import linkage
+from comove.base.arrays import Array, Ints, Singles
+from comove.clusters.tiles import sweep
+from comove.kernels.clusters import linkage
+from comove.kernels.clusters.linkage import Members
 from comove.kernels.forest import join_all
-from comove.kernels.linkage import Members
 
 SAT_OUT = -1
 

@@ -5,21 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Floats, Ints
+from comove.base.arrays import Array, Floats, Ints
+from comove.base.errors import InputError
 from comove.clusters.components import SAT_OUT, labelled, sizes_of
-from comove.clusters.matches import best_matches, on_steps_of
+from comove.clusters.matches import best_matches
 from comove.clusters.sketch import sketch_pays, sketched_components
-from comove.clusters.sweep import members_of
+from comove.clusters.tiles import members_of
 from comove.clusters.tree import SpanningTree, require_cut, spanning_tree
-from comove.errors import InputError
-from comove.kernels.verify import recompute
-from comove.pairs.find import removal_for, window_for
-from comove.pairs.keys import from_keys
-from comove.pairs.settings import Method, PairSettings, Sign
-from comove.pairs.summary import Attendance
-from comove.pairs.window import Window
-from comove.prepare import Transform
-from comove.table import Table, as_table
+from comove.kernels.pairs.verify import recompute
+from comove.pairs.filters.settings import Method, PairSettings
+from comove.tables.lookup import on_steps_of, removal_for, window_for
+from comove.tables.table import Table, as_table
+from comove.windows.attendance import Attendance
+from comove.windows.keys import from_keys
+from comove.windows.settings import Sign
+from comove.windows.transforms import Transform
+from comove.windows.window import Window
 
 
 @dataclass(frozen=True)

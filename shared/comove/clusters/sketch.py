@@ -4,19 +4,20 @@ import math
 
 import numpy as np
 
-from comove.arrays import Array, Singles, Words
+from comove.base.arrays import Array, Singles, Words
+from comove.base.threads import run_tasks, serial_blas
 from comove.clusters.components import components, merged, singletons
-from comove.clusters.sweep import members_of, run_with_state
-from comove.kernels.linkage_cells import link_cells
-from comove.kernels.sign_grid import BITS, WORDS, Share, by_cell, cells_of, distance_counts
-from comove.pairs import costs
-from comove.pairs.keys import sample_rows
-from comove.pairs.product import TILE
-from comove.pairs.settings import SIGNS, PairSettings
-from comove.pairs.sign_grid import Shape, SignGrid, layout
-from comove.pairs.sketch import random_basis
-from comove.pairs.window import Window
-from comove.threads import run_tasks, serial_blas
+from comove.clusters.tiles import members_of, run_with_state
+from comove.kernels.clusters.cells import link_cells
+from comove.kernels.pairs.sign_grid import BITS, WORDS, Share, by_cell, cells_of, distance_counts
+from comove.pairs.filters import costs
+from comove.pairs.filters.exact import TILE
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.filters.sign_grid import GridShape, SignGrid, layout
+from comove.pairs.filters.sketch import random_basis
+from comove.windows.keys import sample_rows
+from comove.windows.settings import SIGNS
+from comove.windows.window import Window
 
 # A sketch gives up certainty and the tree, so it has to save much, both in nanoseconds and as a factor.
 _BEARABLE_COST = 2e10
@@ -50,7 +51,7 @@ def sketched_components(window: Window, settings: PairSettings) -> Array:
     return merged(run_with_state(link_grid, range(shape.grids), lambda: singletons(len(signatures)), cost))
 
 
-def _plan(grid: SignGrid, window: Window, settings: PairSettings) -> tuple[Shape, float]:
+def _plan(grid: SignGrid, window: Window, settings: PairSettings) -> tuple[GridShape, float]:
     rows = window.active()
     counts = distance_counts(_signatures(window.standardised(rows[sample_rows(len(rows))])))
     distance, sign = np.arange(BITS + 1), SIGNS[settings.sign]

@@ -12,18 +12,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from comove.arrays import Array, Floats, Ints, Singles
+from comove.base.arrays import Array, Floats, Ints, Singles
+from comove.base.errors import InputError, require_count, require_threshold
+from comove.base.threads import run_tasks
 from comove.clusters.components import labelled, singletons
 from comove.clusters.matches import best_matches
-from comove.clusters.sweep import members_of, sweep
-from comove.errors import InputError, require_count, require_threshold
-from comove.kernels import forest, linkage, verify
-from comove.kernels.linkage import Edges, Members
-from comove.pairs.keys import from_keys, to_keys
-from comove.pairs.product import TILE
-from comove.pairs.settings import Sign
-from comove.pairs.window import Window
-from comove.threads import run_tasks
+from comove.clusters.tiles import members_of, sweep
+from comove.kernels import forest
+from comove.kernels.clusters import linkage
+from comove.kernels.clusters.linkage import Edges, Members
+from comove.kernels.pairs import verify
+from comove.pairs.filters.exact import TILE
+from comove.windows.keys import from_keys, to_keys
+from comove.windows.settings import Sign
+from comove.windows.window import Window
 
 _SAMPLE_ONE_IN = 16
 _TOO_FEW_TO_SAMPLE = 64

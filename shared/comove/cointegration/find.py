@@ -6,18 +6,19 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from comove.arrays import Array, Flags, Floats, Ints
+from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.base.errors import InputError, require_choice, require_memory
 from comove.cointegration.levels import log_levels
 from comove.cointegration.regressions import Lags, Progress, Regressions, lag_rule
 from comove.cointegration.significance import Correction, p_values, q_values
-from comove.errors import InputError, require_choice, require_memory
-from comove.kernels.engle_granger import CORRELATION, LAGS, PERSISTENCE, STATISTIC
-from comove.pairs.find import monitor_for, window_for
-from comove.pairs.settings import WindowSettings
-from comove.pairs.summary import Attendance
-from comove.pairs.window import Window
-from comove.prepare import Transform
-from comove.table import Table, as_table
+from comove.kernels.cointegration.engle_granger import CORRELATION, LAGS, PERSISTENCE, STATISTIC
+from comove.pairs.find import monitor_for
+from comove.tables.lookup import window_for
+from comove.tables.table import Table, as_table
+from comove.windows.attendance import Attendance
+from comove.windows.settings import WindowSettings
+from comove.windows.transforms import Transform
+from comove.windows.window import Window
 
 Direction: TypeAlias = Literal["both", "given"]
 

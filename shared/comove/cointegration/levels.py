@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from comove.arrays import Flags, Floats, Ints
-from comove.pairs.settings import WindowSettings
-from comove.pairs.window import Window
-from comove.prepare import Transform
+from comove.base.arrays import Flags, Floats, Ints
+from comove.windows.settings import WindowSettings
+from comove.windows.transforms import Transform
+from comove.windows.window import Window
 
 
 def log_levels(prices: Floats) -> Floats:

@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from comove.arrays import Floats, Ints
-from comove.errors import InputError, require_choice, require_count
-from comove.kernels.engle_granger import STATISTIC, regress_pairs
-from comove.kernels.moments import OFFSET, REFERENCE, SCALE
-from comove.pairs.window import Window
-from comove.threads import run_ranges
+from comove.base.arrays import Floats, Ints
+from comove.base.errors import InputError, require_choice, require_count
+from comove.base.threads import run_ranges
+from comove.kernels.cointegration.engle_granger import STATISTIC, regress_pairs
+from comove.kernels.windows.moments import OFFSET, REFERENCE, SCALE
+from comove.windows.window import Window
 
 Lags: TypeAlias = int | Literal["aic", "bic"]
 Progress: TypeAlias = Callable[[int, int], None]

@@ -4,8 +4,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from comove.arrays import Floats
-from comove.kernels.engle_granger import normal_tail
+from comove.base.arrays import Floats
+from comove.kernels.cointegration.engle_granger import normal_tail
 
 Correction: TypeAlias = Literal["bh", "by"]
 

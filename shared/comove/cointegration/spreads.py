@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Array, Flags, Floats, Ints
+from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.base.errors import InputError, require_count
 from comove.cointegration.levels import Levels
-from comove.errors import InputError, require_count
-from comove.kernels.engle_granger import LEAST_UNEXPLAINED
-from comove.pairs.keys import from_keys, places_in
+from comove.kernels.cointegration.engle_granger import LEAST_UNEXPLAINED
+from comove.windows.keys import from_keys, places_in
 
 # A spread's phase. ABOVE and BELOW are also the sign of its z. ORPHANED is within its range, but its pair broke.
 BELOW, USUAL, ABOVE, ORPHANED, GONE = -1, 0, 1, 2, 3

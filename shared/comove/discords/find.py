@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from comove.arrays import Array, Floats, Ints
+from comove.base.arrays import Array, Floats, Ints
+from comove.base.errors import InputError, require_count, require_memory
+from comove.base.threads import run_tasks, thread_count
 from comove.discords.monitor import BYTES_PER_STEP, Discord, DiscordMonitor
 from comove.discords.settings import (
     DEFAULT_NOISE_FLOOR,
@@ -16,12 +18,10 @@ from comove.discords.settings import (
     checked_window,
     non_negative,
 )
-from comove.errors import InputError, require_count, require_memory
-from comove.kernels.discord_distance import SHAPE_ROWS, VALUE
-from comove.kernels.discord_search import whole_series
-from comove.prepare import Preparer
-from comove.table import Table, as_table
-from comove.threads import run_tasks, thread_count
+from comove.kernels.discords.distance import SHAPE_ROWS, VALUE
+from comove.kernels.discords.search import whole_series
+from comove.tables.table import Table, as_table
+from comove.windows.transforms import Preparer
 
 # A batch is about this many values, but never so few steps that each series' call costs more than its work.
 _BATCH_VALUES, _LEAST_BATCH_STEPS = 200_000, 256

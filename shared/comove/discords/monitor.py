@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.arrays import Floats
+from comove.base.arrays import Floats
+from comove.base.errors import InputError, require_count, require_memory
 from comove.discords.settings import (
     DEFAULT_NOISE_FLOOR,
     checked_gap,
@@ -14,12 +15,11 @@ from comove.discords.settings import (
     non_negative,
     slots_for,
 )
-from comove.errors import InputError, require_count, require_memory
-from comove.kernels import discord_sliding as kernels
-from comove.kernels.discord_distance import ENERGY, HOLE, NO_NEIGHBOR, VALUE
-from comove.kernels.discord_search import HAS_HOLE
-from comove.kernels.prepare import LARGEST
-from comove.prepare import Preparer, as_numbers
+from comove.kernels.discords import sliding as kernels
+from comove.kernels.discords.distance import ENERGY, HOLE, NO_NEIGHBOR, VALUE
+from comove.kernels.discords.search import HAS_HOLE
+from comove.kernels.windows.transforms import LARGEST
+from comove.windows.transforms import Preparer, as_numbers
 
 # Long blocks are fed in pieces, which bounds the working memory and lets Ctrl-C through.
 _PIECE = 1024
@@ -120,13 +120,13 @@ class DiscordMonitor:
         return reported
 
 
-def window_of_holes(length: int, window: int, top: int) -> kernels.Window:
+def window_of_holes(length: int, window: int, top: int) -> kernels.SlidingState:
     slots = slots_for(window)
     shapes = np.zeros((kernels.SLIDING_ROWS, slots))
     shapes[VALUE], shapes[ENERGY] = np.nan, HOLE
     keys = np.full((3, slots), NO_NEIGHBOR, np.int64)
     keys[kernels.SINCE_RESTART] = slots
-    return kernels.Window(
+    return kernels.SlidingState(
         shapes,
         keys,
         status=np.full(slots, HAS_HOLE, np.uint8),

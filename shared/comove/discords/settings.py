@@ -3,9 +3,9 @@
 import math
 from numbers import Real
 
-from comove.errors import InputError, require_count
-from comove.kernels.discord_distance import MOST_STEPS, Metric
-from comove.prepare import default_gap
+from comove.base.errors import InputError, require_count
+from comove.kernels.discords.distance import MOST_STEPS, Metric
+from comove.windows.transforms import default_gap
 
 DEFAULT_NOISE_FLOOR = 2.0
 

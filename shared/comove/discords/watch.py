@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.arrays import Array, Floats
+from comove.base.arrays import Array, Floats
+from comove.base.errors import require_count, require_memory
+from comove.base.threads import run_ranges
 from comove.discords.settings import (
     DEFAULT_NOISE_FLOOR,
     checked_gap,
@@ -15,11 +17,9 @@ from comove.discords.settings import (
     non_negative,
     slots_for,
 )
-from comove.errors import require_count, require_memory
-from comove.kernels import discord_watch as kernels
-from comove.kernels.discord_distance import SHAPE_ROWS, VALUE
-from comove.prepare import Preparer, as_block
-from comove.threads import run_ranges
+from comove.kernels.discords import watch as kernels
+from comove.kernels.discords.distance import SHAPE_ROWS, VALUE
+from comove.windows.transforms import Preparer, as_block
 
 _BYTES_PER_SLOT = 8 * SHAPE_ROWS + 8 + 1
 

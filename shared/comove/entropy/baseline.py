@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from comove.entropy.chance import chance_fall
-from comove.pairs.settings import PairSettings
+from comove.pairs.filters.settings import PairSettings
 
 # In window lengths.
 _MEMORY, _WARM_UP, _REST = 10, 3, 1

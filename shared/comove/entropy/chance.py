@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from comove.pairs.settings import PairSettings
+from comove.pairs.filters.settings import PairSettings
 
 _TOO_RARE = math.log(1e-5)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Ints
+from comove.base.arrays import Array, Ints
 from comove.clusters.components import SAT_OUT
 
 _NAMED = 5

@@ -8,16 +8,17 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.arrays import Array, Ints, extended
+from comove.base.arrays import Array, Ints, extended
+from comove.base.errors import InputError, require_count
 from comove.clusters.components import SAT_OUT
 from comove.entropy.baseline import Baseline, Departure
 from comove.entropy.changes import ClusterChange, largest_changes
 from comove.entropy.structure import Past, clusters_in, entropy_of
-from comove.errors import InputError, require_count
-from comove.pairs.settings import PairSettings, Remove, Sign, require_removable
-from comove.pairs.summary import Attendance
-from comove.pairs.window import Window
-from comove.prepare import Transform, as_block, as_opens
+from comove.pairs.filters.settings import PairSettings
+from comove.windows.attendance import Attendance
+from comove.windows.settings import Remove, Sign, require_removable
+from comove.windows.transforms import Transform, as_block, as_opens
+from comove.windows.window import Window
 
 Names: TypeAlias = Sequence[Any] | Array | None
 

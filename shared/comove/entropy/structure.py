@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from comove.arrays import Flags, Floats, Ints, extended
+from comove.base.arrays import Flags, Floats, Ints, extended
+from comove.base.errors import require_memory
 from comove.clusters.components import SAT_OUT, components, labelled, sizes_of
-from comove.clusters.sweep import members_of
-from comove.errors import require_memory
-from comove.pairs.settings import PairSettings
-from comove.pairs.window import Window
+from comove.clusters.tiles import members_of
+from comove.pairs.filters.settings import PairSettings
+from comove.windows.window import Window
 
 
 def entropy_of(labels: Ints) -> float:

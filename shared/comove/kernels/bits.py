@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from comove.arrays import Ints
+from comove.base.arrays import Ints
 from comove.kernels.jit import kernel
 
 # A pair travels as one integer, `a << 32 | b`, so that sorting keys sorts pairs.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from comove.arrays import Array, Flags, Floats, Ints
+from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.kernels.bits import KEY_MASK, KEY_SHIFT
 from comove.kernels.jit import kernel
 

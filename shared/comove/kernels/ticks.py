@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from comove.arrays import Array, Floats, Ints
+from comove.base.arrays import Array, Floats, Ints
 from comove.kernels.jit import kernel
 
 LAST, MEAN, SUM = range(3)

@@ -1,6 +1,6 @@
 """Vector arithmetic for kernels, where `np.dot` would need SciPy."""
 
-from comove.arrays import Array, Floats
+from comove.base.arrays import Array, Floats
 from comove.kernels.jit import vector_kernel
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Floats
+from comove.base.arrays import Array, Floats
 from comove.outliers.monitor import OutlierMonitor
-from comove.pairs.find import window_for
-from comove.pairs.summary import Attendance
-from comove.prepare import Transform
-from comove.table import Table, as_table
+from comove.tables.lookup import window_for
+from comove.tables.table import Table, as_table
+from comove.windows.attendance import Attendance
+from comove.windows.transforms import Transform
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.arrays import Floats, Ints
-from comove.clusters.sweep import members_of
-from comove.errors import InputError, require_choice, require_count
-from comove.kernels.verify import recompute
+from comove.base.arrays import Floats, Ints
+from comove.base.errors import InputError, require_choice, require_count
+from comove.clusters.tiles import members_of
+from comove.kernels.pairs.verify import recompute
 from comove.outliers.search import NeighborLists
-from comove.pairs.keys import to_keys
-from comove.pairs.settings import SIGNS, Sign, WindowSettings
-from comove.pairs.summary import Attendance
-from comove.pairs.window import Window
-from comove.prepare import Transform, as_block
+from comove.windows.attendance import Attendance
+from comove.windows.keys import to_keys
+from comove.windows.settings import SIGNS, Sign, WindowSettings
+from comove.windows.transforms import Transform, as_block
+from comove.windows.window import Window
 
 MOST_NEIGHBORS = 100
 

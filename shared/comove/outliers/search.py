@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from comove.arrays import Floats, Ints
-from comove.clusters.sweep import sweep
-from comove.kernels.linkage import Members
-from comove.kernels.neighbors import improve, reweigh
-from comove.pairs.product import TILE
-from comove.threads import run_ranges
+from comove.base.arrays import Floats, Ints
+from comove.base.threads import run_ranges
+from comove.clusters.tiles import sweep
+from comove.kernels.clusters.linkage import Members
+from comove.kernels.outliers.neighbors import improve, reweigh
+from comove.pairs.filters.exact import TILE
 
 # Fewer rows than this make a product no faster.
 _LEAST_SUSPECTS = 32

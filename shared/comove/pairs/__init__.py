@@ -1,1 +1,1 @@
-"""Correlated pairs. A window's moments feed a filter, which proposes candidates to an exact follower."""
+"""Correlated pairs. A filter proposes candidates, and a verifier computes their r from the values."""

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from comove.arrays import Ints
-from comove.pairs.follower import Follower
-from comove.pairs.keys import joined, lower_first, places_in, to_keys, union
-from comove.pairs.product import correlations_of
-from comove.pairs.scan import ROUNDING
-from comove.pairs.settings import PairSettings
-from comove.pairs.window import Window, views_at
+from comove.base.arrays import Ints
+from comove.pairs.filters.exact import correlations_of
+from comove.pairs.filters.scan import ROUNDING
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.verifier import Verifier
+from comove.windows.keys import joined, lower_first, places_in, to_keys, union
+from comove.windows.window import Window, views_at
 
 _SERIES = 24
 
@@ -40,7 +40,7 @@ class Audit:
             row, column = np.nonzero(near)
             keys = to_keys(rows[row], column)
             doubtful = np.flatnonzero(sizes[near] < settings.threshold + ROUNDING * (settings.window + 8))
-            exact = settings.strength(Follower(settings, ours, theirs).recompute(keys[doubtful]))
+            exact = settings.strength(Verifier(settings, ours, theirs).recompute(keys[doubtful]))
             found.append(np.delete(keys, doubtful[exact < settings.threshold]))
         true = union(lower_first(joined(found)) if left is right else joined(found))
         self.windows += 1

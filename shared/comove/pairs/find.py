@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Floats, Ints
-from comove.errors import InputError, require_count
+from comove.base.arrays import Array, Floats, Ints
+from comove.base.errors import InputError
 from comove.pairs.monitor import PairMonitor
-from comove.pairs.settings import Remove, removed_name
-from comove.pairs.summary import PairSummary
-from comove.prepare import Transform, steps_used
-from comove.search.question import position_of, unknown_series
-from comove.table import Table, as_table
+from comove.pairs.results import PairSummary
+from comove.tables.lookup import column_of, removal_for, window_for
+from comove.tables.table import Table, as_table
+from comove.windows.transforms import Transform
 
 
 @dataclass(frozen=True)
@@ -39,33 +38,6 @@ class FoundPairs:
         """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
         columns = {"time": self.time, "a": self.a, "b": self.b, "correlation": self.correlation}
         return columns if self.lag is None else columns | {"lag": self.lag}
-
-
-def window_for(table: Table, window: int | None, every: int, transform: Transform, max_lag: int = 0) -> tuple[int, int]:
-    """`window` and `every` for a table, all of which is one window unless `window` says otherwise."""
-    steps, series = table.values.shape
-    require_count("max_lag", max_lag, 0)
-    usable = steps - steps_used(transform) - max_lag
-    if series < 2:
-        raise InputError(f"at least two series are needed, one per column; found {series}")
-    if usable < (window or 2):
-        after = f", and the transform '{transform}' uses up one" if steps_used(transform) else ""
-        after += f", and lags use up {max_lag}" if max_lag else ""
-        raise InputError(f"a window needs {window or 'at least 2'} steps; there are only {steps}{after}")
-    return (usable, usable) if window is None else (window, every)
-
-
-def column_of(table: Table, name: Any) -> int:
-    column = position_of(table.names, name) if np.ndim(name) == 0 and not isinstance(name, bool) else None
-    if column is None:
-        raise unknown_series(name, table.names)
-    return column
-
-
-def removal_for(table: Table, remove: Any) -> Remove:
-    """`remove` as a monitor takes it, with a column in place of a name."""
-    name = removed_name(remove)
-    return remove if name is None else column_of(table, name)
 
 
 def _watched_columns(table: Table, pair: Any) -> tuple[int, int]:

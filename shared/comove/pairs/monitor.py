@@ -1,29 +1,33 @@
 """`PairMonitor`: the whole engine in one process."""
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.arrays import Flags, Floats
-from comove.errors import require_count
+from comove.base.arrays import Flags, Floats
+from comove.base.errors import require_count
 from comove.pairs.audit import audit_due
-from comove.pairs.few import FewPairs, are_few
-from comove.pairs.keys import Proposal, from_keys, places_in, to_keys, union
-from comove.pairs.lags import follower_for
-from comove.pairs.parameters import GridParameters, StatStreamParameters
+from comove.pairs.filters.exhaustive import ExhaustiveFilter
+from comove.pairs.filters.parameters import GridParameters, StatStreamParameters
+from comove.pairs.filters.proposal import Proposal
+from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings, Wavelet
+from comove.pairs.filters.sketch import SketchFilter
+from comove.pairs.filters.statstream.filter import StatStreamFilter
 from comove.pairs.planner import HORIZON, Planner
-from comove.pairs.results import Pairs, Run
-from comove.pairs.settings import MAY_MISS, Method, PairSettings, Remove, Sign, Wavelet, require_removable
-from comove.pairs.sketch import SketchScan
-from comove.pairs.summary import Attendance, PairSummary
-from comove.pairs.sweep import Sweep
+from comove.pairs.results import Pairs, PairSummary, Run
+from comove.pairs.small_set import SmallSet, is_small_set
+from comove.pairs.verifier import verifier_for
 from comove.pairs.watch import Watch
-from comove.pairs.window import Window
-from comove.prepare import Transform, as_block, as_opens
-from comove.search.live import LiveSearch
-from comove.statstream.scan import StatStreamScan
+from comove.search.live import search_window
+from comove.search.question import Order, Period, Question
+from comove.search.scan import Similar
+from comove.windows.attendance import Attendance
+from comove.windows.keys import from_keys, places_in, to_keys, union
+from comove.windows.settings import Remove, Sign, require_removable
+from comove.windows.transforms import Transform, as_block, as_opens
+from comove.windows.window import Window
 
 
 class Filter(Protocol):
@@ -91,13 +95,11 @@ class PairMonitor:
         self.watch = self._watch.pairs
         horizon = HORIZON if steps is None else max(1, (steps - 1 - settings.first_evaluation) // every + 1)
         self._planner = Planner(settings, self._window, horizon=horizon)
-        self._follower = follower_for(settings, self._window, self._window)
+        self._verifier = verifier_for(settings, self._window, self._window)
         self._filters: dict[Method, Filter] = {}
-        self._live = LiveSearch(self._window)
-        self.search = self._live.search
         self.summary = PairSummary(Attendance(self._window))
-        few = are_few(settings, series, horizon)
-        self._few = FewPairs(settings, self._window, self.watch, self.summary) if few else None
+        few = is_small_set(settings, series, horizon)
+        self._small_set = SmallSet(settings, self._window, self.watch, self.summary) if few else None
 
     def update(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> list[Pairs]:
         """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
@@ -115,9 +117,30 @@ class PairMonitor:
         """`stream` as columns, which for a few series cover many windows at a time."""
         values = as_block(block, len(self._window))
         flags = as_opens(opens, len(values))
-        for run in self._few.runs(values, flags, one_by_one) if self._few else self._filtered(values, flags):
-            self._live.follow()
-            yield run
+        yield from self._small_set.runs(values, flags, one_by_one) if self._small_set else self._filtered(values, flags)
+
+    def search(
+        self,
+        like: int | None = None,
+        *,
+        query: Any = None,
+        top: int = 10,
+        order: Order = "correlated",
+        max_shift: int = 0,
+        hold_out: Sequence[Period] = (),
+        sure_above: float | None = None,
+    ) -> Similar:
+        """The series that move most like series number `like`, or like `query`, over the latest window of steps.
+
+        `query` has the raw values of those steps, and of one more before them if the monitor has a transform. The
+        scan is exact, so it is sure above any `sure_above`. The rest is as in `find_similar`. `remove` does not apply.
+
+        >>> monitor = PairMonitor(series=3, window=4, threshold=0.9)
+        >>> _ = monitor.update([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, 2]])
+        >>> monitor.search(like=0, top=1, order="opposed").series.tolist()
+        [1]
+        """
+        return search_window(self._window, like, query, Question(top, order, max_shift, hold_out))
 
     def _filtered(self, block: Floats, opens: Flags) -> Iterator[Run]:
         for step in self._window.feed(block, opens):
@@ -132,18 +155,18 @@ class PairMonitor:
             watched, watched_lag, reaching = self._watch.update()
             if method in MAY_MISS and len(reaching) and (places_in(candidates, reaching) < 0).any():
                 candidates = union(candidates, reaching)
-            self._follower.verify(candidates, method, proposal.settled)
-            found = self._follower.reaching()
+            self._verifier.verify(candidates, method, proposal.settled)
+            found = self._verifier.reaching()
             run = Run(np.array([step]), np.array([len(found.a)]), *found, watched[None], watched_lag[None])
             self._record(method, proposal, run)
             yield run
 
     def _new_filter(self, method: Method) -> Filter:
         if method == "statstream":
-            return StatStreamScan(self.settings, self._window)
+            return StatStreamFilter(self.settings, self._window)
         if method == "sketch":
-            return SketchScan(self.settings, self._window)
-        return Sweep(self.settings, method, self._window, self._window)
+            return SketchFilter(self.settings, self._window)
+        return ExhaustiveFilter(self.settings, method, self._window, self._window)
 
     def _record(self, method: Method, proposal: Proposal, pairs: Run) -> None:
         summary = self.summary
@@ -155,7 +178,7 @@ class PairMonitor:
             summary.audit.check(self.settings, self._window, self._window, to_keys(pairs.a, pairs.b))
         if summary.pairs:
             summary.strongest = None
-        elif len((seen := self._follower.followed()).keys):
+        elif len((seen := self._verifier.followed()).keys):
             best = np.argmax(self.settings.strength(seen.correlations), keepdims=True)
             (a, b), r = from_keys(seen.keys[best]), float(seen.correlations[best][0])
             summary.note_strongest(int(a[0]), int(b[0]), r)

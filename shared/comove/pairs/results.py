@@ -1,13 +1,16 @@
 """What a `PairMonitor` gives: a window's pairs, or those of several windows as columns."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Floats, Ints
+from comove.base.arrays import Floats, Ints
+from comove.pairs.audit import Audit
+from comove.windows.attendance import Attendance
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,22 @@ class Run(NamedTuple):
         ):
             some = slice(first, last)
             yield Pairs(step, self.a[some], self.b[some], self.correlation[some], self.lag[some], *watched)
+
+
+@dataclass
+class PairSummary:
+    """`methods` counts windows by filter. `strongest` is `(a, b, r)`, and is kept until the first pair.
+
+    `audit` has the recall that was measured in windows whose filter could miss a pair.
+    """
+
+    attendance: Attendance
+    pairs: int = 0
+    candidates: int = 0
+    methods: Counter[str] = field(default_factory=Counter)
+    audit: Audit = field(default_factory=Audit)
+    strongest: tuple[int, int, float] | None = None
+
+    def note_strongest(self, a: int, b: int, r: float) -> None:
+        if self.strongest is None or abs(r) > abs(self.strongest[2]):
+            self.strongest = a, b, r

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from comove.arrays import Floats, Ints
-from comove.errors import InputError
-from comove.pairs.keys import to_keys
-from comove.pairs.lags import follower_for
-from comove.pairs.settings import PairSettings
-from comove.pairs.window import Window
+from comove.base.arrays import Floats, Ints
+from comove.base.errors import InputError
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.verifier import verifier_for
+from comove.windows.keys import to_keys
+from comove.windows.window import Window
 
 
 class Watch:
@@ -26,13 +26,13 @@ class Watch:
         self._settings = settings
         self._keys, self._places = np.unique(to_keys(*np.sort(self.pairs).T), return_inverse=True)
         self._directions = np.sign(self.pairs[:, 1] - self.pairs[:, 0])
-        self._follower = follower_for(settings, window, window)
+        self._verifier = verifier_for(settings, window, window)
 
     def update(self) -> tuple[Floats, Ints, Ints]:
         """Each pair's r and lag in the current evaluation, and the sorted keys of those that reach the threshold."""
         if not len(self._keys):
             return np.empty(0), self._keys, self._keys
-        self._follower.verify(self._keys, "exact")
-        r, lags = self._follower.look_up(self._keys)
+        self._verifier.verify(self._keys, "exact")
+        r, lags = self._verifier.look_up(self._keys)
         reaching = self._keys[self._settings.strength(r) >= self._settings.threshold]
         return r[self._places], lags[self._places] * self._directions, reaching

@@ -5,17 +5,18 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from comove.arrays import Floats
-from comove.errors import InputError
-from comove.kernels import search as kernels
-from comove.pairs.summary import Attendance
-from comove.prepare import Transform
+from comove.base.arrays import Floats
+from comove.base.errors import InputError
+from comove.kernels.search import correlate as kernels
 from comove.search import compact
 from comove.search.index import SearchIndex
-from comove.search.question import Calendar, Question, position_of, unknown_series
+from comove.search.question import Calendar, Question
 from comove.search.scan import best_places, correlations
 from comove.search.whole import WholeAttendance, WholeTable
-from comove.table import Table
+from comove.tables.lookup import position_of, unknown_series
+from comove.tables.table import Table
+from comove.windows.attendance import Attendance
+from comove.windows.transforms import Transform
 
 
 class Atom(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Floats
-from comove.errors import InputError, require_count
-from comove.pairs.summary import Attendance
-from comove.prepare import Transform, steps_used
+from comove.base.arrays import Array, Floats
+from comove.base.errors import InputError, require_count
 from comove.pursuit.atoms import Atom, Atoms, IndexAtoms, TableAtoms, as_atom
 from comove.search.index import SearchIndex
 from comove.search.question import Calendar
-from comove.table import Table, as_table
+from comove.tables.table import Table, as_table
+from comove.windows.attendance import Attendance
+from comove.windows.transforms import Transform, steps_used
 
 # A residual or a gain smaller than this, in lengths of the target, is rounding.
 _NEGLIGIBLE = 1e-7

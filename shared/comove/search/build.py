@@ -7,14 +7,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from comove.arrays import Array, Singles
-from comove.atomic import whole_file
-from comove.errors import InputError
-from comove.files.batches import column_batches
-from comove.kernels.moments import OFFSET, REFERENCE, SCALE
-from comove.pairs.summary import Attendance
-from comove.pairs.window import Window
-from comove.prepare import Transform, default_gap
+from comove.base.arrays import Array, Singles
+from comove.base.atomic import whole_file
+from comove.base.errors import InputError
+from comove.kernels.windows.moments import OFFSET, REFERENCE, SCALE
 from comove.search import index_file
 from comove.search.calibration import Calibration
 from comove.search.find import in_time_order
@@ -23,7 +19,11 @@ from comove.search.quantiser import Codebooks, Scorer
 from comove.search.question import Calendar
 from comove.search.subspace import Subspace
 from comove.search.whole import whole_settings
-from comove.table import Table
+from comove.tables.files.batches import column_batches
+from comove.tables.table import Table
+from comove.windows.attendance import Attendance
+from comove.windows.transforms import Transform, default_gap
+from comove.windows.window import Window
 
 # Fewer series are scanned in about a millisecond.
 FEWEST_QUANTISED = 10_000

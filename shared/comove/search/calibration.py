@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Array, Ints, Singles
-from comove.kernels import search as kernels
-from comove.kernels.search import Best
+from comove.base.arrays import Array, Ints, Singles
+from comove.base.threads import run_ranges, serial_blas
+from comove.kernels.search import correlate as kernels
+from comove.kernels.search.correlate import Best
 from comove.search.quantiser import Scorer
 from comove.search.subspace import Subspace, sampled
-from comove.threads import run_ranges, serial_blas
 
 _TOP = 10
 _QUERIES = 512

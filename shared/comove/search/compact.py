@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from comove.arrays import Array, Flags, Floats, Ints
-from comove.kernels import compact as kernels
-from comove.threads import run_ranges
+from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.base.threads import run_ranges
+from comove.kernels.search import compact as kernels
 
 # Beyond this, a row's sum could overflow 32 bits.
 LONGEST = 200_000
@@ -28,12 +28,6 @@ class CompactScan:
         # Each value of a series, and of the query, is off by half a grain at most.
         rounding = 0.501 * math.sqrt(length)
         self._error = rounding * (_QUERY_SCALE * self._grains + 1 + rounding * self._grains)
-
-    def opposed(self, unit: Floats) -> Flags:
-        """Which series have a negative r with a standardised query. One very near 0 may go either way."""
-        out = np.empty(len(self._codes), np.bool_)
-        kernels.negative(self._codes, _weights(unit), out)
-        return out
 
     def strongest(self, unit: Floats, without: int) -> Ints:
         """A few series, of which one is sure to have the greatest |r| with a standardised query."""

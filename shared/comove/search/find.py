@@ -6,30 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Floats
-from comove.pairs.window import Window
-from comove.prepare import Transform
-from comove.search.question import (
-    Calendar,
-    Order,
-    Period,
-    Question,
-    position_of,
-    require_one_query,
-    unknown_series,
-    variants,
-)
+from comove.base.arrays import Array
+from comove.search.question import Calendar, Order, Period, Question, require_one_query, variants
 from comove.search.scan import Similar, over_shifts, ranked
 from comove.search.whole import WholeAttendance, WholeTable
-from comove.table import as_table
+from comove.tables.lookup import position_of, unknown_series
+from comove.tables.table import as_table
+from comove.windows.transforms import Transform
+from comove.windows.window import Window
 
 
 def in_time_order(window: Window, rows: Array) -> Array:
     return np.roll(rows, -window.next_step, axis=-1)
-
-
-def in_ring_order(window: Window, rows: Floats) -> Floats:
-    return np.roll(rows, window.next_step, axis=-1)
 
 
 def find_similar(

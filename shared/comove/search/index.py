@@ -6,20 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Array, Floats
-from comove.errors import InputError
-from comove.prepare import Transform
+from comove.base.arrays import Array, Floats
+from comove.base.errors import InputError
 from comove.search.part import Part
-from comove.search.question import (
-    Order,
-    Period,
-    Question,
-    position_of,
-    require_one_query,
-    unknown_series,
-    variants,
-)
+from comove.search.question import Order, Period, Question, require_one_query, variants
 from comove.search.scan import Similar, ranked
+from comove.tables.lookup import position_of, unknown_series
+from comove.windows.transforms import Transform
 
 
 class SearchIndex:

@@ -12,13 +12,13 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from comove.arrays import Array, Floats, Singles
-from comove.errors import InputError
-from comove.prepare import TRANSFORMS, as_opens
+from comove.base.arrays import Array, Floats, Singles
+from comove.base.errors import InputError
 from comove.search.calibration import Calibration
 from comove.search.quantiser import CODEWORDS, Codebooks
 from comove.search.question import FEWEST_STEPS, Calendar
 from comove.search.subspace import Subspace
+from comove.windows.transforms import TRANSFORMS, as_opens
 
 VERSION = 1
 _MAGIC = b"\x89comove index\r\n\x1a"

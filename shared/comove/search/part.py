@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from comove.arrays import Floats, Ints, Singles
-from comove.kernels import search as kernels
-from comove.kernels.search import Best
+from comove.base.arrays import Floats, Ints, Singles
+from comove.base.threads import run_ranges, serial_blas
+from comove.kernels.search import correlate as kernels
+from comove.kernels.search.correlate import Best
 from comove.search import index_file
 from comove.search.calibration import Effort, nothing_yet
 from comove.search.quantiser import Scorer
@@ -18,7 +19,6 @@ from comove.search.question import (
 )
 from comove.search.scan import Similar, best_places, over_shifts, ranked
 from comove.search.subspace import Subspace
-from comove.threads import run_ranges, serial_blas
 
 # Beyond this, keeping a sorted list of the best costs more than the scan.
 _LONGEST_TOP = 1000

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from comove.arrays import Array, Ints, Singles
-from comove.errors import InputError
+from comove.base.arrays import Array, Ints, Singles
+from comove.base.errors import InputError
+from comove.base.threads import run_ranges, run_tasks, serial_blas
 from comove.search.subspace import Subspace, sampled
-from comove.threads import run_ranges, run_tasks, serial_blas
 
 CODE_BITS = 4
 CODEWORDS = 1 << CODE_BITS

@@ -6,13 +6,13 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from comove.arrays import Array, Flags, Floats, Ints
-from comove.clusters.matches import on_steps_of
-from comove.errors import InputError, require_choice, require_count, require_memory
-from comove.kernels import search as kernels
-from comove.kernels.prepare import LARGEST
-from comove.prepare import Preparer, Transform, as_numbers, as_opens, steps_used
-from comove.table import Table, as_table
+from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.base.errors import InputError, require_choice, require_count, require_memory
+from comove.kernels.search import correlate as kernels
+from comove.kernels.windows.transforms import LARGEST
+from comove.tables.lookup import on_steps_of
+from comove.tables.table import Table, as_table
+from comove.windows.transforms import Preparer, Transform, as_numbers, as_opens, steps_used
 
 Order: TypeAlias = Literal["correlated", "opposed", "strongest", "uncorrelated"]
 Period: TypeAlias = tuple[Any, Any]
@@ -129,17 +129,6 @@ def _within(times: Array, period: Period) -> Flags:
 def require_one_query(like: Any, query: Any) -> None:
     if (like is None) == (query is None):
         raise InputError("give either like, the name of a series, or query, the values of your own")
-
-
-def position_of(names: Array, name: Any) -> int | None:
-    found = np.flatnonzero(names == name)
-    if not len(found) and names.dtype.kind == "i" and str(name).isdecimal():
-        found = np.flatnonzero(names == int(name))
-    return int(found[0]) if len(found) else None
-
-
-def unknown_series(name: Any, names: Array) -> InputError:
-    return InputError(f"there is no series {name!r}; the first ones are {', '.join(map(str, names[:5]))}")
 
 
 def variants(queries: Floats, question: Question, calendar: Calendar) -> tuple[Floats, Ints]:

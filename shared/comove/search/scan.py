@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from comove.arrays import Array, Floats, Ints
-from comove.kernels import search as kernels
-from comove.pairs.summary import Attendance
+from comove.base.arrays import Array, Floats, Ints
+from comove.base.threads import run_ranges
+from comove.kernels.search import correlate as kernels
 from comove.search.question import Order, Question
-from comove.threads import run_ranges
+from comove.windows.attendance import Attendance
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Floats, Singles
+from comove.base.arrays import Floats, Singles
 
 _MOST_WIDTH = 512
 _WIDTH_STEP = 16

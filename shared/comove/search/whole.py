@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from comove.arrays import Flags, Floats, Ints, in_c_order
-from comove.errors import InputError
+from comove.base.arrays import Flags, Floats, Ints, in_c_order
+from comove.base.errors import InputError
+from comove.base.threads import run_ranges
 from comove.kernels.vectors import dot
-from comove.pairs.settings import WindowSettings
-from comove.pairs.summary import Attendance
-from comove.prepare import Preparer, Transform, steps_used
 from comove.search.question import FEWEST_STEPS
-from comove.table import Table
-from comove.threads import run_ranges
+from comove.tables.table import Table
+from comove.windows.attendance import Attendance
+from comove.windows.settings import WindowSettings
+from comove.windows.transforms import Preparer, Transform, steps_used
 
 
 def whole_settings(table: Table, transform: Transform, max_gap: int | None) -> WindowSettings:

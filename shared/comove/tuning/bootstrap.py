@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.arrays import Floats, Ints
+from comove.base.arrays import Floats, Ints
 from comove.tuning.sample import PLANTED, TRUE, Sample
 
 RESAMPLES = 100

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from comove.arrays import Singles
-from comove.errors import InputError, require_choice, require_count, require_memory
-from comove.pairs import costs
-from comove.pairs.find import window_for
+from comove.base.arrays import Singles
+from comove.base.errors import InputError, require_choice, require_count, require_memory
+from comove.pairs.filters import costs
+from comove.pairs.filters.parameters import StatStreamParameters
+from comove.pairs.filters.settings import PairSettings
 from comove.pairs.monitor import PairMonitor
-from comove.pairs.parameters import StatStreamParameters
-from comove.pairs.settings import PairSettings, Sign
-from comove.prepare import Transform
-from comove.table import as_table
+from comove.tables.lookup import window_for
+from comove.tables.table import as_table
 from comove.tuning.bootstrap import Estimate, bootstrap, pairs_needed, recall_strata
 from comove.tuning.design import Point, search
 from comove.tuning.grid_trials import GridTrials, grid_vectors
@@ -20,6 +19,8 @@ from comove.tuning.result import Measured, Tuning
 from comove.tuning.sample import PLANTED, TRUE, Excerpt, Sample, draw_sample
 from comove.tuning.statstream_trials import StatStreamTrials, statstream_vectors
 from comove.tuning.trials import Trials
+from comove.windows.settings import Sign
+from comove.windows.transforms import Transform
 
 _FILTERS: dict[str, tuple[Callable[[PairSettings], Singles], Callable[[PairSettings, Sample], Trials]]] = {
     "sketch": (grid_vectors, GridTrials),

@@ -10,7 +10,7 @@ import numpy as np
 Point: TypeAlias = tuple[Any, ...]
 
 
-class Factor(NamedTuple):
+class Parameter(NamedTuple):
     """The values of one parameter. `fine` ascends, and holds all of `coarse`."""
 
     coarse: Sequence[float]
@@ -37,7 +37,7 @@ def covering_design(levels: Sequence[Sequence[float]]) -> list[Point]:
     return design
 
 
-def search(factors: Sequence[Factor], rank: Callable[[Point], tuple[float, ...]]) -> tuple[Point, int]:
+def search(factors: Sequence[Parameter], rank: Callable[[Point], tuple[float, ...]]) -> tuple[Point, int]:
     """The point of the lowest rank that was found, and how many were tried."""
     ranked = functools.cache(rank)
     design = sorted(covering_design([factor.coarse for factor in factors]), key=ranked)
@@ -51,7 +51,7 @@ def search(factors: Sequence[Factor], rank: Callable[[Point], tuple[float, ...]]
     return min(ends, key=ranked), ranked.cache_info().currsize
 
 
-def _neighbors(factors: Sequence[Factor], point: Point) -> list[Point]:
+def _neighbors(factors: Sequence[Parameter], point: Point) -> list[Point]:
     places = [factor.fine.index(value) for factor, value in zip(factors, point, strict=True)]
     nearby = [factor.fine[max(0, place - 1) : place + 2] for factor, place in zip(factors, places, strict=True)]
     return list(itertools.product(*nearby))

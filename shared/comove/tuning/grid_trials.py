@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from comove.arrays import Ints, Singles
-from comove.kernels.sign_grid import BITS, WORDS
-from comove.pairs import costs
-from comove.pairs.parameters import MOST_CELL_BITS, GridParameters
-from comove.pairs.settings import SIGNS, PairSettings
-from comove.pairs.sign_grid import Shape, SignGrid, half_cut, layout
-from comove.pairs.sketch import random_basis
-from comove.tuning.design import Factor, Point
+from comove.base.arrays import Ints, Singles
+from comove.kernels.pairs.sign_grid import BITS, WORDS
+from comove.pairs.filters import costs
+from comove.pairs.filters.parameters import MOST_CELL_BITS, GridParameters
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.filters.sign_grid import GridShape, SignGrid, half_cut, layout
+from comove.pairs.filters.sketch import random_basis
+from comove.tuning.design import Parameter, Point
 from comove.tuning.sample import Sample
 from comove.tuning.trials import Trial
+from comove.windows.settings import SIGNS
 
 _GRIDS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 192)
 
@@ -26,9 +27,9 @@ def grid_vectors(settings: PairSettings) -> Singles:
 class GridTrials:
     # The last is the cut, in deviations above the bits in which a pair at the threshold differs on average.
     factors = (
-        Factor((1, 6, 8, 10, 12, 14, 16), range(1, MOST_CELL_BITS + 1)),
-        Factor((4, 8, 16, 32, 64, 128), _GRIDS),
-        Factor(range(-1, 6), [quarters / 4 for quarters in range(-12, 25)]),
+        Parameter((1, 6, 8, 10, 12, 14, 16), range(1, MOST_CELL_BITS + 1)),
+        Parameter((4, 8, 16, 32, 64, 128), _GRIDS),
+        Parameter(range(-1, 6), [quarters / 4 for quarters in range(-12, 25)]),
     )
 
     def __init__(self, settings: PairSettings, sample: Sample) -> None:
@@ -68,7 +69,7 @@ class GridTrials:
         if cell_bits not in self._first_meetings:
             first = np.full(len(self._whole), _GRIDS[-1])
             apart, differing = np.arange(len(first)), self._differing
-            for grid, mask in enumerate(layout(Shape(cell_bits, _GRIDS[-1]))[1]):
+            for grid, mask in enumerate(layout(GridShape(cell_bits, _GRIDS[-1]))[1]):
                 met = np.bitwise_or.reduce(differing & mask[:, None]) == 0
                 first[apart[met]] = np.minimum(first[apart[met]], grid)
                 if grid % 16 == 7:

@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from comove.pairs.settings import PairSettings
+from comove.pairs.filters.settings import PairSettings
 from comove.tuning.bootstrap import RESAMPLES, Estimate
 
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from comove.arrays import Flags, Floats, Ints, Singles
-from comove.pairs.settings import PairSettings, WindowSettings
-from comove.pairs.window import Window
-from comove.prepare import Preparer
+from comove.base.arrays import Flags, Floats, Ints, Singles
+from comove.pairs.filters.settings import PairSettings
+from comove.windows.settings import WindowSettings
+from comove.windows.transforms import Preparer
+from comove.windows.window import Window
 
 # Strata: bands of r below the threshold, then true pairs, then pairs that are made to sit exactly at it.
 BANDS = 8

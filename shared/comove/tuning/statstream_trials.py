@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from comove.arrays import Array, Singles
-from comove.pairs import costs
-from comove.pairs.parameters import StatStreamParameters
-from comove.pairs.settings import SIGNS, PairSettings
-from comove.statstream.vectors import StructuredVectors, basic_window
-from comove.statstream.voting import ballot_for, voting_cost
-from comove.tuning.design import Factor, Point
+from comove.base.arrays import Array, Singles
+from comove.pairs.filters import costs
+from comove.pairs.filters.parameters import StatStreamParameters
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.filters.statstream.vectors import StructuredVectors, basic_window
+from comove.pairs.filters.statstream.voting import ballot_for, voting_cost
+from comove.tuning.design import Parameter, Point
 from comove.tuning.sample import Sample
 from comove.tuning.trials import Trial
+from comove.windows.settings import SIGNS
 
 _GROUP_SIZES = (1, 2, 3)
 _LARGEST_SKETCH = 120
@@ -30,10 +31,10 @@ def statstream_vectors(settings: PairSettings) -> Singles:
 class StatStreamTrials:
     # The coarse values are the published ones. The finer search may go on as far as the defaults.
     factors = (
-        Factor((30, 36, 40, 60), (30, 36, 40, 48, 60, 90, _LARGEST_SKETCH)),
-        Factor(_GROUP_SIZES, _GROUP_SIZES),
-        Factor(_twentieths(2, 26, 2), _twentieths(2, 32)),
-        Factor(_twentieths(2, 20, 2), _twentieths(1, 20)),
+        Parameter((30, 36, 40, 60), (30, 36, 40, 48, 60, 90, _LARGEST_SKETCH)),
+        Parameter(_GROUP_SIZES, _GROUP_SIZES),
+        Parameter(_twentieths(2, 26, 2), _twentieths(2, 32)),
+        Parameter(_twentieths(2, 20, 2), _twentieths(1, 20)),
     )
 
     def __init__(self, settings: PairSettings, sample: Sample) -> None:

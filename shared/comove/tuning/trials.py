@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from comove.arrays import Flags
-from comove.pairs.settings import PairSettings
-from comove.tuning.design import Factor, Point
+from comove.base.arrays import Flags
+from comove.pairs.filters.settings import PairSettings
+from comove.tuning.design import Parameter, Point
 
 
 class Trial(NamedTuple):
@@ -19,7 +19,7 @@ class Trials(Protocol):
     """Predicts a filter's decisions on one sample, for any parameters, without running it."""
 
     @property
-    def factors(self) -> Sequence[Factor]: ...
+    def factors(self) -> Sequence[Parameter]: ...
 
     def settings_at(self, point: Point) -> PairSettings: ...
 

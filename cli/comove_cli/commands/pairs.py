@@ -1,0 +1,91 @@
+"""`comove pairs`."""
+
+from typing import Any
+
+import click
+import numpy as np
+
+from comove.base.arrays import Array, Ints
+from comove.base.wording import counted
+from comove.pairs.find import monitor_for
+from comove.pairs.results import PairSummary, Run
+from comove.tables.table import Table
+from comove_cli.common import options, parameters
+from comove_cli.common.output import open_output
+from comove_cli.common.progress import followed, note
+from comove_cli.common.summary import describe_attendance
+
+
+@click.command()
+@options.threshold
+@options.window
+@options.every
+@options.transform
+@options.remove
+@options.sign
+@click.option("--watch", nargs=2, multiple=True, metavar="A B", help="List this pair whatever its r. Repeatable.")
+@click.option(
+    "--method",
+    type=click.Choice(["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]),
+    default="auto",
+    help="How candidates are found.",
+)
+@click.option("--recall", type=float, default=0.999, help="A sketch's least chance of finding a new pair.")
+@click.option("--wavelet", type=click.Choice(["haar", "db2"]), default="haar", help="For the method dwt.")
+@click.option("--max-lag", type=int, default=0, help="Also look for one series following another by up to this.")
+@options.max_gap
+@options.output
+@parameters.filter_parameters
+@options.table_file
+def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
+    """List the correlated pairs in each window of FILE."""
+    with open_output(output, source.path) as out:
+        table = source.table(sliding=settings["window"] is not None)
+        monitor = monitor_for(table, **settings)
+        out.label(table, times=["time"], names=["a", "b"])
+        for index, run in enumerate(followed(table, monitor.runs)):
+            columns: dict[str, Array] = {"time": np.repeat(run.steps, run.counts), "a": run.a, "b": run.b}
+            columns |= {"correlation": run.correlation.round(9)} | (
+                {"lag": run.lag} if monitor.settings.max_lag else {}
+            )
+            if len(monitor.watch):
+                columns = _with_watched(columns, run, monitor.watch, len(table.names))
+            if len(columns["a"]) or index == 0:
+                out.write(columns)
+    note("\n".join(_describe(monitor.summary, table)))
+
+
+def _with_watched(columns: dict[str, Array], run: Run, watch: Ints, series: int) -> dict[str, Array]:
+    """Each watched pair in its place among the others, unless it is there already."""
+
+    def order(rows: dict[str, Array]) -> Array:
+        return np.asarray(((rows["time"] - run.steps[0]) * series + rows["a"]) * series + rows["b"])
+
+    a, b = np.tile(np.sort(watch).T, len(run.steps))
+    watched: dict[str, Array] = {
+        "time": np.repeat(run.steps, len(watch)),
+        "a": a,
+        "b": b,
+        "correlation": run.watched.round(9).ravel(),
+    }
+    watched["lag"] = (run.watched_lag * np.sign(watch[:, 1] - watch[:, 0])).ravel()
+    listed, (keys, once) = order(columns), np.unique(order(watched), return_index=True)
+    places = np.searchsorted(listed, keys)
+    new = np.append(listed, -1)[places] != keys
+    return {name: np.insert(column, places[new], watched[name][once[new]]) for name, column in columns.items()}
+
+
+def _describe(summary: PairSummary, table: Table) -> list[str]:
+    methods = ", ".join(
+        name if len(summary.methods) == 1 else f"{name} in {count:,}" for name, count in summary.methods.items()
+    )
+    windows = counted(summary.attendance.windows, "window")
+    lines = [f"{counted(summary.pairs, 'pair')} in {windows} of {len(table.names):,} series. Method: {methods}."]
+    if (audit := summary.audit).recall is not None:
+        lines.append(f"Audited recall: {audit.recall:.2%} ({audit.found:,} of {counted(audit.pairs, 'pair')}).")
+    elif audit.windows:
+        lines.append("Audited recall: not known, as the audited series had no pairs.")
+    if summary.strongest:
+        a, b, r = summary.strongest
+        lines.append(f"The strongest r seen was {r:.4f}, between {table.names[a]!r} and {table.names[b]!r}.")
+    return lines + describe_attendance(summary.attendance, table)

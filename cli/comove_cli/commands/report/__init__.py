@@ -1,0 +1,1 @@
+"""`comove report`, and its page."""

@@ -1,0 +1,40 @@
+"""What the commands that use Kafka share."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+from confluent_kafka import KafkaException
+
+from comove_services.config.pipeline import load_config
+from comove_services.runners.kafka.cluster import KafkaCluster
+
+config_option = click.option("--config", "path", metavar="FILE", required=True, help="The pipeline's TOML file.")
+
+
+@contextmanager
+def connected(path: str) -> Iterator[KafkaCluster]:
+    # A failure to connect is reported once, below, and not on every attempt.
+    logging.getLogger("librdkafka").setLevel(logging.CRITICAL)
+    try:
+        cluster = KafkaCluster(load_config(path))
+        cluster.connect()
+        yield cluster
+    except KafkaException as error:
+        raise click.ClickException(f"Kafka: {error.args[0].str()}") from None
+
+
+_TOPICS = [
+    "alerts.correlation",
+    "alerts.discord",
+    "alerts.entropy",
+    "digest",
+    "watch",
+    "entropy",
+    "pairs",
+    "dead-letters",
+]
+topics_option = click.option(
+    "--topic", "topics", type=click.Choice(_TOPICS), multiple=True, help="Repeatable.  [default: the alerts]"
+)

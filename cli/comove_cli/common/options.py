@@ -1,0 +1,111 @@
+"""Options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any
+
+import click
+
+from comove.tables.files.layout import Layout
+from comove.tables.files.read import read_table
+from comove.tables.steps import AGGREGATES
+from comove.tables.table import Table
+from comove.windows.settings import SIGNS
+from comove.windows.transforms import TRANSFORMS
+from comove_cli.common.progress import announce_compiling, note
+
+Command = Callable[..., None]
+
+
+_GRID = {
+    "step": click.option("--step", metavar="DURATION", help="Put ticks on a grid, such as 1s or 5m."),
+    "aggregate": click.option("--aggregate", type=click.Choice(AGGREGATES), default="last", help="A step's value."),
+    "hours": click.option(
+        "--hours", metavar="OPEN-CLOSE", help="Keep only trading hours, such as 09:30-16:00. No change spans a close."
+    ),
+    "days": click.option("--days", metavar="DAYS", help="On which --hours open, such as mon-fri.  [default: all]"),
+}
+_COLUMNS = {
+    "time": click.option("--time", metavar="COLUMN|none", help="The time column, if it is not obvious."),
+    "stream": click.option("--stream", metavar="COLUMN", help="The column of series names, if it is not obvious."),
+    "value": click.option("--value", metavar="COLUMN", help="In a long file or a folder, the column of values."),
+    "ignore": click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out. Repeatable."),
+    "series_in": click.option("--series-in", type=click.Choice(["columns", "rows"]), help="Which way series run."),
+    "time_format": click.option("--time-format", metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M'."),
+    "time_unit": click.option(
+        "--time-unit", type=click.Choice(["s", "ms", "us", "ns", "excel"]), help="Of numeric times."
+    ),
+    "zone": click.option("--zone", metavar="NAME", help="Of hours, and of times with no offset, such as Asia/Tokyo."),
+    "sheet": click.option("--sheet", metavar="NAME", help="Of a workbook that has several."),
+    "separator": click.option("--separator", metavar="CHARACTER", help="Between the fields of a text file."),
+    "decimal_comma": click.option("--decimal-comma/--decimal-point", default=None, help="How 1,234 is meant."),
+    "skip_rows": click.option("--skip-rows", type=click.IntRange(0), help="Lines above the header."),
+    "header": click.option("--header/--no-header", default=None, help="Whether the first line holds names."),
+    "encoding": click.option("--encoding", metavar="NAME", help="Of a text file.  [default: UTF-8]"),
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """The FILE argument, with the options that say how to read it."""
+
+    path: str
+    options: dict[str, Any]
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(**self.options, report=note)
+
+    def table(self, path: str | None = None, *, sliding: bool = False) -> Table:
+        """The file, or another that is laid out the same way. For a `sliding` window, a large one stays on disk."""
+        announce_compiling()
+        return read_table(path or self.path, self.layout, Path(gettempdir()) if sliding else None)
+
+
+def _file_argument(options: dict[str, Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_source(file: str, **given: Any) -> None:
+            command(Source(file, {name: given.pop(name) for name in options}), **given)
+
+        decorated: Command = with_source
+        for option in reversed(options.values()):
+            decorated = option(decorated)
+        return click.argument("file")(decorated)
+
+    return decorate
+
+
+# Each passes a `Source` as the command's first argument. List it last, so that its options come last in --help.
+table_file = _file_argument(_GRID | _COLUMNS)
+ticks_file = _file_argument(_COLUMNS)
+
+output = click.option("--output", "-o", metavar="FILE", help="Write a .csv, .parquet or .jsonl file.")
+threshold = click.option("--threshold", type=float, required=True, help="The least |r| of a pair.")
+window = click.option("--window", type=int, help="Steps in a window.  [default: the whole file]")
+every = click.option("--every", type=int, default=1, help="Steps between windows.")
+transform = click.option(
+    "--transform",
+    type=click.Choice(TRANSFORMS),
+    default="none",
+    help="Applied to each series first.",
+)
+remove = click.option(
+    "--remove",
+    metavar="mean|SERIES",
+    help="Correlate what is left after regressing out the mean of the series, or that series.",
+)
+sign = click.option(
+    "--sign",
+    type=click.Choice(SIGNS),
+    default="both",
+    help="Which correlations count.",
+)
+max_gap = click.option(
+    "--max-gap",
+    type=int,
+    help="Most steps in a row to fill with the last value.  [default: a tenth of the window]",
+)

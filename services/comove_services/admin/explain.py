@@ -1,0 +1,110 @@
+"""Checkpoints in words: what the pipeline has seen, and why a monitor may be silent."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+
+from comove.base.wording import counted
+from comove.tables.steps import format_duration
+from comove.windows.attendance import SITTING_OUT
+from comove.windows.transforms import steps_used
+from comove_services.config.monitors import Correlation, Discord, Entropy
+from comove_services.config.pipeline import Config
+from comove_services.protocol.headers import Checkpoint
+
+Checkpoints = Mapping[str, Sequence[Checkpoint]]
+
+
+class _Summed:
+    """One monitor's reports, over all the partitions of a service."""
+
+    def __init__(self, checkpoints: Checkpoints, service: str, monitor: str = "") -> None:
+        self._reports = [r for saved in checkpoints.get(service, ()) for r in saved.reports if r.monitor == monitor]
+        self.figures: Counter[str] = Counter()
+        for report in self._reports:
+            self.figures.update({name: round(value) for name, value in report.figures.items()})
+
+    def note(self, key: str) -> str:
+        return ", ".join(sorted({report.notes.get(key, "") for report in self._reports} - {""})[:3])
+
+
+def explain(config: Config, checkpoints: Checkpoints) -> Iterator[str]:
+    steps = max((saved.step + 1 for saved in checkpoints.get("normalizer", ())), default=0)
+    yield from _ticks(config, _Summed(checkpoints, "normalizer"), steps)
+    for correlation in config.correlation:
+        yield from _correlation(correlation, checkpoints, steps)
+    for discord in config.discord:
+        yield _simple("discord", discord, _Summed(checkpoints, "discord-monitor", discord.name), steps)
+    for entropy in config.entropy:
+        yield _simple("entropy", entropy, _Summed(checkpoints, "entropy-monitor", entropy.name), steps)
+
+
+def _ticks(config: Config, summed: _Summed, steps: int) -> Iterator[str]:
+    figures = summed.figures
+    line = f"{figures['ticks_total']:,} ticks read; {figures['streams']:,} streams; {steps:,} steps closed"
+    if steps:
+        line += f", up to {datetime.fromtimestamp(figures['watermark_seconds'], UTC):%Y-%m-%d %H:%M:%S} UTC"
+    yield line + "."
+    if figures["ticks_open"] + figures["ticks_held"] and not steps:
+        yield f"A step closes when each tick partition is {config.lateness} past it, or idle for {config.idle}."
+    if figures["messages_total"] and not figures["ticks_total"]:
+        yield f"None of the {figures['messages_total']:,} messages held a tick. `comove preview` shows why."
+    if outside := figures["ticks_outside_hours_total"]:
+        yield f"{outside:,} were outside the hours {config.hours} in {config.zone}."
+    if skipped := figures["ticks_skipped_total"]:
+        yield f"{skipped:,} were passed over, as before `start`, or as overlap between a backfill and other ticks."
+    for name, count in figures.items():
+        reason = name.removeprefix("ticks_").removesuffix("_total").replace("_", "-")
+        if detail := summed.note(reason):
+            yield f"{count:,} set aside as {reason}: {detail}."
+    if figures["streams_seldom"]:
+        stride = figures["seldom_stride_steps"]
+        longer = format_duration(stride * config.step_ns)
+        yield (
+            f"{counted(figures['streams_seldom'], 'stream')} cannot take part, reporting only every {stride:,} "
+            f'steps ({summed.note("seldom")}). Try step = "{longer}", or max_gap = {stride}.'
+        )
+
+
+def _filling(steps: int, needed: int) -> str:
+    return f"the window is {min(99, 100 * steps // needed)}% full ({steps:,} of {needed:,} steps), so no alert yet."
+
+
+def _correlation(monitor: Correlation, checkpoints: Checkpoints, steps: int) -> Iterator[str]:
+    label, needed = f"correlation {monitor.name!r}:", monitor.settings.first_evaluation + 1
+    sketched = _Summed(checkpoints, "sketcher", monitor.name)
+    figures = sketched.figures + _Summed(checkpoints, "verifier", monitor.name).figures
+    if steps < needed:
+        yield f"{label} {_filling(steps, needed)}"
+    elif not sketched.note("method"):
+        yield f"{label} not evaluated yet. If it was added later, it needs {needed:,} stored or new steps."
+    elif not figures["series"]:
+        yield f"{label} no stream matches {monitor.streams}."
+    else:
+        yield (
+            f"{label} {figures['series']:,} series; {counted(figures['alerts_total'], 'alert')}; "
+            f"{counted(figures['open_pairs'], 'pair')} open at threshold {monitor.threshold}. "
+            f"Method: {sketched.note('method')}."
+        )
+        for kind, reason in SITTING_OUT.values():
+            if figures[key := f"series_{kind}"]:
+                yield f"  {figures[key]:,} series sat out the last window {reason}, such as {sketched.note(key)}."
+        if audited := figures["audit_pairs_total"]:
+            yield f"  Audits: the sketch had found {figures['audit_found_total']:,} of {audited:,} pairs."
+        if carried := figures["values_carried"]:
+            yield f"  {carried / (carried + figures['values_present']):.1%} of values were carried forward."
+        if figures["values_unusable"]:
+            yield f"  {figures['values_unusable']:,} values were left as holes (infinite, or too low to transform)."
+
+
+def _simple(kind: str, monitor: Discord | Entropy, summed: _Summed, steps: int) -> str:
+    label = f"{kind} {monitor.name!r}:"
+    needed = monitor.window + steps_used(monitor.transform) if isinstance(monitor, Entropy) else monitor.window // 2
+    if steps < needed:
+        return f"{label} {_filling(steps, needed)}"
+    line = f"{label} {summed.figures['series']:,} series; {counted(summed.figures['alerts_total'], 'alert')}."
+    if not summed.figures["series"]:
+        line += f" No stream that matches {monitor.streams} is taking part."
+    if isinstance(monitor, Entropy) and steps < needed + 3 * monitor.window:
+        line += " It learns the usual range for three windows before it alerts."
+    return line

@@ -1,0 +1,97 @@
+"""Services as processes: one in this process, or all of them as children."""
+
+import gc
+import logging
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+
+import structlog
+
+from comove.base.errors import InputError
+from comove_services.admin.trim import keep_trimming
+from comove_services.config.pipeline import Config
+from comove_services.protocol.stage import Service
+from comove_services.runners.kafka.cluster import KafkaCluster
+from comove_services.runners.kafka.health import Health
+from comove_services.runners.kafka.task import serve
+from comove_services.runners.kafka.topics import prepare
+from comove_services.stages.catalog import GATEWAY, NORMALIZER, services_for
+from comove_services.stages.normalizer.stage import parsers_for
+from comove_services.stages.normalizer.streams import StreamRegistry
+
+log = structlog.get_logger()
+
+
+def log_as_json(service: str) -> None:
+    """One object a line on standard error, librdkafka's messages included."""
+
+    def name_service(_: object, __: str, event: structlog.typing.EventDict) -> structlog.typing.EventDict:
+        return {**event, "service": service}
+
+    stamps = [name_service, structlog.processors.add_log_level, structlog.processors.TimeStamper("iso")]
+    formatter = structlog.stdlib.ProcessorFormatter
+    structlog.configure([*stamps, formatter.wrap_for_formatter], logger_factory=structlog.stdlib.LoggerFactory())  # type: ignore[list-item]
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter(processor=structlog.processors.JSONRenderer(), foreign_pre_chain=stamps))  # type: ignore[arg-type]
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+
+
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From a thread, because the interrupted code may be holding the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop
+
+
+def run_service(config: Config, service: Service, listen: str | None) -> None:
+    stop = stop_on_signals()
+    log_as_json(service.name)
+    health = Health()
+    if listen:
+        health.listen(listen)
+    # A batch of messages is many short-lived objects and no cycles: the default would scan them again and again.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    if service is NORMALIZER:
+        parsers_for(
+            config, StreamRegistry(config)
+        )  # Or a replica that stands by would meet a bad setting only on taking over.
+        threading.Thread(target=keep_trimming, args=(KafkaCluster(config), stop), daemon=True).start()
+    serve(KafkaCluster(config), service, health, stop)
+
+
+def _free_port(preferred: int) -> str:
+    """0, which is any port, if another program has the preferred one."""
+    try:
+        socket.create_server(("127.0.0.1", preferred)).close()
+    except OSError:
+        return "0"
+    return str(preferred)
+
+
+def run_all(cluster: KafkaCluster, serve_command: list[str], replicas: Mapping[str, int], listen: str | None) -> None:
+    """Start `serve_command` plus a service's name for each replica, and stop them all when one ends."""
+    config = cluster.config
+    prepare(cluster)
+    stop = stop_on_signals()
+    log_as_json("up")
+    names = [service.name for service in services_for(config) for _ in range(replicas.get(service.name, 1))]
+    options = {GATEWAY: ["--listen", listen or _free_port(8080)]}
+    names.append(GATEWAY)
+    children = [subprocess.Popen([sys.executable, *serve_command, name, *options.get(name, [])]) for name in names]
+    log.info("started", services=names, ticks=list(map(config.topic, config.tick_formats)))
+    try:
+        while not stop.wait(0.2):
+            for name, child in zip(names, children, strict=True):
+                if child.poll() is not None and not stop.wait(0.2):
+                    raise InputError(f"{name} ended with status {child.returncode}, so the others were stopped")
+    finally:
+        for child in children:
+            child.terminate()
+        for child in children:
+            child.wait()

@@ -1,0 +1,1 @@
+"""A pipeline's TOML file, as typed and checked sections."""

@@ -1,0 +1,129 @@
+"""The sections of a config that each describe a monitor."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, field
+
+from comove.base.errors import InputError
+from comove.cointegration.spreads import SpreadSettings
+from comove.discords import DiscordWatch
+from comove.discords.settings import DEFAULT_NOISE_FLOOR, checked_gap
+from comove.entropy import EntropyMonitor
+from comove.pairs.filters.parameters import GridParameters
+from comove.pairs.filters.settings import Method, PairSettings, Wavelet
+from comove.windows.settings import Sign
+from comove.windows.transforms import Transform, default_gap
+from comove_services.config.sections import Name, Section
+
+
+class Monitor(Section, kw_only=True):
+    name: Name
+    streams: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["*"])
+    window: int
+    max_gap: int | None = None
+
+    @property
+    def history(self) -> int:
+        """How many steps must be read again to restore it."""
+        raise NotImplementedError
+
+    @property
+    def gap(self) -> int:
+        return default_gap(self.window) if self.max_gap is None else self.max_gap
+
+    @cached_property
+    def matches(self) -> Callable[[str], object]:
+        """Whether a stream is one of its own."""
+        return re.compile("|".join(map(fnmatch.translate, self.streams))).match
+
+    def options(self) -> dict[str, Any]:
+        """The keys that are the library's to check and use."""
+        return {key: value for key, value in msgspec.structs.asdict(self).items() if key not in ("name", "streams")}
+
+
+class Spread(Section, kw_only=True):
+    entry: float = 3.0
+    exit: float = 0.5
+    timeout: int | None = None
+
+
+class Correlation(Monitor, kw_only=True):
+    every: int = 1
+    threshold: float
+    transform: Transform
+    release: float | None = None
+    sign: Sign = "both"
+    method: Method = "auto"
+    recall: float = 0.999
+    remove: str | None = None
+    max_lag: int = 0
+    wavelet: Wavelet = "haar"
+    grid: GridParameters | None = None
+    spread: Spread | None = None
+    watch: list[tuple[str, str]] = []
+
+    def __post_init__(self) -> None:
+        if self.method == "statstream":
+            raise InputError("method 'statstream' runs only in Python and `comove pairs`; here, use 'sketch' or 'auto'")
+        _ = self.settings, self.spread_settings
+        for a, b in self.watch:
+            if a == b or not (self.matches(a) and self.matches(b)):
+                raise InputError(f"a watched pair needs two streams that match {self.streams}, not {a!r} and {b!r}")
+
+    @cached_property
+    def settings(self) -> PairSettings:
+        return PairSettings(**self.options())
+
+    def options(self) -> dict[str, Any]:
+        return {key: value for key, value in super().options().items() if key not in ("spread", "watch")}
+
+    @cached_property
+    def spread_settings(self) -> SpreadSettings:
+        spread = self.spread or Spread()
+        timeout = self.window if spread.timeout is None else spread.timeout
+        return SpreadSettings(window=self.window, entry=spread.entry, exit=spread.exit, timeout=timeout)
+
+    @property
+    def history(self) -> int:
+        # A spread outlasts its pair, and its streams must keep their slots even if they have fallen silent.
+        outlasts = self.spread_settings.timeout + self.every - self.window if self.spread else 0
+        return self.settings.history + self.every + max(0, outlasts)
+
+
+class Discord(Monitor, kw_only=True):
+    length: Annotated[int, Meta(le=10_000)]  # An alert carries two subsequences, and must fit in a message.
+    noise_floor: float = DEFAULT_NOISE_FLOOR
+    min_deviation: float = 0.0
+    normalize: bool = True
+    margin: float | None = None
+
+    def __post_init__(self) -> None:
+        DiscordWatch(0, **self.options())
+
+    @property
+    def history(self) -> int:
+        return DiscordWatch.history_for(self.length, self.window, self.max_gap)
+
+    @property
+    def gap(self) -> int:
+        return checked_gap(self.max_gap, self.length)
+
+
+class Entropy(Monitor, kw_only=True):
+    every: int = 1
+    threshold: float
+    transform: Transform
+    sign: Sign = "both"
+    remove: str | None = None
+
+    def __post_init__(self) -> None:
+        _ = self.history
+
+    @cached_property
+    def history(self) -> int:
+        return EntropyMonitor(0, **self.options()).history + self.every

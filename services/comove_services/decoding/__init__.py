@@ -1,0 +1,1 @@
+"""Messages of any format -> columns of ticks, and dead letters."""

@@ -1,0 +1,72 @@
+"""Stream names from a template's parts."""
+
+from itertools import repeat
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from comove_services.config.paths import Path
+from comove_services.decoding.scalars import MISSING, NULL, Fault, all_text, text_of
+
+_EMPTY = Fault("is empty")
+_NOT_LABELS = Fault("is not a map of labels")
+_ESCAPES = str.maketrans({"\\": r"\\", ",": r"\,", "=": r"\="})
+_CACHE_BYTES, _ENTRY_BYTES = 128 << 20, 150
+_decode_map = msgspec.json.Decoder(dict[str, Raw] | None).decode
+
+
+def name_parts(column: list[Any]) -> tuple[list[Any], bool]:
+    """The scalars as text or faults, and whether none is a fault."""
+    if all_text(column) and all(column):
+        return column, True
+    parts = [text_of(item) or _EMPTY for item in column]
+    return parts, all_text(parts)
+
+
+def joined(template: list[str | Path], parts: dict[Path, list[str]], count: int) -> list[str]:
+    if len(template) == 1 and isinstance(template[0], tuple):
+        return parts[template[0]]
+    columns = [repeat(piece, count) if isinstance(piece, str) else parts[piece] for piece in template]
+    return list(map("".join, zip(*columns, strict=True))) if columns else [""] * count
+
+
+def labels_text(labels: Any, left_out: frozenset[str] = frozenset()) -> str | Fault:
+    """`a=1,b=2`, sorted by key and escaped, so that maps give the same text only if they hold the same labels."""
+    if labels is None or labels is MISSING:
+        return ""
+    if type(labels) is not dict:
+        return _NOT_LABELS
+    pairs = []
+    for key in sorted(labels.keys() - left_out):
+        text = text_of(labels[key])
+        if isinstance(text, str):
+            pairs.append(f"{str(key).translate(_ESCAPES)}={text.translate(_ESCAPES)}")
+        elif text is not NULL:
+            return _NOT_LABELS
+    return ",".join(pairs)
+
+
+class Labels(dict[bytes, str | Fault]):
+    """The text of each map of labels, by its JSON. Emptied when it is full."""
+
+    def __init__(self, left_out: frozenset[str]) -> None:
+        self._left_out = left_out
+        self._bytes = 0
+
+    def __missing__(self, written: bytes) -> str | Fault:
+        try:
+            text = labels_text(_decode_map(written), self._left_out)
+        except (ValueError, RecursionError):
+            text = _NOT_LABELS
+        self._bytes += 2 * len(written) + _ENTRY_BYTES
+        if self._bytes > _CACHE_BYTES:
+            self.clear()
+            self._bytes = 0
+        else:
+            self[written] = text
+        return text
+
+    def name_parts(self, column: list[Any]) -> tuple[list[Any], bool]:
+        parts = [self[bytes(item)] if type(item) is Raw else labels_text(item, self._left_out) for item in column]
+        return parts, all_text(parts)

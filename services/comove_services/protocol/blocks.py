@@ -1,0 +1,101 @@
+"""Blocks: a JSON header and little-endian arrays, cut into chunks that fit a Kafka message.
+
+A chunk is `CMV`, a version byte, then the sender, its index and the number of chunks (uint32 each), then
+its share of the body. The body is the JSON's length (uint32), the JSON, and the arrays in order.
+"""
+
+import struct
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Generic, TypeVar, cast
+
+import msgspec
+import numpy as np
+
+from comove.base.arrays import Array
+from comove.base.errors import InputError
+from comove_services.protocol.messages import FORMAT_VERSION, encode
+
+Header = TypeVar("Header")
+
+CHUNK_BYTES = 900_000
+_MAGIC = b"CMV"
+_FRAME = struct.Struct("<3sBIII")
+_LENGTH = struct.Struct("<I")
+
+
+class Envelope(msgspec.Struct, Generic[Header]):
+    """The JSON of a block. `arrays` gives each one's name, NumPy type and shape."""
+
+    header: Header
+    arrays: list[tuple[str, str, list[int]]]
+
+
+@dataclass
+class Block(Generic[Header]):
+    header: Header
+    arrays: dict[str, Array] = field(default_factory=dict)
+    sender: int = 0
+    offset: int = 0
+
+    @property
+    def size(self) -> int:
+        """Roughly what it costs to keep."""
+        return 1000 + sum(array.nbytes for array in self.arrays.values())
+
+
+def to_chunks(block: Block[Any]) -> list[bytes]:
+    arrays = {name: np.ascontiguousarray(array, array.dtype.newbyteorder("<")) for name, array in block.arrays.items()}
+    text = encode(Envelope(block.header, [(name, a.dtype.str, list(a.shape)) for name, a in arrays.items()]))
+    body = memoryview(b"".join([_LENGTH.pack(len(text)), text, *(array.reshape(-1).data for array in arrays.values())]))
+    starts = range(0, len(body), CHUNK_BYTES)
+    return [
+        _FRAME.pack(_MAGIC, FORMAT_VERSION, block.sender, index, len(starts)) + body[start : start + CHUNK_BYTES]
+        for index, start in enumerate(starts)
+    ]
+
+
+def require_version(version: int) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(f"stored data has format {version}, and this comove reads format {FORMAT_VERSION}: upgrade it")
+
+
+@cache
+def _decoder(header: type) -> "msgspec.json.Decoder[Envelope[Any]]":
+    return msgspec.json.Decoder(Envelope[header])  # type: ignore[valid-type]
+
+
+class Assembler(Generic[Header]):
+    """Joins the chunks of one partition, where those of different senders may be interleaved."""
+
+    def __init__(self, header: type[Header]) -> None:
+        self._decoder = _decoder(cast(Any, header))
+        self._begun: dict[int, tuple[int, list[memoryview]]] = {}
+
+    def unfinished(self) -> list[int]:
+        """The offsets at which the incomplete blocks began."""
+        return [offset for offset, _ in self._begun.values()]
+
+    def add(self, chunk: bytes | None, offset: int) -> Block[Header] | None:
+        """The block that `chunk` completes. One whose start was not seen belongs to the past, and is dropped."""
+        if chunk is None or len(chunk) < _FRAME.size or chunk[:3] != _MAGIC:
+            raise InputError(f"an internal topic holds a foreign message at offset {offset}; use another prefix")
+        _, version, sender, index, count = _FRAME.unpack_from(chunk)
+        require_version(version)
+        first, parts = (offset, []) if index == 0 else self._begun.get(sender, (offset, []))
+        self._begun.pop(sender, None)
+        if index != len(parts):
+            return None
+        parts.append(memoryview(chunk)[_FRAME.size :])
+        if len(parts) < count:
+            self._begun[sender] = first, parts
+            return None
+        body = parts[0] if count == 1 else memoryview(b"".join(parts))
+        position = _LENGTH.size + _LENGTH.unpack_from(body)[0]
+        envelope = self._decoder.decode(body[_LENGTH.size : position])
+        arrays = {}
+        for name, kind, shape in envelope.arrays:
+            # Copied, because kernels need aligned memory.
+            arrays[name] = np.ndarray(shape, kind, body[position:]).copy()
+            position += arrays[name].nbytes
+        return Block(envelope.header, arrays, sender, first)

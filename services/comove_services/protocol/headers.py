@@ -1,0 +1,141 @@
+"""The headers of the blocks in internal topics. Like the public messages, each has a schema."""
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from comove.kernels.ticks import NEVER
+from comove.pairs.filters.settings import Method
+from comove_services.config.pipeline import Config
+from comove_services.protocol.messages import BrokenPair
+
+LONGEST_LIVED = 5
+
+
+class BackfillHeader(Struct):
+    """Ticks of history, in time order. Arrays: `streams` (places in `names`), `times` (ns) and `values`."""
+
+    names: list[str]
+
+
+class StepsHeader(Struct):
+    """Consecutive steps of one shard. Arrays: `times` (ms), `values` (steps x slots, NaN for none), and `opens`.
+
+    A keyframe has the whole `roster`, a name or null for each slot. Other blocks list only who `joined`. `opens`
+    flags the steps that begin a trading session. Steps that start before `live_from` (ms) raise no alert.
+    """
+
+    first_step: int
+    names: list[str | None] | None = field(default=None, name="roster")
+    joined: dict[int, str] = {}
+    live_from: int = NEVER
+
+
+class WindowHeader(Struct):
+    monitor: str
+    step: int
+
+
+class CellsHeader(WindowHeader):
+    """One shard's part of a window, which also marks its end, and the `method` that the shard planned.
+
+    If it can take part in a sketch, arrays: `slots`, `signatures`. Those of lagged windows follow the first `current`.
+    """
+
+    method: Method
+    current: int = 0
+
+
+class CandidatesHeader(WindowHeader):
+    """What the cells of one partition proposed. Arrays: `tiles`, and `keys` (slot << 32 | slot) sorted by tile.
+
+    `methods` has each shard's. A tile is a candidate as a whole unless both are `sketch`. `plan` names the grid.
+    """
+
+    plan: str
+    methods: list[Method]
+
+
+class Tally(Struct):
+    """A window's alerts by type, and the longest-lived pairs among them."""
+
+    counts: dict[str, int] = {}
+    longest_lived: list[BrokenPair] = []
+
+
+class TallyHeader(WindowHeader):
+    """One verifier partition's part of a digest. `clusters` are the connected groups of its own open pairs."""
+
+    ts: int
+    live: bool
+    tally: Tally
+    open_pairs: int
+    clusters: list[list[str]]
+
+
+class AlertSummary(Struct):
+    """A discord or entropy alert, as far as a digest needs it."""
+
+    step: int
+    ts: int
+    type: str
+    monitor: str
+    stream: str = ""
+
+
+class AlertsHeader(Struct):
+    """One discord shard or entropy partition has raised all its alerts `through` this step. These are the latest."""
+
+    through: int
+    alerts: list[AlertSummary] = field(name="sightings")
+
+
+class Report(Struct):
+    """Figures for metrics and `comove status`, about one monitor, or about none in particular."""
+
+    monitor: str = ""
+    figures: dict[str, float] = {}
+    notes: dict[str, str] = {}
+
+
+class Checkpoint(Struct):
+    """How far one partition of a service has come, and the [topic, partition, offset] to read again from."""
+
+    offsets: list[tuple[str, int, int]]
+    step: int
+    monitor: str = ""
+    reports: list[Report] = []
+    state: dict[str, Any] = {}
+
+    def totals(self, monitor: str = "") -> Counter[str]:
+        """The counters that a new stage carries on from."""
+        figures = next((report.figures for report in self.reports if report.monitor == monitor), {})
+        return Counter({name: int(value) for name, value in figures.items() if name.endswith("_total")})
+
+
+class StoredConfig(Struct):
+    """The settings that stored state depends on: the pipeline's, and each monitor's, which are null once it retires."""
+
+    settings: dict[str, Any]
+    monitors: dict[str, dict[str, Any] | None]
+
+
+class Progress(msgspec.Struct):
+    """Times that a checkpoint keeps, in nanoseconds. `last_step` is the start of the last one written.
+
+    Ticks before `start` or `live_from` are passed over, and steps before `live_from` raise no alert.
+    `history_step` is the latest step of a backfill that is being read.
+    """
+
+    open_from: int = NEVER
+    last_step: int = NEVER
+    live_from: int = NEVER
+    start: int = NEVER
+    history_step: int = NEVER
+
+    @classmethod
+    def of(cls, saved: Checkpoint, config: Config) -> "Progress":
+        start = NEVER if config.start_ns is None else config.start_ns
+        return msgspec.convert(saved.state.get("progress", {"start": start}), cls)

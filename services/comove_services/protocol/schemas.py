@@ -1,0 +1,50 @@
+"""A JSON Schema for each message. `python -m comove_services.runtime.schemas` rewrites `schemas/`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from comove_services.config.ticks import TICKS
+from comove_services.protocol import headers, messages
+from comove_services.protocol.blocks import Envelope
+
+_TYPES: dict[str, Any] = {
+    TICKS: messages.Tick | list[messages.Tick],
+    "ticks.end-of-replay": messages.EndOfReplay,
+    messages.STEPS: Envelope[headers.StepsHeader],
+    messages.CELLS: Envelope[headers.CellsHeader],
+    messages.CANDIDATES: Envelope[headers.CandidatesHeader],
+    messages.PAIR_ALERTS: (messages.PairAlert, messages.SpreadAlert),
+    messages.DISCORD_ALERTS: messages.DiscordAlert,
+    messages.ENTROPY_ALERTS: messages.EntropyAlert,
+    messages.BACKFILL: Envelope[headers.BackfillHeader],
+    messages.TALLIES: (Envelope[headers.TallyHeader], Envelope[headers.AlertsHeader]),
+    messages.DIGEST: messages.Digest,
+    messages.WATCH: messages.WatchPoint,
+    messages.PAIRS: messages.OpenPair,
+    messages.ENTROPY: messages.EntropyPoint,
+    messages.DEAD_LETTERS: messages.DeadLetter,
+    messages.STATE: Envelope[headers.Checkpoint],
+    "state.config": Envelope[headers.StoredConfig],
+}
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    """By file name."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {f"{name}.json": dialect | _schema(kind) for name, kind in _TYPES.items()}
+
+
+def _schema(kind: Any) -> dict[str, Any]:
+    """A tuple lists the messages that share a topic, since msgspec has no union of structs without tags."""
+    if not isinstance(kind, tuple):
+        return msgspec.json.schema(kind)
+    choices, definitions = msgspec.json.schema_components(kind)
+    return {"anyOf": choices, "$defs": definitions}
+
+
+if __name__ == "__main__":
+    for file, schema in schemas().items():
+        Path("schemas", file).write_text(json.dumps(schema, indent=2) + "\n")

@@ -1,0 +1,1 @@
+"""What drives a stage: in this process, or on Kafka. A runner names no stage."""

@@ -1,0 +1,1 @@
+"""The Kafka runner. `task` drives any stage; the rest connects, sets up and restores."""

@@ -1,0 +1,98 @@
+"""Fetching for a stage's readers: from where they ask, and no more than they can hold."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message
+
+from comove.base.errors import InputError
+from comove_services.protocol.stage import Batch, Reader, Source
+from comove_services.runners.kafka.cluster import KafkaCluster
+
+_BATCH_BYTES = 2 << 20
+_MOST_MESSAGES = 20_000
+_WAIT = 0.02
+
+
+def batch_of(source: Source, run: list[Any]) -> Batch:
+    return Batch(
+        source,
+        list(map(Message.value, run)),
+        lambda index: run[index].offset(),
+        lambda index: run[index].key(),
+        lambda index: run[index].timestamp()[1],
+    )
+
+
+class Fetcher:
+    """`positions` has each source's next offset."""
+
+    def __init__(self, cluster: KafkaCluster, readers: Sequence[Reader]) -> None:
+        self._cluster = cluster
+        self._readers = {(cluster.config.topic(r.source.topic), r.source.partition): r for r in readers}
+        self._topics = list({topic for topic, _ in self._readers})
+        reads_ticks = readers[0].source.topic in cluster.config.tick_formats
+        # Ticks that retention has deleted are gone. A deleted block, though, would corrupt every later result.
+        self._consumer = cluster.consumer(when_deleted="earliest" if reads_ticks else "error")
+        self._paused: set[Source] = set()
+        self._size = 16
+        self.positions: dict[Source, int] = {}
+        self.backlog = False
+
+    def deliver(self) -> bool:
+        """Hand the readers what has arrived, and say whether anything had."""
+        self._steer()
+        messages = self._consumer.consume(self._size, _WAIT)
+        self.backlog = len(messages) == self._size
+        notices = [message for message in messages if message.error()] if any(map(Message.error, messages)) else []
+        if notices:
+            messages = [message for message in messages if not message.error()]
+        for topic, same_topic in (
+            groupby(messages, Message.topic) if len(self._topics) > 1 else [(self._topics[0], messages)]
+        ):
+            for partition, run in groupby(same_topic, Message.partition):
+                self._hand_over(self._readers[topic, partition], list(run))  # type: ignore[index]
+        for notice in notices:
+            self._heed(notice)
+        if messages:
+            sample = messages[:: 1 + len(messages) // 16]
+            self._size = min(
+                _MOST_MESSAGES, 4 * self._size, 1 + _BATCH_BYTES * len(sample) // (1 + sum(map(len, sample)))
+            )
+        return bool(messages)
+
+    def _hand_over(self, reader: Reader, run: list[Any]) -> None:
+        reader.take(batch_of(reader.source, run))
+        self.positions[reader.source] = run[-1].offset() + 1
+
+    def _heed(self, notice: Any) -> None:
+        error = notice.error()
+        if error.code() == KafkaError._PARTITION_EOF:
+            # Transaction markers take up offsets, so the end may lie beyond the last message.
+            source = self._readers[notice.topic(), notice.partition()].source
+            self.positions[source] = max(self.positions[source], notice.offset())
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise InputError(
+                f"records that a checkpoint needs were deleted from {notice.topic()}: use a new kafka.prefix"
+            )
+        else:
+            raise KafkaException(error)
+
+    def _steer(self) -> None:
+        for reader in self._readers.values():
+            source = reader.source
+            if reader.seek_to is not None:
+                place = self._cluster.partition(source, reader.seek_to or OFFSET_BEGINNING)
+                if source in self.positions:
+                    self._consumer.resume([place])
+                    self._paused.discard(source)
+                    self._consumer.incremental_unassign([place])
+                self._consumer.incremental_assign([place])
+                self.positions[source], reader.seek_to = reader.seek_to, None
+            if reader.full != (source in self._paused):
+                (self._consumer.pause if reader.full else self._consumer.resume)([self._cluster.partition(source)])
+                self._paused ^= {source}
+
+    def close(self) -> None:
+        self._consumer.close()

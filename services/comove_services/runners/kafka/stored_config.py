@@ -1,0 +1,84 @@
+"""Which changes to a config the stored state allows.
+
+Monitors only come and retire, and a name is never used again. So replicas with older and newer configs cannot undo
+each other's work, and a second pipeline that shares a prefix by mistake is refused.
+"""
+
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException
+
+from comove.base.errors import InputError
+from comove.tables.steps import format_duration
+from comove_services.config.monitors import Correlation
+from comove_services.config.pipeline import Config
+from comove_services.protocol import messages
+from comove_services.protocol.blocks import Block
+from comove_services.protocol.headers import StoredConfig
+from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster, send
+from comove_services.runners.kafka.stored import read_state, state_outputs
+
+# Each service has a partition of `state` below this one, and there is room for more.
+CONFIG_PARTITION = 15
+# No stored state depends on these.
+_FREE_TO_CHANGE = {"threshold", "release", "method", "recall", "grid", "wavelet", "margin"}
+_AFRESH = "or start afresh under another kafka.prefix"
+
+
+def stored_settings(config: Config) -> StoredConfig:
+    monitors: dict[str, dict[str, Any] | None] = {}
+    for monitor in config.monitors:
+        options = monitor.options() | {"streams": monitor.streams, "max_gap": monitor.gap}
+        if isinstance(monitor, Correlation):
+            options["spread.timeout"] = monitor.spread and monitor.spread_settings.timeout
+        label = f"{type(monitor).__name__.lower()} '{monitor.name}'"
+        monitors[label] = {key: value for key, value in options.items() if key not in _FREE_TO_CHANGE}
+    return StoredConfig({"step": format_duration(config.step_ns), "aggregate": config.aggregate}, monitors)
+
+
+def reconciled(stored: StoredConfig, config: Config) -> StoredConfig:
+    """`stored`, with the monitors that `config` adds or retires. Any other conflict is an error."""
+    wanted = stored_settings(config)
+    _require_same(stored.settings, wanted.settings, "", _AFRESH)
+    for label, was in stored.monitors.items():
+        name, now = label.split("'")[1], wanted.monitors.setdefault(label, None)
+        if was and now:
+            _require_same(was, now, f" of {label}", f'or give the monitor a new name and set retired = ["{name}"]')
+        elif now:
+            raise InputError(f"{label} has been retired: give it a new name")
+        elif was and name not in config.retired:
+            raise InputError(
+                f"{label} is in the stored state, but not in the config: put it back, "
+                f'set retired = ["{name}"], {_AFRESH}'
+            )
+    return wanted
+
+
+def _require_same(was: dict[str, Any], now: dict[str, Any], owner: str, remedy: str) -> None:
+    for key, value in was.items():
+        if now[key] != value:
+            raise InputError(
+                f"{key}{owner} is {now[key]} in the config, but {value} in the stored state: change it back, {remedy}"
+            )
+
+
+def check_stored_config(cluster: KafkaCluster) -> None:
+    """Store what is new in the config, or raise an error that says why it does not fit."""
+    # Asked first, since another service that is starting stores the config before any step.
+    has_steps = any(cluster.ends(cluster.sources(messages.STEPS)).values())
+    stored = _read(cluster)
+    if stored is None and has_steps:
+        topic = cluster.config.topic(messages.STATE)
+        raise InputError(f"topic {topic} has lost the pipeline's state: restore it, {_AFRESH}")
+    wanted = reconciled(stored, cluster.config) if stored else stored_settings(cluster.config)
+    if wanted != stored:
+        producer = cluster.producer()
+        for output in state_outputs(CONFIG_PARTITION, {0: Block(wanted)}):
+            send(producer, cluster.config.topic(output.topic), output.value, output.key, output.partition)
+        producer.flush(TIMEOUT)
+        if _read(cluster) != wanted:
+            raise KafkaException(KafkaError(KafkaError._FAIL, "the config could not be stored"))
+
+
+def _read(cluster: KafkaCluster) -> StoredConfig | None:
+    return next((block.header for block in read_state(cluster, CONFIG_PARTITION, StoredConfig).values()), None)

@@ -1,1 +1,0 @@
-"""What every service shares: config, messages, the Kafka loop and the in-process runner."""

@@ -1,0 +1,1 @@
+"""The compute services. None does any I/O, and `catalog` lists them."""

@@ -1,0 +1,59 @@
+"""The compute services, in the order in which data flows through them."""
+
+from collections.abc import Sequence
+
+from comove_services.config.monitors import Monitor
+from comove_services.config.pipeline import Config
+from comove_services.protocol.messages import BACKFILL, CANDIDATES, CELLS, ELECTION, STEPS, TALLIES
+from comove_services.protocol.partitioning import entropy_partitions, verifiers
+from comove_services.protocol.stage import ActivePartitions, Service
+from comove_services.stages.digest.stage import DigestStage
+from comove_services.stages.discord_monitor import DiscordStage
+from comove_services.stages.entropy_monitor import EntropyStage
+from comove_services.stages.grid_partitioner import GridPartitionerStage
+from comove_services.stages.normalizer.stage import NormalizerStage
+from comove_services.stages.sketcher import SketcherStage
+from comove_services.stages.verifier.stage import VerifierStage
+
+
+def _one(config: Config) -> ActivePartitions:
+    return {0: ()}
+
+
+def _each_shard(config: Config, monitors: Sequence[Monitor]) -> ActivePartitions:
+    return dict.fromkeys(range(config.kafka.shards if monitors else 0), monitors)
+
+
+def _cells(config: Config) -> ActivePartitions:
+    return dict.fromkeys(range(config.kafka.partitions if config.correlation else 0), ())
+
+
+def _tiles(config: Config) -> ActivePartitions:
+    # A retired monitor's open pairs have to be broken, even if it was the last.
+    return dict.fromkeys(verifiers(config) if config.correlation or config.retired else (), config.correlation)
+
+
+NORMALIZER = Service("normalizer", NormalizerStage, ELECTION, (BACKFILL,), _one, 0, reads_ticks=True)
+# Signatures are random bits, which do not compress.
+SKETCHER = Service(
+    "sketcher", SketcherStage, STEPS, (STEPS,), lambda each: _each_shard(each, each.correlation), 1, compress=False
+)
+GRID_PARTITIONER = Service("grid-partitioner", GridPartitionerStage, CELLS, (CELLS,), _cells, 2)
+VERIFIER = Service("verifier", VerifierStage, CANDIDATES, (CANDIDATES, STEPS), _tiles, 3, keeps_pairs=True)
+DISCORD_MONITOR = Service(
+    "discord-monitor", DiscordStage, STEPS, (STEPS,), lambda each: _each_shard(each, each.discord), 4
+)
+ENTROPY_MONITOR = Service("entropy-monitor", EntropyStage, ELECTION, (STEPS,), entropy_partitions, 5)
+DIGEST = Service("digest", DigestStage, ELECTION, (TALLIES,), _one, 6)
+
+# It only reads, so it is no stage, and has no checkpoints.
+GATEWAY = "gateway"
+
+SERVICES = {
+    service.name: service
+    for service in (NORMALIZER, SKETCHER, GRID_PARTITIONER, VERIFIER, DISCORD_MONITOR, ENTROPY_MONITOR, DIGEST)
+}
+
+
+def services_for(config: Config) -> list[Service]:
+    return [service for service in SERVICES.values() if service.active_partitions(config)]

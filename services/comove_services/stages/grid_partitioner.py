@@ -1,0 +1,108 @@
+"""cells -> candidates. Compares the signatures that share one of its cells, and keeps nothing between windows."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from comove.base.arrays import Ints
+from comove.kernels.pairs.sign_grid import Share
+from comove.pairs.filters.sign_grid import Matches, SignGrid
+from comove.windows.keys import NO_KEYS, from_keys, to_keys
+from comove_services.config.pipeline import Config
+from comove_services.protocol.blocks import Block
+from comove_services.protocol.headers import CandidatesHeader, CellsHeader, Checkpoint, Report
+from comove_services.protocol.messages import CANDIDATES, CELLS
+from comove_services.protocol.partitioning import tiles, verifiers
+from comove_services.protocol.stage import Assignment, Output, Source, Stage, block_outputs
+from comove_services.stages.inputs.barrier import Barrier
+from comove_services.stages.inputs.windows import Evaluation
+
+
+class _Arranged(NamedTuple):
+    """One window's signatures, ready to be searched, with the shard and slot of each."""
+
+    evaluation: Evaluation
+    shards: Ints
+    slots: Ints
+    match: Callable[[Share], Matches]
+
+
+class GridPartitionerStage(Stage):
+    def __init__(self, config: Config, assignment: Assignment) -> None:
+        shards = config.kafka.shards
+        self._partitions = config.kafka.partitions
+        self._owners = verifiers(config)
+        self._grids = {monitor.name: SignGrid(monitor.settings) for monitor in config.correlation}
+        self._tile_of = np.zeros((shards, shards), np.int32)
+        self._tile_of[tuple(zip(*tiles(shards), strict=True))] = np.arange(len(tiles(shards)))
+        self._barriers = {p: Barrier(assignment, Source(CELLS, p), CellsHeader, shards) for p in assignment.partitions}
+        self._totals = {partition: assignment.checkpoint(partition).totals() for partition in self._barriers}
+        self._arranged: _Arranged | None = None
+        self.readers = list(self._barriers.values())
+
+    def work(self) -> Iterator[list[Output]]:
+        while ready := [partition for partition, barrier in self._barriers.items() if barrier.ready]:
+            for partition in ready:
+                outputs = self._search(partition)
+                self._barriers[partition].finish()
+                yield outputs
+
+    def _search(self, partition: int) -> list[Output]:
+        barrier = self._barriers[partition]
+        step, monitor = barrier.evaluation
+        if monitor not in self._grids:
+            return []  # The sketchers already have a newer config.
+        parts = barrier.parts()
+        # One shard's wish is enough: the others sent signatures so that it would not cost them a full product.
+        wanted = any(block.header.method == "sketch" for block in parts)
+        sketched = [block for block in parts if wanted and block.arrays]
+        methods = ["sketch" if wanted and block.arrays else block.header.method for block in parts]
+        plan, keys, tile = "", NO_KEYS, NO_KEYS
+        if sketched:
+            plan, keys, tile = self._match(barrier.evaluation, sketched, partition)
+        outputs = []
+        for owner in self._owners:
+            owned = tile % self._partitions == owner
+            arrays = {"tiles": tile[owned], "keys": keys[owned]} if owned.any() else {}
+            block = Block(CandidatesHeader(monitor, step, plan, methods), arrays, partition)
+            outputs += block_outputs(CANDIDATES, [owner], block)
+        return outputs
+
+    def _match(
+        self, evaluation: Evaluation, blocks: list[Block[CellsHeader]], partition: int
+    ) -> tuple[str, Ints, Ints]:
+        """The grid's name, and the candidates' keys with their tiles."""
+        # Every partition was sent the same signatures.
+        if self._arranged is None or self._arranged.evaluation != evaluation:
+            self._arranged = self._arrange(evaluation, blocks)
+        _, shards, slots, match = self._arranged
+        matches = match(Share(partition, self._partitions))
+        self._totals[partition]["meetings_total"] += matches.meetings
+        a, b = from_keys(matches.proposal.keys)
+        a, b = np.where(shards[a] > shards[b], (b, a), (a, b))
+        tile = self._tile_of[shards[a], shards[b]]
+        order = np.argsort(tile, kind="stable")
+        plan = f"{matches.shape.grids} grids of {matches.shape.bits} bits"
+        return plan, to_keys(slots[a], slots[b])[order], tile[order]
+
+    def _arrange(self, evaluation: Evaluation, blocks: list[Block[CellsHeader]]) -> _Arranged:
+        counts = [len(block.arrays["slots"]) for block in blocks]
+        lagged = np.concatenate([np.arange(len(block.arrays["slots"])) >= block.header.current for block in blocks])
+        current_first = np.argsort(lagged, kind="stable")
+        shards = np.repeat([block.sender for block in blocks], counts)[current_first]
+        slots, signatures = (
+            np.concatenate([block.arrays[name] for block in blocks])[current_first] for name in ("slots", "signatures")
+        )
+        match = self._grids[evaluation.monitor].matcher(
+            signatures, np.arange(len(slots)), int(np.count_nonzero(~lagged))
+        )
+        return _Arranged(evaluation, shards, slots, match)
+
+    def checkpoints(self) -> dict[int, Block[Checkpoint]]:
+        return {
+            partition: Block(
+                Checkpoint([barrier.restart_point()], *barrier.done, [Report("", dict(self._totals[partition]))])
+            )
+            for partition, barrier in self._barriers.items()
+        }

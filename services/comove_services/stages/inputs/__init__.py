@@ -1,0 +1,1 @@
+"""How stages read the internal topics."""

@@ -1,0 +1,1 @@
+"""ticks -> steps. `watermark` closes steps, `streams` gives out slots, and `writer` makes blocks."""

@@ -1,0 +1,173 @@
+"""The tiles whose candidates, alerts and open pairs share a partition number."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+import msgspec
+import numpy as np
+
+from comove.clusters.components import singletons
+from comove.kernels.forest import join_all
+from comove.pairs.filters.exact import sums_fit
+from comove.pairs.filters.settings import Method
+from comove.windows.keys import from_keys, joined
+from comove_services.config.monitors import Correlation
+from comove_services.config.pipeline import Config
+from comove_services.protocol import messages
+from comove_services.protocol.blocks import Block
+from comove_services.protocol.headers import LONGEST_LIVED, CandidatesHeader, Checkpoint, Report, Tally, TallyHeader
+from comove_services.protocol.messages import BrokenPair, OpenPair, PairAlert, encode
+from comove_services.protocol.partitioning import shard_of, tiles
+from comove_services.protocol.stage import Assignment, Output, Source, block_outputs
+from comove_services.stages.inputs.barrier import Barrier
+from comove_services.stages.inputs.windows import ShardWindows, monitor_named
+from comove_services.stages.verifier.spreads import Spreads
+from comove_services.stages.verifier.tile import Opened, Tile
+
+_ALERTS_PER_YIELD = 5000
+
+
+class Partition:
+    def __init__(self, config: Config, assignment: Assignment, number: int) -> None:
+        kafka, saved = config.kafka, assignment.checkpoint(number)
+        self._config = config
+        self._number = number
+        self.tiles = dict(islice(enumerate(tiles(kafka.shards)), number, None, kafka.partitions))
+        self.shards = {shard for tile in self.tiles.values() for shard in tile if config.correlation}
+        self.barrier = Barrier(assignment, Source(messages.CANDIDATES, number), CandidatesHeader, kafka.partitions)
+        self._spreads = Spreads(config, assignment, number)
+        self._followed: dict[str, dict[int, Tile]] = {}
+        self._figures = {monitor.name: saved.totals(monitor.name) for monitor in config.correlation}
+        # Of the window in hand, of which part may have been committed.
+        self._tally = msgspec.convert(saved.state.get("tally", {}), Tally)
+        self._time: int = saved.state.get("time", 0)
+        self._clusters: dict[str, list[list[str]]] = {}
+        self._restored: dict[tuple[str, int, int], list[Opened]] = defaultdict(list)
+        self._retiring: list[tuple[str, str, str, int]] = []
+        for key, since in assignment.open_pairs.pop(number, {}).items():
+            monitor, a, b = msgspec.json.decode(key)
+            if monitor in self._figures:
+                (left, a), (right, b) = sorted((shard_of(name, kafka.shards), name) for name in (a, b))
+                self._restored[monitor, left, right].append(Opened(a, b, since))
+                self._figures[monitor]["open_pairs"] += 1
+            else:
+                self._retiring.append((monitor, a, b, since))
+
+    def retire(self) -> Iterator[list[Output]]:
+        """Break the open pairs of monitors that the config no longer has."""
+        while self._retiring:
+            outputs: list[Output] = []
+            for monitor, a, b, since in self._retiring[-_ALERTS_PER_YIELD:]:
+                event = "pair.broken", monitor, self._time, a, b
+                alert = PairAlert(messages.alert_id(*event), *event, None, False, "retired", None, since)  # type: ignore[arg-type]
+                outputs += self._outputs(alert, live=True)
+            del self._retiring[-_ALERTS_PER_YIELD:]
+            yield outputs
+
+    def _tiles_of(self, monitor: Correlation, shards: dict[int, ShardWindows]) -> dict[int, Tile]:
+        if monitor.name not in self._followed:
+            watched = defaultdict(list)
+            for pair in dict.fromkeys(monitor.watch):
+                watched[tuple(sorted(shard_of(name, self._config.kafka.shards) for name in pair))].append(pair)
+            self._followed[monitor.name] = {
+                index: Tile(monitor, shards[a], shards[b], self._restored.pop((monitor.name, a, b), []), watched[a, b])
+                for index, (a, b) in self.tiles.items()
+            }
+        return self._followed[monitor.name]
+
+    def verify(self, shards: dict[int, ShardWindows], sums: float) -> Iterator[list[Output]]:
+        """A burst is yielded in parts before the window counts as done.
+
+        That is safe: a stage that repeats the window finds those pairs already open or closed, and is silent.
+        """
+        (step, name), parts = self.barrier.evaluation, self.barrier.parts()
+        monitor, figures = monitor_named(self._config, name), self._figures[name]
+        time, live = shards[min(self.shards)].time, shards[min(self.shards)].live
+        self._time = time
+        # Grids of different shapes, as while a new threshold rolls out, would lose pairs between them.
+        agreed = len({block.header.plan for block in parts}) == 1
+        followed = self._tiles_of(monitor, shards)
+        for index, (left, right) in self.tiles.items():
+            tile = followed[index]
+            method = _method_for(parts[0].header.methods[left], parts[0].header.methods[right], agreed)
+            proposed = [block.arrays["keys"][block.arrays["tiles"] == index] for block in parts if block.arrays]
+            changes = tile.verify(method, joined(proposed), sums_fit(sums, method), figures)
+            alerts = tile.alerts(changes, time, initial=not figures["windows_total"])
+            while some := list(islice(alerts, _ALERTS_PER_YIELD)):
+                self._count(some)
+                yield [output for alert in some for output in self._outputs(alert, live)]
+            for spreads in self._spreads.update(name, index, shards[left], shards[right], tile.hysteresis.open):
+                self._tally.counts = Counter(self._tally.counts) + Counter(alert.type for alert in spreads)
+                yield [self._output(messages.PAIR_ALERTS, alert, encode(alert)) for alert in spreads if live]
+        if self._tally.counts or name not in self._clusters:
+            self._clusters[name] = self._connected(name, shards)
+        header = TallyHeader(name, step, time, live, self._tally, figures["open_pairs"], self._clusters[name])
+        figures.update(windows_total=1, alerts_total=live * sum(self._tally.counts.values()))
+        self._tally = Tally()
+        self.barrier.finish()
+        points = [point for tile in followed.values() for point in tile.watch(time)]
+        yield [self._output(messages.WATCH, point, encode(point)) for point in points] + block_outputs(
+            messages.TALLIES, [messages.PAIR_TALLIES], Block(header, sender=self._number)
+        )
+
+    def _count(self, alerts: list[PairAlert]) -> None:
+        tally = self._tally
+        broken = [(alert.since, alert.a, alert.b) for alert in alerts if alert.since is not None]
+        formed = len(alerts) - len(broken)
+        self._figures[alerts[0].monitor]["open_pairs"] += formed - len(broken)
+        tally.counts = Counter(tally.counts) + Counter({"pair.formed": formed, "pair.broken": len(broken)})
+        broken += map(msgspec.structs.astuple, tally.longest_lived)
+        tally.longest_lived = [BrokenPair(*pair) for pair in heapq.nsmallest(LONGEST_LIVED, broken)]
+
+    def _connected(self, monitor: str, shards: dict[int, ShardWindows]) -> list[list[str]]:
+        """The clusters of its open pairs, which are all that a digest needs of them."""
+        count, ends = self._config.kafka.shards, []
+        for index, (left, right) in self.tiles.items():
+            a, b = from_keys(self._followed[monitor][index].hysteresis.open)
+            ends.append((a * count + left, b * count + right))
+        a, b = joined([a for a, _ in ends]), joined([b for _, b in ends])
+        roots = singletons(max(a.max(initial=-1), b.max(initial=-1)) + 1)
+        join_all(roots, a, b)
+        members = np.flatnonzero(np.bincount(roots)[roots] > 1)
+        names = {shard: shards[shard].kept[monitor].selection.names for shard in self.shards}
+        clusters = defaultdict(list)
+        for member, root in zip(members.tolist(), roots[members].tolist(), strict=True):
+            clusters[root].append(str(names[member % count][member // count]))
+        return list(clusters.values())
+
+    def audit(self) -> None:
+        for monitor, followed in self._followed.items():
+            for tile in followed.values():
+                tile.audit(self._figures[monitor])
+
+    def _output(self, topic: str, pair: PairAlert | messages.SpreadAlert | messages.WatchPoint, value: bytes) -> Output:
+        return Output(topic, self._number, encode((pair.monitor, pair.a, pair.b)), value)
+
+    def _outputs(self, alert: PairAlert, live: bool) -> tuple[Output, ...]:
+        key, state = encode((alert.monitor, alert.a, alert.b)), None
+        if alert.reason is None and alert.correlation is not None:
+            pair = alert.monitor, alert.ts, alert.a, alert.b, alert.correlation, alert.lag
+            state = encode(OpenPair(messages.FORMAT_VERSION, *pair))
+        stored = Output(messages.PAIRS, self._number, key, state)
+        return (Output(messages.PAIR_ALERTS, self._number, key, encode(alert)), stored) if live else (stored,)
+
+    def checkpoint(self, offsets: list[tuple[str, int, int]]) -> Block[Checkpoint]:
+        reports = [Report(name, _with_recall(figures)) for name, figures in self._figures.items()]
+        state = {"tally": msgspec.to_builtins(self._tally), "time": self._time}
+        header = Checkpoint([self.barrier.restart_point(), *offsets], *self.barrier.done, reports, state)
+        return Block(header, self._spreads.arrays())
+
+
+def _method_for(left: Method, right: Method, grids_agree: bool) -> Method:
+    """For a tile, given its shards'. A bound is tight, and so cheap, if either side is smooth."""
+    if left == right == "sketch" and grids_agree:
+        return "sketch"
+    preferred: tuple[Method, ...] = ("dft", "dwt", "dense")
+    return next((method for method in preferred if method in (left, right)), "exact")
+
+
+def _with_recall(figures: Counter[str]) -> dict[str, float]:
+    audited = figures["audit_pairs_total"]
+    return {**figures, "audit_recall": figures["audit_found_total"] / audited} if audited else dict(figures)

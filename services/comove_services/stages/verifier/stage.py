@@ -1,0 +1,64 @@
+"""The verifier as a stage: brings the windows to each evaluation, and has its partitions verify it."""
+
+from collections.abc import Iterator
+
+from comove_services.config.pipeline import Config
+from comove_services.protocol.blocks import Block
+from comove_services.protocol.headers import Checkpoint
+from comove_services.protocol.stage import Assignment, Output, Stage
+from comove_services.stages.inputs.windows import Shards
+from comove_services.stages.verifier.partition import Partition
+
+
+class VerifierStage(Stage):
+    def __init__(self, config: Config, assignment: Assignment) -> None:
+        self._config = config
+        self._partitions = {number: Partition(config, assignment, number) for number in assignment.partitions}
+        needs = {number: partition.shards for number, partition in self._partitions.items()}
+        self._windows = Shards(config, assignment, needs, spreads=True)
+        self.readers = [*(partition.barrier for partition in self._partitions.values()), *self._windows.readers]
+
+    def work(self) -> Iterator[list[Output]]:
+        partitions, windows = self._partitions, self._windows
+        for partition in partitions.values():
+            yield from partition.retire()
+        self._audit()
+        if not self._config.correlation or None in map(windows.first_step, partitions):
+            return
+        # Steps are taken in while the candidates are still on their way.
+        slowest = min(partition.barrier.done for partition in partitions.values())
+        windows.advance(slowest.following(self._config).step, partitions)
+        while evaluations := {
+            number: each.barrier.evaluation for number, each in partitions.items() if each.barrier.ready
+        }:
+            # Partitions share windows, so one that a previous owner left behind catches up first.
+            evaluation = min(evaluations.values())
+            if any(each.barrier.done < evaluation for number, each in partitions.items() if number not in evaluations):
+                return
+            self._audit()
+            due = [number for number in evaluations if evaluations[number] == evaluation]
+            filled = [number for number in due if windows.can_fill(evaluation, number)]
+            if not windows.advance(evaluation.step, filled):
+                return
+            windows.evaluate(evaluation.monitor, filled)
+            for number in due:
+                if number in filled:
+                    yield from partitions[number].verify(windows.by_number, self._sums())
+                else:
+                    partitions[number].barrier.finish()
+
+    def _audit(self) -> None:
+        """It comes after a window's alerts have gone out, and before the windows move on."""
+        for partition in self._partitions.values():
+            partition.audit()
+
+    def _sums(self) -> float:
+        """How many running sums this replica would keep, if every tile did."""
+        rows = [len(kept.window) for shard in self._windows.by_number.values() for kept in shard.kept.values()]
+        lags, shards = sum(2 * monitor.max_lag + 1 for monitor in self._config.correlation), self._config.kafka.shards
+        tile_count = sum(len(partition.tiles) for partition in self._partitions.values()) * lags
+        return tile_count * max(rows, default=0) ** 2 * shards / (shards + 1)
+
+    def checkpoints(self) -> dict[int, Block[Checkpoint]]:
+        offsets = self._windows.restart_points({number: each.barrier.done for number, each in self._partitions.items()})
+        return {number: partition.checkpoint(offsets[number]) for number, partition in self._partitions.items()}

@@ -1,0 +1,1 @@
+"""What every layer uses: array types, errors, threads and files that appear whole."""

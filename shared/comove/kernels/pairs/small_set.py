@@ -1,0 +1,49 @@
+"""Many windows of a few series in one call, since Python's share of a window would be nearly all of its cost."""
+
+import numpy as np
+
+from comove.base.arrays import Array, Floats, Ints
+from comove.kernels.jit import kernel
+from comove.kernels.pairs.verify import Followed, Thresholds, follow
+from comove.kernels.windows.moments import HOLE, Ring, Side, advance, push
+
+
+@kernel
+def follow_all(
+    strides: Floats,
+    side: Side,
+    marks: Ints,
+    limits: Floats,
+    levels: Thresholds,
+    keys: Ints,
+    known: Followed,
+    statuses: Array,
+) -> Floats:
+    """Windows x `keys`: r in the current window and after each of `strides`, or NaN where a member sits out.
+
+    `known` has the r of the window before, and `statuses` gets each window's.
+    """
+    ring, moments, change, status, _ = side
+    series, length = ring.values.shape
+    scratch, step = np.empty((3, length)), ring.step
+    out = np.full((len(statuses), len(keys)), np.nan)
+    found = Followed(np.empty_like(keys), np.empty(len(keys)))
+    for window in range(len(out)):
+        now = side
+        if window:
+            push(strides[window - 1], step + 1, ring.values, marks, change, 0 if change.shape[1] else -1, 0, series)
+            step += strides.shape[1]
+            if not change.shape[1]:
+                status.fill(HOLE)
+            now = Side(Ring(ring.values, ring.departed, step, 0), moments, change, status, None)
+            advance(now, marks, limits[window - 1], scratch[0], 0, series)
+        defined = follow(now, now, levels, known, keys, scratch, found)
+        place = 0
+        for index in range(defined):
+            while keys[place] != found.keys[index]:
+                place += 1
+            out[window, place] = found.correlations[index]
+        for row in range(series):
+            statuses[window, row] = status[row]
+        known = Followed(keys, out[window])
+    return out

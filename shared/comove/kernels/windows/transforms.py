@@ -1,0 +1,84 @@
+"""Gap filling and transforms."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from comove.base.arrays import Flags, Floats, Ints
+from comove.kernels.jit import kernel
+
+NONE, DIFF, RETURNS, LOG_RETURNS, RATE = range(5)
+PRESENT, CARRIED, UNUSABLE = range(3)
+
+# Beyond this, the difference of two values or the sum of a window could overflow.
+LARGEST = 1e290
+
+
+class Memory(NamedTuple):
+    """For each series: its last value, the steps missed since, and whether a close has come since.
+
+    A counter also has its last measured rate, and that rate's age in steps.
+    """
+
+    previous: Floats
+    missed: Ints
+    closed: Flags
+    rate: Floats
+    age: Ints
+
+
+@kernel
+def prepare(
+    block: Floats,
+    opens: Flags,
+    transform: int,
+    max_gap: int,
+    memory: Memory,
+    counts: Ints,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill and transform columns `start:stop`. A hole comes out as NaN, and is never carried forward."""
+    previous, missed, closed, rate, age = memory
+    is_price = transform in (RETURNS, LOG_RETURNS)
+    for step in range(block.shape[0]):
+        if opens[step]:
+            for series in range(np.uint64(start), np.uint64(stop)):
+                closed[series] = True
+        for series in range(np.uint64(start), np.uint64(stop)):
+            value, before = block[step, series], previous[series]
+            elapsed = 0  # Since the value that this one is compared with. 0 if there is no new change.
+            if math.isnan(value):
+                missed[series] += 1
+                if missed[series] <= max_gap and not math.isnan(before):
+                    value = before
+                    counts[CARRIED, series] += 1
+            else:
+                counts[PRESENT, series] += 1
+                if abs(value) > LARGEST or (is_price and value <= 0) or (transform == RATE and value < 0):
+                    value = np.nan
+                    counts[UNUSABLE, series] += 1
+                if closed[series] and not math.isnan(before):
+                    before = value
+                else:
+                    elapsed = missed[series] + 1
+                missed[series], closed[series] = 0, False
+            previous[series] = value
+            if transform == DIFF:
+                value -= before
+            elif transform == RETURNS:
+                value = value / before - 1
+            elif transform == LOG_RETURNS:
+                value = math.log(value / before)
+            elif transform == RATE:
+                # A rate of 0 and then a double one would pair all the counters that missed the same scrape.
+                age[series] += 1
+                if elapsed or math.isnan(value):
+                    rate[series], age[series] = (value if value < before else value - before) / max(1, elapsed), 0
+                value = rate[series] if age[series] <= max_gap + 1 else np.nan
+            if abs(value) > LARGEST:
+                value = np.nan
+                counts[UNUSABLE, series] += 1
+            out[step, series] = value

@@ -1,0 +1,115 @@
+"""Searching a float32 matrix product, band by band, for the entries that reach a level."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from comove.base.arrays import Array, Ints, Singles
+from comove.base.threads import run_tasks, serial_blas
+from comove.kernels import tiles
+from comove.kernels.lanes import LANES
+from comove.kernels.tiles import BAND, PANELS, Operand, Search
+from comove.pairs.filters.proposal import Proposal
+from comove.windows.keys import NO_KEYS, joined, lower_first
+
+ROUNDING = float(np.finfo(np.float32).eps) / 2
+
+NOTHING: Singles = np.empty(0, np.float32)
+NO_SUMS: Singles = np.empty((0, 0), np.float32)
+ALL_PANELS = np.empty(0, np.uint16)
+# A deeper product is left to BLAS, which blocks it for the caches, a stretch of columns at a time.
+DEEPEST = 128
+_STRETCH = 1024
+
+
+class Scan(NamedTuple):
+    """The product of `left` and `right`, whose rows stand for the series `rows` and `columns`.
+
+    If `within`, the two are the same series, and each pair is taken once. `sums` has each band's old entries, as
+    `new_sums` lays them out, and gets the new ones; unless `resume`, the old ones are not read. `wanted` gives,
+    for the band that starts at a row, the blocks worth computing; the series may then be in any order.
+    """
+
+    left: Operand
+    right: Operand
+    rows: Ints
+    columns: Ints
+    within: bool
+    sums: list[Singles] | None = None
+    resume: bool = False
+    wanted: Callable[[int], Array] | None = None
+
+    def propose(self, sign: int, cut: float) -> Proposal:
+        """The keys are sorted if `rows` and `columns` are."""
+        search = Search(sign, max(cut, 1e-30), 0 if self.within else BAND)
+        work = len(self.rows) * len(self.columns) * (self.left.values.shape[1] + 8) / 16
+        with serial_blas():
+            bands = run_tasks(lambda top: self._search(top, search), range(0, len(self.rows), BAND), work)
+        size, closest = max((best for _, best in bands), default=(0, 0))
+        return Proposal(joined([keys for keys, _ in bands]), np.array([closest] if size else [], np.int64))
+
+    def _search(self, top: int, search: Search) -> tuple[Ints, tuple[float, int]]:
+        first = top if self.within else 0
+        rows, columns = self.rows[top : top + BAND], self.columns[first:]
+        band = Operand(*(_padded(part[top : top + BAND]) for part in self.left))
+        others = Operand(*(part[first:] for part in self.right))
+        sums = self.sums[top // BAND] if self.sums else NO_SUMS
+        marks, best = np.zeros((len(columns), PANELS), np.uint16), np.zeros(3)
+        if self.resume or (not self.sums and band.values.shape[1] <= DEEPEST):
+            wanted = self.wanted(top) if self.wanted else ALL_PANELS
+            tiles.scan(in_panels(band), others, sums, wanted, search, marks, best)
+        else:
+            _scan_with_blas(band.values, others.values, sums, search, marks, best)
+        words, keys = marks.view(np.uint64), NO_KEYS
+        if count := tiles.count_marks(words, search.above):
+            keys = np.empty(count, np.int64)
+            tiles.marked_keys(words, rows, columns, keys)
+            if self.within and self.wanted:
+                keys = lower_first(keys)
+        return keys, (best[0], int(rows[int(best[1])] << 32 | columns[int(best[2])]) if best[0] else 0)
+
+
+def new_sums(rows: int, columns: int, within: bool) -> list[Singles]:
+    """For each band, columns x rows. If `within`, the columns start at the band's first row."""
+    shapes = [(columns - top * within, _whole_panels(min(BAND, rows - top))) for top in range(0, rows, BAND)]
+    ends = np.cumsum([height * width for height, width in shapes], dtype=np.int64)
+    # One allocation, which the system may back with large pages.
+    parts = np.split(aligned(int(ends.max(initial=0)), np.dtype(np.float32)), ends)
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
+
+
+def aligned(count: int, kind: np.dtype[Any]) -> Array:
+    """Empty, and starting on a cache line, so that no load of lanes spans two."""
+    memory = np.empty(count * kind.itemsize + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][: count * kind.itemsize].view(kind)
+
+
+def _whole_panels(rows: int) -> int:
+    return -(-rows // LANES) * LANES
+
+
+def _padded(part: Singles) -> Singles:
+    short = _whole_panels(len(part)) - len(part)
+    return np.concatenate([part, np.zeros((short, *part.shape[1:]), np.float32)]) if short else part
+
+
+def in_panels(band: Operand) -> Operand:
+    """A band, with its values laid out as `tiles.scan` reads them."""
+    rows, depth = band.values.shape
+    panels = aligned(rows * depth, band.values.dtype).reshape(rows // LANES, depth, LANES)
+    panels[:] = band.values.reshape(rows // LANES, LANES, depth).swapaxes(1, 2)
+    return band._replace(values=panels)
+
+
+def _scan_with_blas(band: Singles, others: Singles, sums: Singles, search: Search, marks: Array, best: Array) -> None:
+    ones = np.ones(_STRETCH, np.float32)
+    unchanged = Operand(np.empty((len(band) // LANES, 0, LANES), np.float32), ones, NOTHING)
+    scratch = np.empty((_STRETCH, len(band)), np.float32)
+    for start in range(0, len(others), _STRETCH):
+        span = slice(start, start + _STRETCH)
+        tile = np.matmul(others[span], band.T, out=sums[span] if len(sums) else scratch[: len(others[span])])
+        columns = Operand(np.empty((len(tile), 0), np.float32), ones, NOTHING)
+        best[2] -= start
+        tiles.scan(unchanged, columns, tile, ALL_PANELS, search._replace(above=search.above + start), marks[span], best)
+        best[2] += start

@@ -1,0 +1,58 @@
+"""What a pair is, and when windows are evaluated."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from comove.base.arrays import Array
+from comove.base.errors import InputError, require_choice, require_threshold
+from comove.pairs.filters.parameters import GridParameters, StatStreamParameters
+from comove.windows.settings import SIGNS, Sign, WindowSettings
+
+Method: TypeAlias = Literal["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]
+Wavelet: TypeAlias = Literal["haar", "db2"]
+
+METHODS: tuple[Method, ...] = get_args(Method)
+MAY_MISS: tuple[Method, ...] = ("sketch", "statstream")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairSettings(WindowSettings):
+    threshold: float
+    sign: Sign = "both"
+    method: Method = "auto"
+    recall: float = 0.999
+    release: float | None = None
+    wavelet: Wavelet = "haar"
+    grid: GridParameters | None = None
+    statstream: StatStreamParameters | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_threshold(self.threshold)
+        require_choice("sign", self.sign, SIGNS)
+        require_choice("method", self.method, METHODS)
+        require_choice("wavelet", self.wavelet, get_args(Wavelet))
+        if not 0 < self.recall < 1:
+            raise InputError(f"recall must be between 0 and 1, not {self.recall!r}; method 'exact' misses nothing")
+        if not 0 <= self.release_level <= self.threshold:
+            raise InputError(f"release must be from 0 to the threshold, {self.threshold}, not {self.release!r}")
+        if self.max_lag and self.method == "statstream":
+            raise InputError("method 'statstream' takes no max_lag; every other method does")
+        for given, kind, method in (
+            (self.grid, GridParameters, "sketch"),
+            (self.statstream, StatStreamParameters, "statstream"),
+        ):
+            if given is not None and not isinstance(given, kind):
+                raise InputError(f"the parameters of method '{method}' must be a {kind.__name__}, not {given!r}")
+            if given is not None and self.method != method:
+                raise InputError(f"these parameters are for method '{method}', but the method is '{self.method}'")
+
+    def strength(self, correlations: Array) -> Array:
+        """What is compared with the threshold."""
+        return correlations * SIGNS[self.sign] if SIGNS[self.sign] else np.abs(correlations)
+
+    @property
+    def release_level(self) -> float:
+        return max(0.0, round(self.threshold - 0.05, 12)) if self.release is None else self.release

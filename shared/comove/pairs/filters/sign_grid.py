@@ -1,0 +1,178 @@
+"""The sign grid: its shape, derived from `recall`, and the search for close signatures in its cells."""
+
+import math
+from collections.abc import Callable
+from functools import cache, lru_cache
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from comove.base.arrays import Floats, Ints, Words
+from comove.base.threads import run_tasks, thread_count
+from comove.kernels.pairs import sign_grid as kernels
+from comove.kernels.pairs.sign_grid import BITS, WORDS, Cuts, GridTask, Share, Signatures
+from comove.pairs.filters import costs
+from comove.pairs.filters.parameters import MOST_CELL_BITS
+from comove.pairs.filters.proposal import Proposal
+from comove.pairs.filters.settings import PairSettings
+from comove.windows.keys import from_keys, in_order, sample_rows, to_keys
+from comove.windows.settings import SIGNS
+
+_MOST_GRIDS = 192
+_EVERYTHING = Share(0, 1)
+# Shares of the misses that `recall` allows. They leave a margin, because on real data misses come in bunches.
+_CUT_SHARE, _GRID_SHARE = 0.08, 0.55
+
+
+class GridShape(NamedTuple):
+    """`grids` grids whose cells are named by `bits` bits. One bit makes one cell, in which all pairs meet."""
+
+    bits: int
+    grids: int
+
+
+class Matches(NamedTuple):
+    proposal: Proposal
+    shape: GridShape
+    meetings: int
+
+
+def _binomial(trials: int, chance: float) -> Floats:
+    counts = np.arange(trials + 1)
+    ways = np.concatenate([[0], np.cumsum(np.log((trials - counts[:-1]) / counts[1:]))])
+    return np.asarray(np.exp(ways + counts * math.log(chance) + (trials - counts) * math.log1p(-chance)))
+
+
+def _cut(trials: int, chance: float, misses: float) -> int:
+    """The least count that is exceeded with chance `misses` at most."""
+    return int(trials - np.searchsorted(np.cumsum(_binomial(trials, chance)[::-1]), misses, side="right"))
+
+
+def half_cut(whole: int) -> int:
+    """A cut for half of the signature that hardly ever stops a pair which differs in `whole` bits or fewer."""
+    return min(whole, BITS // 4, math.ceil(whole / 2 + 1.5 * math.sqrt(whole)))
+
+
+@cache
+def _agreement() -> Floats:
+    """At `[bits - 1, distance]`, the chance that so many random bits of two signatures all agree."""
+    drawn = np.arange(MOST_CELL_BITS)[:, None]
+    return np.cumprod(np.maximum(BITS - np.arange(BITS + 1) - drawn, 0) / (BITS - drawn), axis=0)
+
+
+def _passing(words: int, cut: int) -> Floats:
+    """By the distance of two signatures, about the chance that so many of their words differ in `cut` bits at most."""
+    share, distance = words / WORDS, np.minimum(np.arange(BITS + 1), np.arange(BITS, -1, -1))
+    variance = distance * (1 - distance / BITS) * share * (1 - share) + 1e-4
+    return np.array([math.erfc(z) / 2 for z in (distance * share - cut - 0.5) / np.sqrt(2 * variance)])
+
+
+@lru_cache(maxsize=16)
+def layout(shape: GridShape) -> tuple[Ints, Words]:
+    """Each grid's bits, as positions and as a mask. They are drawn independently, as `SignGrid` assumes."""
+    random = np.random.RandomState(shape.bits)
+    bits = np.array([random.permutation(BITS)[: shape.bits] for _ in range(shape.grids)], np.int64)
+    chosen = np.zeros((shape.grids, BITS), np.bool_)
+    np.put_along_axis(chosen, bits, True, axis=1)
+    return bits, np.packbits(chosen, axis=1, bitorder="little").view(np.uint64)
+
+
+def _tasks(shape: GridShape, owner: Share) -> list[GridTask]:
+    """The owner's work.
+
+    Sorting the series into a grid is paid by each owner of any of its cells, so grids are split no more than
+    it takes to even out the work.
+    """
+    if shape.bits == 1:
+        parts = 2 * thread_count()
+        return [
+            GridTask(0, _EVERYTHING, Share(part * owner.count + owner.index, parts * owner.count))
+            for part in range(parts)
+        ]
+    slices = 1 if owner.count == 1 else math.ceil(4 * owner.count / shape.grids)
+    owned = range(owner.index, shape.grids * slices, owner.count)
+    return [GridTask(task // slices, Share(task % slices, slices), _EVERYTHING) for task in owned]
+
+
+class SignGrid:
+    """Knows every shape that meets the settings' recall, and matches signatures with the cheapest."""
+
+    def __init__(self, settings: PairSettings) -> None:
+        # Capped, because float32 rounding flips a few bits even between copies.
+        differing = math.acos(min(settings.threshold, 0.999)) / math.pi
+        misses = 1 - settings.recall
+        quarter, half, whole = (_cut(BITS // part, differing, misses * _CUT_SHARE) for part in (4, 2, 1))
+        self.shapes = [GridShape(1, 1)]
+        grids, at_threshold = np.arange(1, _MOST_GRIDS + 1), _binomial(BITS, differing)
+        for bits in () if settings.grid else range(4, MOST_CELL_BITS + 1):
+            missed = (1 - _agreement()[bits - 1]) ** grids[:, None] @ at_threshold
+            if missed[-1] > misses * _GRID_SHARE:
+                break
+            self.shapes.append(GridShape(bits, int(grids[np.argmax(missed <= misses * _GRID_SHARE)])))
+        if given := settings.grid:
+            self.shapes = [GridShape(given.cell_bits, given.grids if given.cell_bits > 1 else 1)]
+            half, whole = half_cut(given.differing_bits), given.differing_bits
+        self.cuts = Cuts(half, whole, SIGNS[settings.sign], quarter)
+        meetings = np.array([shape.grids * _agreement()[shape.bits - 1] for shape in self.shapes])
+        # By the number of words that are compared first.
+        heads = {WORDS // 2: half} if settings.grid else {WORDS // 4: quarter, WORDS // 2: half}
+        self._pair_costs = {
+            words: (meetings + meetings[:, ::-1]) * (costs.MEETING * words + costs.CLOSE_MEETING * _passing(words, cut))
+            for words, cut in heads.items()
+        }
+
+    @property
+    def near_miss(self) -> float:
+        """The r below which a pair is seldom a candidate."""
+        return math.cos(math.pi * min(1, (self.cuts.whole + 2 * math.sqrt(self.cuts.whole)) / BITS))
+
+    def cheapest(self, distances: Floats, series: int, current: int | None = None) -> tuple[GridShape, float]:
+        """The best shape and its cost, given the share of pairs at each distance. `current` is as in `match`."""
+        return min((self._cheapest(words, distances, series, current) for words in self._pair_costs), key=itemgetter(1))
+
+    def _cheapest(self, words: int, distances: Floats, series: int, current: int | None) -> tuple[GridShape, float]:
+        current = series if current is None else current
+        placing = [
+            shape.grids * (series * costs.PLACING + 2**shape.bits * costs.CELL + costs.CALL) for shape in self.shapes
+        ]
+        total = np.round(placing + self._pair_costs[words] @ distances * current * (series - (current + 1) / 2))
+        return self.shapes[int(np.argmin(total))], float(total.min())
+
+    def match(self, signatures: Words, ids: Ints, owner: Share = _EVERYTHING, current: int | None = None) -> Matches:
+        """Close pairs in the owner's cells, as keys of `ids`. They are sorted if `ids` ascend."""
+        return self.matcher(signatures, ids, current)(owner)
+
+    def matcher(self, signatures: Words, ids: Ints, current: int | None = None) -> Callable[[Share], Matches]:
+        """`match`, prepared once for any number of owners.
+
+        The shape depends on the signatures alone, so owners that were sent the same ones agree on it. With lags,
+        the first `current` are of the latest windows, and one of each pair must be among them.
+        """
+        current = len(signatures) if current is None else current
+        cuts = self.cuts._replace(current=current)
+        counts = kernels.distance_counts(signatures[sample_rows(len(signatures))])
+        shares = counts / max(1, counts.sum())
+        plans = {words: self._cheapest(words, shares, len(signatures), current) for words in self._pair_costs}
+        words = min(plans, key=lambda words: plans[words][1])
+        shape, cost = plans[words]
+        arranged = Signatures(
+            signatures, np.ascontiguousarray(signatures.view(np.uint32).T), np.ascontiguousarray(signatures[:, :words])
+        )
+
+        def meet(task: GridTask) -> tuple[Ints, int, int, int]:
+            return kernels.meet(arranged, layout(shape), cuts, task)
+
+        def renumbered(keys: Ints) -> Ints:
+            if np.array_equal(ids, np.arange(len(ids))):
+                return keys
+            a, b = from_keys(keys)
+            return to_keys(ids[a], ids[b])
+
+        def match(owner: Share) -> Matches:
+            found = run_tasks(meet, _tasks(shape, owner), cost / owner.count)
+            keys, meetings, leads, closest = zip(*found, strict=True)
+            best = np.array([closest[np.argmax(leads)]] if max(leads) else [], np.int64)
+            return Matches(Proposal(renumbered(in_order(keys)), renumbered(best)), shape, sum(meetings))
+
+        return match

@@ -1,0 +1,210 @@
+"""The verifier: exact correlations for candidates, updated cheaply for as long as they stay close."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from comove.base.arrays import Floats, Ints
+from comove.base.threads import run_ranges, run_tasks, thread_count
+from comove.kernels.bits import KEY_SHIFT
+from comove.kernels.pairs import verify
+from comove.kernels.pairs.verify import Followed
+from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
+from comove.pairs.filters.sign_grid import SignGrid
+from comove.windows.keys import NO_KEYS, from_keys, joined, places_in, union
+from comove.windows.settings import SIGNS
+from comove.windows.view import Continuity, View
+from comove.windows.window import Window, views_at
+
+NONE_FOLLOWED = Followed(NO_KEYS, np.empty(0))
+# Far more than a running r can be off by.
+_DOUBT = 1e-7
+_ABOVE_ANY_R = 2.0
+
+
+def thresholds_for(settings: PairSettings) -> verify.Thresholds:
+    """With which a pair is followed only while it is a candidate."""
+    return verify.Thresholds(
+        SIGNS[settings.sign], float(settings.threshold), float(settings.release_level), _ABOVE_ANY_R, _DOUBT
+    )
+
+
+class Reaching(NamedTuple):
+    a: Ints
+    b: Ints
+    correlation: Floats
+    lag: Ints
+
+
+class Verifier:
+    """Follows pairs between two views, or within one."""
+
+    def __init__(self, settings: PairSettings, left: View, right: View) -> None:
+        self._settings = settings
+        self._left, self._right = left, right
+        self._continuity = Continuity(left, right)
+        self._levels = thresholds_for(settings)
+        # In consecutive ranges of rows, as the threads left them.
+        self._parts = [NONE_FOLLOWED]
+
+    def followed(self) -> Followed:
+        keys, correlations = zip(*self._parts, strict=True)
+        return Followed(joined(keys), joined(correlations))
+
+    def verify(self, candidates: Ints, method: Method, settled: Followed | None = None) -> None:
+        """Move to the current evaluation, with the sorted `candidates` that `method` proposed or `settled`."""
+        settings, left, right = self._settings, self._left.side, self._right.side
+        levels = self._levels._replace(keep=self._keep(method), current=settled is not None)
+        known = sum(len(part.keys) for part in self._parts)
+        work = (known + len(candidates)) * min(settings.window, 2 * settings.every + 20)
+        work += max(0, len(candidates) - known) * settings.window
+        count = 1 if work < 1e6 else (3 if work < 2e7 else 8) * thread_count()
+        bounds = np.arange(count + 1) * len(self._left) // count << KEY_SHIFT
+        parts, spans = self._known(bounds, levels.keep <= 1, settled), _spans(candidates, bounds)
+        if settled is not None and candidates is settled.keys:
+            self._parts = parts
+            self._resolve_doubts(settled)
+            return
+        sizes = [
+            len(candidates[span]) + len(part.keys) * (levels.keep <= 1) for span, part in zip(spans, parts, strict=True)
+        ]
+        ends = np.cumsum([0, *sizes])
+        out = _room_for(ends[-1])
+
+        def follow(part: int) -> Followed:
+            room = Followed(out.keys[ends[part] : ends[part + 1]], out.correlations[ends[part] : ends[part + 1]])
+            scratch = np.empty((3, settings.window))
+            kept = verify.follow(left, right, levels, parts[part], candidates[spans[part]], scratch, room)
+            return Followed(room.keys[:kept], room.correlations[:kept])
+
+        self._parts = run_tasks(follow, range(count), work)
+
+    def _resolve_doubts(self, settled: Followed) -> None:
+        """All that is left to do when the filter knew every candidate's r."""
+        r, flags = settled.correlations, np.empty(len(settled.keys), np.bool_)
+        run_ranges(lambda start, stop: verify.doubtful(r[start:stop], self._levels, flags[start:stop]), len(r), len(r))
+        places = np.flatnonzero(flags)
+        r[places] = self.recompute(settled.keys[places])
+
+    def _known(self, bounds: Ints, outlive_candidates: bool, settled: Followed | None) -> list[Followed]:
+        """The pairs to start from, in the ranges between `bounds`."""
+        continuous, count = self._continuity.advance(), len(bounds) - 1
+        if settled is not None:
+            keys, correlations = settled
+        elif continuous and count == len(self._parts):
+            return self._parts
+        elif continuous:
+            keys, correlations = self.followed()
+        else:
+            keys = self.followed().keys if outlive_candidates else NO_KEYS
+            correlations = np.full(len(keys), np.nan)
+        return [Followed(keys[span], correlations[span]) for span in _spans(keys, bounds)]
+
+    def _keep(self, method: Method) -> float:
+        """A filter that misses nothing proposes a pair again when it matters. A sketch may not."""
+        if method not in MAY_MISS:
+            return _ABOVE_ANY_R
+        return self._near_miss if method == "sketch" else self._levels.release
+
+    @cached_property
+    def _near_miss(self) -> float:
+        # Near misses flicker in and out of the candidates, and each return costs a whole window.
+        if self._settings.window > 8 * self._settings.every:
+            return min(self._levels.release, SignGrid(self._settings).near_miss)
+        return self._levels.release
+
+    def reaching(self) -> Reaching:
+        """The pairs at or above the threshold."""
+        ends = np.cumsum([0] + [verify.count_reaching(r, self._levels) for _, r in self._parts])
+        a, b, r = np.empty(ends[-1], np.int64), np.empty(ends[-1], np.int64), np.empty(ends[-1])
+
+        def select(part: int) -> None:
+            span = slice(*ends[part : part + 2])
+            verify.select_reaching(*self._parts[part], self._levels, a[span], b[span], r[span])
+
+        run_tasks(select, range(len(self._parts)), work=10 * len(r))
+        return Reaching(a, b, r, self.lags(a))
+
+    def lags(self, keys: Ints) -> Ints:
+        """The best lag of each of these followed pairs."""
+        return np.broadcast_to(np.int64(0), len(keys))
+
+    def look_up(self, keys: Ints) -> tuple[Floats, Ints]:
+        """The r and best lag of each of these candidates, or NaN and 0 if a member sits out."""
+        followed, correlations = self.followed()
+        places, r, lags = places_in(followed, keys), np.full(len(keys), np.nan), np.zeros(len(keys), np.int64)
+        defined = places >= 0
+        r[defined], lags[defined] = correlations[places[defined]].clip(-1, 1), self.lags(keys[defined])
+        return r, lags
+
+    def recompute(self, keys: Ints) -> Floats:
+        """r by two passes over the window: the same to the last bit whatever came before it.
+
+        The keys are sorted, and none of their series sits out.
+        """
+        left, right, length = self._left.side, self._right.side, self._settings.window
+        levels = self._levels._replace(doubt=math.inf)
+
+        def recompute(start: int, stop: int) -> Floats:
+            out = _room_for(stop - start)
+            verify.follow(left, right, levels, NONE_FOLLOWED, keys[start:stop], np.empty((3, length)), out)
+            return out.correlations
+
+        return np.concatenate(run_ranges(recompute, len(keys), 8 * len(keys) * length))
+
+
+def _spans(keys: Ints, bounds: Ints) -> list[slice]:
+    places = np.searchsorted(keys, bounds).tolist()
+    return list(map(slice, places, places[1:]))
+
+
+def _room_for(count: int) -> Followed:
+    return Followed(np.empty(count, np.int64), np.empty(count))
+
+
+# A longer lag must win by more than a running r can be off by, or ties would fall differently after a restart.
+_TIE = 1e-10
+
+
+class BestLagVerifier(Verifier):
+    """A candidate is checked at every lag at which both of its windows take part, wherever the filter saw it."""
+
+    def __init__(self, settings: PairSettings, left: Window, right: Window) -> None:
+        super().__init__(settings, left, right)
+        self._verifiers = {lag: Verifier(settings, *views_at(lag, left, right)) for lag in settings.lags}
+        self._lags = NO_KEYS
+
+    def verify(self, candidates: Ints, method: Method, settled: Followed | None = None) -> None:
+        strength = self._settings.strength
+        known, known_r = self.followed()
+        keys = union(candidates, known[strength(known_r) >= self._keep(method)])
+        best, sizes, lags = np.zeros(len(keys)), np.full(len(keys), -np.inf), np.zeros(len(keys), np.int64)
+        for lag, verifier in self._verifiers.items():
+            verifier.verify(keys, "exact")
+            defined, r = verifier.followed()
+            places = slice(None) if len(defined) == len(keys) else np.searchsorted(keys, defined)
+            better = np.flatnonzero(strength(r) > sizes[places] + _TIE)
+            chosen = better if isinstance(places, slice) else places[better]
+            best[chosen], sizes[chosen], lags[chosen] = r[better], strength(r[better]), lag
+        somewhere = np.isfinite(sizes)
+        self._parts, self._lags = [Followed(keys[somewhere], best[somewhere])], lags[somewhere]
+
+    def reaching(self) -> Reaching:
+        keys, r = self.followed()
+        chosen = self._settings.strength(r) >= self._settings.threshold
+        return Reaching(*from_keys(keys[chosen]), r[chosen].clip(-1, 1), self._lags[chosen])
+
+    def lags(self, keys: Ints) -> Ints:
+        return self._lags[places_in(self._parts[0].keys, keys)]
+
+    def recompute(self, keys: Ints) -> Floats:
+        lags, r = self.lags(keys), np.empty(len(keys))
+        for lag in np.unique(lags).tolist():
+            r[lags == lag] = self._verifiers[lag].recompute(keys[lags == lag])
+        return r
+
+
+def verifier_for(settings: PairSettings, left: Window, right: Window) -> Verifier:
+    return (BestLagVerifier if settings.max_lag else Verifier)(settings, left, right)

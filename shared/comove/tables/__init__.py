@@ -1,0 +1,1 @@
+"""Files, frames and arrays as one shape: steps by series, with names and times."""

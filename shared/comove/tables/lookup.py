@@ -1,0 +1,78 @@
+"""From a user's settings to places in a table: a series by its name, a window, and another table's steps."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from comove.base.arrays import Array
+from comove.base.errors import InputError, require_count
+from comove.tables.table import Table
+from comove.windows.settings import Remove, removed_name
+from comove.windows.transforms import Transform, steps_used
+
+
+def position_of(names: Array, name: Any) -> int | None:
+    found = np.flatnonzero(names == name)
+    if not len(found) and names.dtype.kind == "i" and str(name).isdecimal():
+        found = np.flatnonzero(names == int(name))
+    return int(found[0]) if len(found) else None
+
+
+def unknown_series(name: Any, names: Array) -> InputError:
+    return InputError(f"there is no series {name!r}; the first ones are {', '.join(map(str, names[:5]))}")
+
+
+def window_for(table: Table, window: int | None, every: int, transform: Transform, max_lag: int = 0) -> tuple[int, int]:
+    """`window` and `every` for a table, all of which is one window unless `window` says otherwise."""
+    steps, series = table.values.shape
+    require_count("max_lag", max_lag, 0)
+    usable = steps - steps_used(transform) - max_lag
+    if series < 2:
+        raise InputError(f"at least two series are needed, one per column; found {series}")
+    if usable < (window or 2):
+        after = f", and the transform '{transform}' uses up one" if steps_used(transform) else ""
+        after += f", and lags use up {max_lag}" if max_lag else ""
+        raise InputError(f"a window needs {window or 'at least 2'} steps; there are only {steps}{after}")
+    return (usable, usable) if window is None else (window, every)
+
+
+def column_of(table: Table, name: Any) -> int:
+    column = position_of(table.names, name) if np.ndim(name) == 0 and not isinstance(name, bool) else None
+    if column is None:
+        raise unknown_series(name, table.names)
+    return column
+
+
+def removal_for(table: Table, remove: Any) -> Remove:
+    """`remove` as a monitor takes it, with a column in place of a name."""
+    name = removed_name(remove)
+    return remove if name is None else column_of(table, name)
+
+
+def on_steps_of(table: Table, other: Table) -> Table:
+    """`other` at the times of `table`, with NaN where it has no row."""
+    if _kind_of_time(table) != _kind_of_time(other):
+        raise InputError(f"the first set has {_kind_of_time(table)}, but the second has {_kind_of_time(other)}")
+    if np.array_equal(table.times, other.times):
+        return replace(other, opens=table.opens)
+    if table.times.dtype.kind == "i" and table.times[0] == other.times[0] == 0 and table.times[-1] != other.times[-1]:
+        raise InputError(
+            f"without times, the two sets need the same rows, not {table.times[-1] + 1} and {other.times[-1] + 1}"
+        )
+    if any(len(np.unique(times)) < len(times) for times in (table.times, other.times)):
+        raise InputError("the two sets cannot be matched by time, because a time is repeated")
+    shared, steps, other_steps = np.intersect1d(table.times, other.times, assume_unique=True, return_indices=True)
+    if not len(shared):
+        raise InputError("the two sets have no time in common")
+    values = np.full((len(table.times), other.values.shape[1]), np.nan)
+    values[steps] = other.values[other_steps]
+    return replace(other, values=values, times=table.times, opens=table.opens)
+
+
+def _kind_of_time(table: Table) -> str:
+    if not len(table.times):
+        return "no steps"
+    if table.zone or getattr(table.times[0], "tzinfo", None):
+        return "dates with a time zone"
+    return {"M": "dates", "O": "labelled rows"}.get(table.times.dtype.kind, "numbered rows")

@@ -1,0 +1,109 @@
+"""Ticks, and putting them on a grid of event time. Times are nanoseconds since the epoch."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+import numpy as np
+
+from comove.base.arrays import Array, Floats, Ints
+from comove.base.errors import InputError, require_choice, require_memory
+from comove.kernels import ticks as kernels
+
+Aggregate: TypeAlias = Literal["last", "mean", "sum"]
+AGGREGATES: tuple[Aggregate, ...] = get_args(Aggregate)
+
+SECOND = 10**9
+NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND}
+_DURATIONS = NANOSECONDS | {"m": 60 * SECOND, "min": 60 * SECOND, "h": 3600 * SECOND, "d": 86400 * SECOND}
+
+
+def parse_duration(name: str, text: str, allow_zero: bool = False) -> int:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*", text)
+    if not match or match[2] not in _DURATIONS:
+        raise InputError(f"{name} must be a duration such as 250ms, 1s, 5m, 1h or 1d, not {text!r}")
+    duration = round(float(match[1]) * _DURATIONS[match[2]])
+    if not (0 if allow_zero else 1) <= duration <= 3660 * _DURATIONS["d"]:
+        raise InputError(f"{name} must be above 0 and at most ten years, not {text!r}")
+    return duration
+
+
+def format_duration(duration: int) -> str:
+    unit = next(unit for unit in ("d", "h", "m", "s", "ms", "us", "ns") if duration % _DURATIONS[unit] == 0)
+    return f"{duration // _DURATIONS[unit]}{unit}"
+
+
+class Ticks(NamedTuple):
+    """Between ticks of equal time, the higher rank is the later, and then the later in the arrays.
+
+    A tick that stands for several has their number as its weight.
+    """
+
+    streams: Array
+    times: Ints
+    values: Floats
+    ranks: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, streams: Array, times: Ints, values: Floats, rank: int = 0) -> "Ticks":
+        count = len(times)
+        return cls(
+            streams.astype(np.int32, copy=False),
+            times,
+            values,
+            np.full(count, rank, np.int32),
+            np.ones(count, np.int32),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Ticks"]) -> "Ticks":
+        empty = cls.of(np.empty(0), np.empty(0, np.int64), np.empty(0))
+        return cls(*(np.concatenate(column) for column in zip(empty, *parts, strict=True)))
+
+    def select(self, which: Array | slice) -> "Ticks":
+        columns: list[Array] = [column[which] for column in self]
+        return Ticks(*columns)
+
+
+def number_steps(times: Ints, step: int) -> tuple[Ints, Ints]:
+    """The starts of the steps that have a tick, and each tick's place among them."""
+    numbers = times // step
+    if len(numbers) and numbers.max() - (first := numbers.min()) <= 4 * len(numbers):
+        used = np.bincount(numbers - first) > 0
+        return (np.flatnonzero(used) + first) * step, (np.cumsum(used) - 1)[numbers - first]
+    distinct, rows = np.unique(numbers, return_inverse=True)
+    return distinct * step, rows
+
+
+def _reduce(ticks: Ticks, cells: Ints, count: int, aggregate: Aggregate) -> tuple[Floats, Ints, Array]:
+    require_choice("aggregate", aggregate, AGGREGATES)
+    out = np.full(count, np.nan), np.zeros(count, np.int64), np.zeros(count, np.int32)
+    times, values = np.require(ticks.times, requirements=["C", "W"]), np.require(ticks.values, requirements=["C", "W"])
+    kernels.reduce(cells, times, ticks.ranks, values, ticks.weights, AGGREGATES.index(aggregate), *out)
+    return out
+
+
+def on_grid(ticks: Ticks, rows: Ints, shape: tuple[int, int], aggregate: Aggregate) -> Floats:
+    """Steps x streams, with NaN where a stream had no tick. `rows` gives each tick's step."""
+    require_memory(f"{shape[0]:,} steps of {shape[1]:,} series (a longer step makes fewer)", 20 * shape[0] * shape[1])
+    return _reduce(ticks, rows * shape[1] + ticks.streams, shape[0] * shape[1], aggregate)[0].reshape(shape)
+
+
+def condensed(ticks: Ticks, step: int, aggregate: Aggregate) -> Ticks:
+    """One tick per stream and step, which counts for as much as those it replaces."""
+    rows = number_steps(ticks.times, step)[1]
+    distinct, cells = number_steps(rows * (int(ticks.streams.max(initial=0)) + 1) + ticks.streams, 1)
+    values, latest, weights = _reduce(ticks, cells, len(distinct), aggregate)
+    return ticks.select(latest)._replace(values=values, weights=weights)
+
+
+_TICKS_AT_ONCE = 200_000
+
+
+def in_parts(names: Array, ticks: Ticks) -> Iterator[tuple[list[str], Ticks]]:
+    """Some ticks at a time, with only their own streams' names."""
+    for start in range(0, len(ticks.times), _TICKS_AT_ONCE):
+        some = ticks.select(slice(start, start + _TICKS_AT_ONCE))
+        present = np.bincount(some.streams, minlength=len(names)) > 0
+        yield names[present].tolist(), some._replace(streams=(np.cumsum(present, dtype=np.int32) - 1)[some.streams])

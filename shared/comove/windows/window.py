@@ -1,0 +1,161 @@
+"""The last `window` prepared values of many series, and their moments."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from comove.base.arrays import Flags, Floats, Ints
+from comove.base.errors import InputError, require_count, require_memory
+from comove.kernels.windows.moments import HOLE, IS_FACTOR, Side
+from comove.windows.factor import mean_of, series_of
+from comove.windows.residuals import Removal
+from comove.windows.ring import Rings
+from comove.windows.settings import MEAN, WindowSettings
+from comove.windows.transforms import Preparer, as_opens
+from comove.windows.view import View
+
+_BLOCK_VALUES = 1 << 21
+
+
+class Window(View):
+    """The view without a lag, which takes the steps. `delayed` has the views at lags 1 to `max_lag`.
+
+    Under `remove`, all of these are views of residuals. `factor_column` is the series to remove, if this window is
+    evaluated alone.
+    """
+
+    def __init__(self, settings: WindowSettings, series: int, first_step: int = 0) -> None:
+        require_count("series", series, 0)
+        residual = settings.remove is not None
+        super().__init__(settings, Rings(settings, first_step), 0, residual)
+        self._require_room(max(1, series))
+        self.preparer = Preparer(0, settings.transform, settings.gap)
+        self.delayed = [View(settings, self._rings, lag + 1, residual) for lag in range(settings.max_lag)]
+        self.factor_column = None if isinstance(settings.remove, str) else settings.remove
+        self._removal = Removal(settings, self._rings) if residual else None
+        self._evaluated_step = -1 - settings.every
+        self.grow(series)
+
+    @property
+    def ring(self) -> Floats:
+        """A row per series, in which step `t` lies at position `t % window`."""
+        return self._rings.values
+
+    @property
+    def views(self) -> list[View]:
+        return [self, *self.delayed]
+
+    @property
+    def plain(self) -> View:
+        """The latest windows, with nothing removed."""
+        return self._removal.plain[0] if self._removal else self
+
+    def _require_room(self, series: int) -> None:
+        length, lags = self.settings.window, self.settings.max_lag
+        views, factors = (lags + 1, 0) if self.settings.remove is None else (3 * lags + 2, 12 * (lags + 1))
+        require_memory(
+            f"a window of {length:,} steps{f' with lags up to {lags:,}' if lags else ''} for {series:,} series",
+            8 * (series + factors) * length + 8 * series * views * (self.change.shape[1] + 8) + 1000 * lags,
+        )
+
+    def grow(self, series: int) -> None:
+        """Add series that have had no value so far."""
+        self._require_room(series)
+        self.preparer.grow(series)
+        self._rings.grow(series)
+        for view in self.views:
+            view.extend(series)
+        if self._removal:
+            self._removal.extend(self)
+
+    def feed(self, block: Floats, opens: ArrayLike | None = None) -> Iterator[int]:
+        """Take raw steps, pausing to yield each step that has been evaluated."""
+        opens = as_opens(opens, len(block))
+        while len(block):
+            due = self.settings.next_evaluation(self.next_step)
+            count = due + 1 - self.next_step
+            self.push(block[:count], opens[:count])
+            block, opens = block[count:], opens[count:]
+            if self.next_step > due:
+                self.evaluate()
+                yield due
+
+    def push(self, block: Floats, opens: Flags | None = None) -> None:
+        """Take raw steps without evaluating."""
+        rows = max(32, _BLOCK_VALUES // max(1, len(self)))
+        for start in range(0, len(block), rows):
+            some = slice(start, start + rows)
+            prepared = self.preparer.apply(block[some], None if opens is None else opens[some])
+            column = self.next_step - self._evaluated_step - 1
+            fits = self.settings.slides and column + len(prepared) <= self.settings.every
+            self._rings.write(prepared, self.plain.change, column if fits else -1)
+
+    def evaluate(self) -> None:
+        evaluate_together([self], None if self.factor_column is None else (0, self.factor_column))
+
+    def hand_over(self, block: Floats, opens: Flags) -> tuple[Floats, Side, Ints, Floats]:
+        """Just after an evaluation, leave whole strides of `every` steps for a kernel to push and evaluate.
+
+        It gets them prepared, with the window's arrays, its marks, and each evaluation's error limits.
+        """
+        strides = (self.preparer.apply(block, opens) if len(block) else np.empty(0)).reshape(
+            -1, self.settings.every, len(self)
+        )
+        handed = strides, self.side, self._rings.marks, self._limits_at(self.evaluations + 1 + np.arange(len(strides)))
+        self.evaluations += len(strides)
+        self._evaluated_step += len(block)
+        self._rings.next_step += len(block)
+        return handed
+
+    def evaluate_against(self, factor: Floats) -> None:
+        """Evaluate a window that has `remove` and no lags, with the `factor` that another one had at this step."""
+        assert self._removal
+        self._advance_plain()
+        self._removal.advance([self], [factor])
+
+    def _advance_plain(self) -> None:
+        step = self.next_step - 1
+        slides = self.settings.slides and step == self._evaluated_step + self.settings.every
+        self._evaluated_step = step
+        for view in self._removal.plain if self._removal else self.views:
+            view.advance(slides)
+
+
+def evaluate_together(windows: Sequence[Window], factor: tuple[int, int] | None = None) -> None:
+    """Evaluate windows that have the same settings and are at the same step, as parts of one set of series.
+
+    Under `remove="mean"` the mean is over all of them. Under any other `remove`, `factor` says where that series is:
+    the index of its window, and its column. Without one, all sit out.
+    """
+    if any(window.next_step != windows[0].next_step for window in windows):
+        raise InputError(f"windows evaluated together must be at one step, not {[each.next_step for each in windows]}")
+    for window in windows:
+        window._advance_plain()
+    removals = [window._removal for window in windows if window._removal]
+    if not removals:
+        return
+    remove, lags = windows[0].settings.remove, range(len(removals[0].totals))
+    if remove == MEAN:
+        factors = [mean_of([removal.totals[lag] for removal in removals]) for lag in lags]
+    else:
+        factors = [series_of(removals[factor[0]].totals[lag], factor[1]) if factor else None for lag in lags]
+    for window, removal in zip(windows, removals, strict=True):
+        removal.advance(window.views, factors)
+    if factor and remove != MEAN:
+        index, column = factor
+        for view in windows[index].views:
+            view.status[column] = HOLE if view.status[column] == HOLE else IS_FACTOR
+
+
+def views_at(lag: int, left: Window, right: Window, for_sums: bool = True) -> tuple[View, View]:
+    """What is compared when `right` follows `left` by `lag` steps. The follower's window is the latest.
+
+    Unless `for_sums` of pairs, which are updated from both sides' `change`, one view of it serves every lag.
+    """
+
+    def latest(window: Window) -> View:
+        facing = window._removal.facing if window._removal and for_sums and lag else None
+        return facing[abs(lag) - 1] if facing else window
+
+    return (left.delayed[lag - 1] if lag > 0 else latest(left)), (right.delayed[-lag - 1] if lag < 0 else latest(right))
