@@ -64,3 +64,24 @@ def test_with_nowhere_to_cache_it_runs_and_names_the_remedy(read_only_kernel):
     done = python(read_only_kernel, **dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(read_only_kernel)))
     assert done.stdout == "42 0\n"
     assert "set NUMBA_CACHE_DIR" in done.stderr
+
+
+def test_a_kernel_is_compiled_again_only_when_a_file_that_it_uses_changes(tmp_path):
+    (package := tmp_path / "comove_example").mkdir()
+    define = "from comove.kernels.jit import kernel\n{}\n@kernel\ndef run(value):\n    return {}\n".format
+    sources = {
+        "constants": "FACTOR = 2",
+        "inner": define("from comove_example.constants import FACTOR", "FACTOR * value"),
+        "outer": define("from comove_example import inner", "inner.run(value) + 1"),
+        "apart": define("", "-value"),
+    }
+    for name, source in sources.items():
+        (package / f"{name}.py").write_text(source)
+    (script := tmp_path / "script.py").write_text(
+        "from comove_example import apart, outer\n"
+        "for run in outer.run, apart.run: print(run(10), 'cached' if run.stats.cache_hits else 'compiled')"
+    )
+    assert python("-B", script).stdout == "21 compiled\n-10 compiled\n"
+    assert python("-B", script).stdout == "21 cached\n-10 cached\n"
+    (package / "constants.py").write_text("FACTOR = 3")
+    assert python("-B", script).stdout == "31 compiled\n-10 cached\n"
