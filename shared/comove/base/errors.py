@@ -1,6 +1,7 @@
 """The error for bad input, and the checks that several analyses share."""
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Iterator
 from functools import cache
 from numbers import Integral
 from pathlib import Path
@@ -30,10 +31,29 @@ def require_threshold(threshold: float) -> None:
 @cache
 def memory_limit() -> int:
     """The machine's memory, or the container's limit if that is lower."""
-    container = Path("/sys/fs/cgroup/memory.max")
-    limit = container.read_text().strip() if container.exists() else "max"
-    total = psutil.virtual_memory().total
-    return total if limit == "max" else min(total, int(limit))
+    return min([psutil.virtual_memory().total, *cgroup_limits(Path("/"))])
+
+
+def cgroup_limits(root: Path) -> Iterator[int]:
+    """Those of this process's memory cgroup and of each one above it, since the lowest binds."""
+    for line in _text_if_readable(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            name = "memory.limit_in_bytes" if controllers else "memory.max"  # Version 1, or 2.
+            top, parts = root / "sys/fs/cgroup" / controllers, Path(group).parts[1:]
+            # A container may have its own group mounted as the top, and so lack the start of the path.
+            while parts and not os.path.isdir(top.joinpath(*parts)):
+                parts = parts[1:]
+            for depth in range(len(parts) + 1):
+                if (limit := _text_if_readable(top.joinpath(*parts[:depth], name))).isdigit():
+                    yield int(limit)
+
+
+def _text_if_readable(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
 
 
 def require_memory(what: str, size: int) -> None:
