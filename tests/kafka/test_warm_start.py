@@ -5,7 +5,8 @@ import pytest
 
 from comove_services.admin.trim import trim
 from comove_services.protocol import headers, messages
-from comove_services.runners.kafka.stored import read_open_pairs, tick_starts
+from comove_services.runners.kafka.open_pairs import read_open_pairs
+from comove_services.runners.kafka.stored import tick_starts
 from comove_services.runners.kafka.topics import prepare
 from tests.kafka.deployment import IMPATIENT, json_lines
 from tests.kafka.test_end_to_end import PLAIN

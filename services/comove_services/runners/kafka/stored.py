@@ -1,18 +1,17 @@
-"""Reading back what has been committed: checkpoints and open pairs."""
+"""Reading back what has been committed: any topic to its end, and checkpoints."""
 
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
 
-import msgspec
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message
 
 from comove.kernels.ticks import NEVER
 from comove.tables.steps import NANOSECONDS
-from comove_services.protocol.blocks import Assembler, Block, require_version, to_chunks
+from comove_services.protocol.blocks import Assembler, Block, to_chunks
 from comove_services.protocol.headers import Checkpoint, Progress
-from comove_services.protocol.messages import PAIRS, STATE
+from comove_services.protocol.messages import STATE
 from comove_services.protocol.stage import Output, Service, Source
 from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster
 
@@ -20,11 +19,6 @@ Header = TypeVar("Header")
 
 # Longer than an abandoned transaction takes to time out.
 _PATIENCE = 120.0
-
-
-class _Opened(msgspec.Struct):
-    version: int
-    ts: int = 0
 
 
 def read_to_end(
@@ -82,19 +76,6 @@ def current_checkpoints(cluster: KafkaCluster, service: Service) -> list[Checkpo
     """For onlookers, who need not wait for open transactions."""
     stored = read_state(cluster, service.state_partition, Checkpoint, settled=False)
     return [block.header for block in service.resumable(cluster.config, stored).values()]
-
-
-def read_open_pairs(cluster: KafkaCluster, partitions: list[int]) -> dict[int, dict[bytes, int]]:
-    keys: dict[int, dict[bytes, int]] = {partition: {} for partition in partitions}
-    decode = msgspec.json.Decoder(_Opened).decode
-    for message in read_to_end(cluster, [Source(PAIRS, partition) for partition in partitions]):
-        opened, key = keys[message.partition() or 0], message.key() or b""
-        if (value := message.value()) is None:
-            opened.pop(key, None)
-        else:
-            require_version((pair := decode(value)).version)
-            opened[key] = pair.ts
-    return keys
 
 
 def tick_starts(cluster: KafkaCluster, saved: Checkpoint) -> dict[Source, int]:

@@ -18,7 +18,8 @@ from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster, send, w
 from comove_services.runners.kafka.fetcher import Fetcher
 from comove_services.runners.kafka.health import Health
 from comove_services.runners.kafka.membership import Membership
-from comove_services.runners.kafka.stored import read_open_pairs, read_state, state_outputs, tick_starts
+from comove_services.runners.kafka.open_pairs import read_open_pairs
+from comove_services.runners.kafka.stored import read_state, state_outputs, tick_starts
 from comove_services.runners.kafka.stored_config import check_stored_config
 from comove_services.runners.kafka.topics import prepare
 
