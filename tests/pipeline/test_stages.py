@@ -125,7 +125,7 @@ def test_schema_files_are_current_and_real_messages_conform(calm):
     samples[messages.STATE] = [chunks[0] for saved in calm.saved.values() for chunks in saved.values()]
     for output in calm.committed + sketched.committed:
         samples.setdefault(output.topic, []).append(output.value)
-    assert {f"{topic}.json" for topic in samples} == set(files) - {"state.config.json"}
+    assert {f"{topic}.json" for topic in samples} == set(files) - {"state.config.json", "incidents.json"}
     for topic, values in samples.items():
         validator = jsonschema.Draft202012Validator(files[f"{topic}.json"])
         for value in filter(None, values[:: 1 + len(values) // 60]):

@@ -15,6 +15,7 @@ STEPS, CELLS, CANDIDATES = "steps", "cells", "candidates"
 PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS = "alerts.correlation", "alerts.discord", "alerts.entropy"
 ALERTS = (PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS)
 PAIRS, ENTROPY, WATCH, DIGEST, DEAD_LETTERS = "pairs", "entropy", "watch", "digest", "dead-letters"
+INCIDENTS = "incidents"
 # `ELECTION` stays empty. Owning one of its partitions elects a replica for work that has no topic to divide.
 STATE, ELECTION, BACKFILL, TALLIES = "state", "seats", "backfill", "tallies"
 # The partitions of `TALLIES`, by who writes to them.
@@ -31,6 +32,9 @@ SpreadAlertType: TypeAlias = Literal["spread.diverged", "spread.returned", "spre
 PairAlertType: TypeAlias = Literal["pair.formed", "pair.broken"]
 BreakReason: TypeAlias = Literal["fell", "sat-out", "retired"]
 EntropyAlertType: TypeAlias = Literal["entropy.rise", "entropy.fall"]
+IncidentType: TypeAlias = Literal["incident.opened", "incident.updated", "incident.resolved"]
+Severity: TypeAlias = Literal["warning", "critical"]
+Cause: TypeAlias = Literal["silence", "discords", "pairs", "entropy"]
 
 encode = msgspec.json.Encoder().encode
 
@@ -221,3 +225,23 @@ class Digest(Struct):
     longest_lived: list[BrokenPair]
     alone: Streams
     discords: list[Streams]
+
+
+class Incident(Struct):
+    """A group of streams needs a person, still does, or is back to normal. Its key is `incident`.
+
+    `id` names this message. `incident`, `labels` and `started` are the same in all messages of one incident, and a
+    group has one open incident at most. `severity` can rise, but never falls. `causes` are the kinds of evidence so
+    far. `streams` names those most involved, in that order.
+    """
+
+    id: str
+    type: IncidentType
+    incident: str
+    ts: int
+    started: int
+    labels: dict[str, str]
+    severity: Severity
+    summary: str
+    causes: list[Cause]
+    streams: list[str]

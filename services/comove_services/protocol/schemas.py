@@ -22,6 +22,7 @@ _TYPES: dict[str, Any] = {
     messages.BACKFILL: Envelope[headers.BackfillHeader],
     messages.TALLIES: (Envelope[headers.TallyHeader], Envelope[headers.AlertsHeader]),
     messages.DIGEST: messages.Digest,
+    messages.INCIDENTS: messages.Incident,
     messages.WATCH: messages.WatchPoint,
     messages.PAIRS: messages.OpenPair,
     messages.ENTROPY: messages.EntropyPoint,

@@ -43,6 +43,7 @@ def topics_for(config: Config) -> dict[str, Topic]:
         messages.STATE: Topic(CONFIG_PARTITION + 1, _COMPACTED, _EAGER_CLEANING),
         messages.ELECTION: Topic(partitions, {}, {}),
         **dict.fromkeys((messages.DIGEST, messages.DEAD_LETTERS), Topic(1, _EXPIRING, {}, any_partitions=True)),
+        messages.INCIDENTS: Topic(1, _EXPIRING, {}, any_partitions=True),
         **dict.fromkeys((*messages.ALERTS, messages.ENTROPY, messages.WATCH), Topic(partitions, _EXPIRING, {})),
     }
 
