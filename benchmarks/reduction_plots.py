@@ -1,4 +1,4 @@
-"""The plots of docs/reductions.md."""
+"""The plots of `benchmarks.reductions`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from comove.base.arrays import Floats
 
-IMAGES = Path(__file__).parent.parent / "docs/images"
+IMAGES = Path(__file__).parent.parent / "dist/plots"
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7")
 _MARKERS = "os^D"
@@ -28,7 +28,7 @@ def _figure(width: float, height: float, rows: int = 1, columns: int = 1, **shar
 def _save(figure: Figure, name: str) -> None:
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside upper center", ncols=len(labels), frameon=False)
-    IMAGES.mkdir(exist_ok=True)
+    IMAGES.mkdir(parents=True, exist_ok=True)
     figure.savefig(IMAGES / f"reductions-{name}.png", dpi=90, metadata={"Software": None})
 
 

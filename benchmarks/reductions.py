@@ -1,6 +1,17 @@
 """Fourier, wavelet and random reductions compared: `COMOVE_DATA=... python -m benchmarks.reductions [PART ...]`.
 
-Prints the tables of docs/reductions.md and docs/tuning.md, and redraws the plots in docs/images.
+Prints tables, and draws plots in dist/plots. The parts:
+
+- error: the mean of |reduced distance / true distance - 1| between standardised windows of 256 steps, for 14 complex
+  Fourier coefficients, 16 db2 coefficients, and 64 products with structured +-1 vectors (the mean of 5 draws).
+- filtering: pruning (the share of all pairs ruled out), recall and precision under the textbook rules. Coefficients can
+  only understate a distance, so they need no margin; a sketch gets 1.25 times the threshold's distance.
+- phases: the time that each of comove's methods takes to update the window, reduce it, search and verify.
+- tuning: parameters tuned on US stocks from 2018 to mid-2020, and run on the days from then to the end of 2022.
+
+The first two compare all pairs of up to 1,500 random windows of each data set, but for copies and overlapping windows
+of one series. The sets are US stocks (Yahoo Finance), five from DaISy (KU Leuven), Irish wind speeds (Haslett and
+Raftery), exchange rates (US Federal Reserve) and EEG (Begleiter's UCI database).
 """
 
 import math

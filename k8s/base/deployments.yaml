@@ -1,5 +1,5 @@
 # What differs between the services; pod/ and serving.yaml add the rest.
-# Resources are for 50,000 streams, a tick each a second, and a window of 256: see docs/operations.md.
+# Resources are for 50,000 streams, a tick each a second, and a window of 256: see docs/measurements.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: normalizer}

@@ -1,7 +1,10 @@
 """Follows a page of the manual as a reader would, on a terminal.
 
-A `text` block lists lines that the block before it must print. A `toml` block is saved under the name in its first
-line. A command marked `# keeps running` is left to run until the reader is closed.
+- `sh` and `python` blocks are run. A command marked `# keeps running` is left to run until the reader is closed.
+- A `text` block lists lines that the block before it must print.
+- A `csv NAME` block is saved under that name, and a `toml` block under the name in a comment on its first line. Any
+  other `toml` block is part of a config, which `comove run` must accept.
+- A `console` block needs a broker, a container engine or outside data, and is not run.
 """
 
 import contextlib
@@ -9,21 +12,25 @@ import io
 import os
 import pty
 import re
+import shlex
 import signal
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
+from comove_cli.main import comove
 from tests.deploy.programs import ROOT
 from tests.kafka.deployment import wait_for
+
+_MONITOR = '[[correlation]]\nname = "any"\nwindow = 3\nthreshold = 0.9\ntransform = "none"\n'
 
 
 def blocks_of(page):
     """(heading, language, text) of each fenced block."""
     heading = ""
     for match in re.finditer(
-        r"^```(\w*)\n(.*?)^```$|^#+ ([^\n]*)", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL
+        r"^```([\w .]*)\n(.*?)^```$|^#+ ([^\n]*)", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL
     ):
         heading = match[3] or heading
         if match[2]:
@@ -47,13 +54,19 @@ class Reader:
                 self.expect(*text.splitlines())
                 continue
             self.screen = []
-            if language == "toml":
+            if language.startswith("csv "):
+                (self.folder / language.split()[1]).write_text(text)
+            elif language == "toml" and text.startswith("#"):
                 (self.folder / text.split()[1]).write_text(text)
+            elif language == "toml":
+                (self.folder / "part.toml").write_text(f'step = "1s"\n{text}{_MONITOR}')
+                (self.folder / "part.csv").write_text("time,a,b\n2024-01-02T10:00:00,1,2\n2024-01-02T10:00:01,2,1\n")
+                self.type("comove run part.csv --config part.toml")
             elif language == "python":
                 with contextlib.chdir(self.folder), contextlib.redirect_stdout(io.StringIO()) as printed:
                     exec(text, self._names)
                 self.screen.append(printed.getvalue())
-            else:
+            elif language != "console":
                 assert language == "sh"
                 for line in text.splitlines():
                     self.type(line)
@@ -103,3 +116,22 @@ class Reader:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGINT)
             process.wait(60)
+
+
+class _Terminal(io.TextIOWrapper):
+    def isatty(self):
+        return True
+
+
+class InProcessReader(Reader):
+    """Saves the second that a process takes to start, for each `comove` command that needs no shell."""
+
+    def type(self, line):
+        if not line.startswith("comove ") or re.search(r"[|<>$]", line):
+            super().type(line)
+            return
+        terminal, notes = _Terminal(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
+        with contextlib.chdir(self.folder), contextlib.redirect_stdout(terminal), contextlib.redirect_stderr(notes):
+            status = comove.main(shlex.split(line, comments=True)[1:], standalone_mode=False)
+        self.screen += [terminal.buffer.getvalue().decode(), notes.getvalue()]
+        assert not status, f"{line}\n{''.join(self.screen)}"

@@ -4,14 +4,22 @@ from contextlib import closing
 
 import click
 import polars as pl
+import pytest
 
 import comove
 from comove_cli import main
 from tests.broker import free_port
 from tests.deploy.programs import ROOT
-from tests.manual.reader import Reader, blocks_of
+from tests.manual.reader import InProcessReader, Reader, blocks_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The first two have tests of their own, and the last is about the code.
+JOB_PAGES = [
+    page
+    for page in PAGES
+    if page.stem not in ("README", "tutorial", "architecture")
+    and any(language != "console" for _, language, _ in blocks_of(page))
+]
 
 
 def split(page):
@@ -20,10 +28,20 @@ def split(page):
     return [[block for block in blocks if (block[0] == "On Kafka") == wanted] for wanted in (False, True)]
 
 
+def tutorial_files():
+    """The blocks that write the prices and the config, which other pages use too."""
+    blocks = split("docs/tutorial.md")[0]
+    return [blocks[0], *(block for block in blocks if block[1] == "toml")]
+
+
+@pytest.mark.parametrize("page", JOB_PAGES, ids=lambda page: page.stem)
+def test_a_page_prints_what_it_shows(tmp_path, page):
+    InProcessReader(tmp_path).follow([*tutorial_files(), *blocks_of(page)])
+
+
 def test_the_tutorial_and_the_readme_on_files(tmp_path):
     reader = Reader(tmp_path)
     reader.follow(split("docs/tutorial.md")[0])
-    reader.follow(blocks_of("docs/choosing.md"))
     prices = pl.read_csv(tmp_path / "closes.csv").with_columns(date=pl.from_epoch(60 * pl.int_range(pl.len())))
     prices.unpivot(index="date", variable_name="symbol", value_name="price").write_parquet(tmp_path / "ticks.parquet")
     # This test is part of `make test`, so it can only ask what that would run.
@@ -39,8 +57,7 @@ def test_the_readme_and_the_tutorial_on_kafka(tmp_path, lacking):
         reader.type(".venv/bin/python examples/consumer.py  # keeps running")
         reader.expect("pair.formed pump.east ~ pump.west", "pair.broken pump.east ~ pump.west")
         reader.close(keep=1)
-        on_files, on_kafka = split("docs/tutorial.md")
-        reader.follow([on_files[0], *(block for block in on_files if block[1] == "toml"), *on_kafka])
+        reader.follow([*tutorial_files(), *split("docs/tutorial.md")[1]])
 
 
 def test_every_link_leads_to_a_page_and_a_heading():
