@@ -15,7 +15,6 @@ from benchmarks.harness import heading, row, run_parts, timed
 from benchmarks.pair_data import generate
 from benchmarks.real_data import TOP_STOCKS, data_path, float_columns, has_data, returns_of, stock_closes
 from comove.base.arrays import Floats
-from comove.pairs.filters.exhaustive import ExhaustiveFilter
 from comove.pairs.filters.settings import METHODS, PairSettings
 from comove.pairs.hysteresis import Hysteresis
 from comove.windows.window import Window
@@ -120,12 +119,9 @@ def crash() -> None:
         for remove in (None, "mean"):
             settings = PairSettings(window=60, threshold=threshold, transform="returns", remove=remove)
             window, formed, broken = Window(settings, closes.shape[1]), 0, 0
-            sweep, hysteresis = (
-                ExhaustiveFilter(settings, "exact", window, window),
-                Hysteresis(settings, window, window),
-            )
+            hysteresis = Hysteresis(settings, window, window)
             for step in window.feed(closes):
-                changes = hysteresis.update(sweep.propose().keys, "exact")
+                changes = hysteresis.update("exact")
                 if months[step] == np.datetime64("2020-03"):
                     formed, broken = formed + len(changes.formed), broken + len(changes.fell) + len(changes.sat_out)
             row(threshold, remove or "nothing", f"{formed:,}", f"{broken:,}", f"{formed + broken:,}")

@@ -9,7 +9,6 @@ import pytest
 import comove
 from comove.kernels.windows.moments import EXPLAINED, FRESH, HOLE, IS_FACTOR, NO_FACTOR, UPDATED
 from comove.pairs.audit import Audit
-from comove.pairs.filters.exhaustive import ExhaustiveFilter
 from comove.pairs.filters.settings import METHODS, PairSettings
 from comove.pairs.filters.sketch import Sketcher, random_basis
 from comove.pairs.hysteresis import Hysteresis
@@ -188,22 +187,17 @@ def test_windows_evaluated_together_give_what_one_gives(method, remove, max_lag)
     expected = comove.PairMonitor(71, remove=remove if remove == "mean" else 70, **shape).update(values)
     settings = PairSettings(remove=remove, release=0.7, **shape)
     left, right, third = windows = [Window(settings, series) for series in (25, 40, 0)]
-    sweep, hysteresis, audit = (
-        ExhaustiveFilter(settings, method, left, right, True),
-        Hysteresis(settings, left, right),
-        Audit(),
-    )
+    hysteresis, audit = Hysteresis(settings, left, right), Audit()
     for pairs in expected:
         left.grow(30 if pairs.step >= 45 else 25)
         third.grow(int(pairs.step >= 20))
         for window, first in zip(windows, (0, 30, 70), strict=True):
             window.push(values[window.next_step : pairs.step + 1, first : first + len(window)])
         evaluate_together(windows, None if remove == "mean" or pairs.step < 50 else (2, 0))
-        proposal = sweep.propose()
-        hysteresis.update(proposal.keys, method, proposal.settled)
+        hysteresis.update(method)
         between = (pairs.a < 30) & (pairs.b >= 30) & (pairs.b < 70)
         assert hysteresis.open.tolist() == to_keys(pairs.a, pairs.b - 30)[between].tolist()
-        r, lags = hysteresis.watched(hysteresis.open)
+        r, lags = hysteresis.engine.verifier.look_up(hysteresis.open)
         assert r == pytest.approx(pairs.correlation[between], abs=1e-9)
         assert lags.tolist() == pairs.lag[between].tolist()
         audit.check(settings, left, right, hysteresis.open)

@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 
 import comove
+from comove.pairs.engine import PairEngine
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.hysteresis import Hysteresis
-from comove.windows.keys import NO_KEYS, to_keys
 from comove.windows.window import Window
 from tests import oracles
 from tests.samples import coming_and_going, delayed, grouped
@@ -44,24 +43,25 @@ def test_a_sketch_cannot_miss_a_watched_pair():
     assert len(comove.find_pairs(values, 0.7, watch=np.column_stack([exact.b, exact.a]), **blind)) == len(exact)
 
 
-def test_a_tracker_gives_the_same_digits_after_a_restart():
+def test_watched_pairs_have_the_same_digits_after_a_restart():
     random = np.random.default_rng(0)
     values, settings = (
         coming_and_going(random, grouped(random, 90, 12)),
         PairSettings(window=20, threshold=0.99, max_lag=1),
     )
-    a, b = np.array([[7, 0, 2, 0], [9, 5, 3, 5]])
-    keys, window = to_keys(a, b), Window(settings, 12)
-    hysteresis = Hysteresis(settings, window, window)
+    watch, window = np.array([[7, 9], [0, 5], [3, 2], [0, 5]]), Window(settings, 12)
+    running = PairEngine(settings, window, window)
     for step, (_, by_lag) in zip(window.feed(values), oracles.lagged_correlations(values, 20, 1), strict=True):
         restarted = Window(settings, 12)
         restarted.push(values[: step + 1])
         restarted.evaluate()
-        other = Hysteresis(settings, restarted, restarted)
-        for each in (hysteresis, other):
-            each.update(NO_KEYS, "exact", watched=keys)
-        assert np.array_equal(hysteresis.watched(keys), other.watched(keys), equal_nan=True)
-        assert np.allclose(hysteresis.watched(keys), best_of(by_lag, a, b), equal_nan=True)
+        results = []
+        for engine in (running, PairEngine(settings, restarted, restarted)):
+            engine.watch.set(watch)
+            engine.evaluate("exact")
+            results.append(engine.watch.results(two_pass=True))
+        assert np.array_equal(*results, equal_nan=True)
+        assert np.allclose(results[0], best_of(by_lag, *watch.T), equal_nan=True)
 
 
 def test_a_frame_names_its_watched_pairs():

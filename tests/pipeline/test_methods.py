@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from comove.pairs import engine
 from comove.pairs.planner import Planner
 from comove_services.config.pipeline import parse_config
 from comove_services.protocol import messages
 from comove_services.stages.catalog import VERIFIER
-from comove_services.stages.verifier import tile
 from tests import oracles
 from tests.pipeline import scenario
 from tests.pipeline.simulation import Simulation, step_of
@@ -77,7 +77,7 @@ def test_one_shard_that_plans_a_product_does_not_cost_one(market, monkeypatch):
         return planner._method
 
     monkeypatch.setattr(Planner, "choose", choose)
-    monkeypatch.setattr(tile, "ExhaustiveFilter", lambda *_, **__: pytest.fail("a whole tile was searched"))
+    monkeypatch.setattr(engine, "ExhaustiveFilter", lambda *_, **__: pytest.fail("a whole tile was searched"))
     assert simulated(*market).public(messages.PAIR_ALERTS)
 
 

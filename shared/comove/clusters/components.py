@@ -15,12 +15,23 @@ def singletons(count: int) -> Array:
     return np.arange(count, dtype=np.uint32)
 
 
-def merged(forests: list[Array]) -> Array:
+def connected_components(a: Array, b: Array, count: int | None = None) -> Ints:
+    """For each of `count` nodes, the lowest node that the edges from `a` to `b` connect it with.
+
+    By default, the nodes are those up to the highest that an edge names.
+
+    >>> connected_components(np.array([3, 1]), np.array([4, 4])).tolist()
+    [0, 1, 2, 1, 1]
+    """
+    forest = singletons(max(a.max(initial=-1), b.max(initial=-1)) + 1 if count is None else count)
+    join_all(forest, np.ascontiguousarray(a, np.int64), np.ascontiguousarray(b, np.int64))
+    return forest.astype(np.int64)
+
+
+def merged(forests: list[Array]) -> Ints:
     """Each member's root, once all the forests are one."""
-    roots = singletons(len(forests[0]))
-    for forest in forests:
-        join_all(roots, np.arange(len(forest)), forest.astype(np.int64))
-    return roots
+    members = np.arange(len(forests[0]))
+    return connected_components(np.tile(members, len(forests)), np.concatenate(forests), len(members))
 
 
 def components(members: Members, threshold: float) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 from comove.base.arrays import Array, Floats, Ints, Singles
 from comove.base.errors import InputError, require_count, require_threshold
 from comove.base.threads import run_tasks
-from comove.clusters.components import labelled, singletons
+from comove.clusters.components import connected_components, labelled, singletons
 from comove.clusters.matches import best_matches
 from comove.clusters.tiles import members_of, sweep
 from comove.kernels import forest
@@ -57,8 +57,7 @@ class SpanningTree:
         edges = int(np.count_nonzero(self.strength >= threshold)) if threshold else len(self.members) - (count or 0)
         if edges < 0:
             raise InputError(f"{count:,} clusters need as many series, but only {len(self.members):,} take part")
-        roots = singletons(self.series)
-        forest.join_all(roots, self.a[:edges], self.b[:edges])
+        roots = connected_components(self.a[:edges], self.b[:edges], self.series)
         return labelled(roots[self.members], self.members, self.series)
 
 

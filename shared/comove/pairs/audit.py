@@ -28,8 +28,8 @@ class Audit:
         """None until an audit has met a true pair."""
         return self.found / self.pairs if self.pairs else None
 
-    def check(self, settings: PairSettings, left: Window, right: Window, reported: Ints) -> None:
-        """Audit the current evaluation, whose pairs were the sorted keys `reported`."""
+    def check(self, settings: PairSettings, left: Window, right: Window, verified: Ints) -> None:
+        """Audit the current evaluation, in which the sorted keys `verified` were found."""
         active = left.active()
         rows = np.sort(np.random.default_rng(left.next_step).choice(active, min(_SERIES, len(active)), replace=False))
         found = []
@@ -45,7 +45,7 @@ class Audit:
         true = union(lower_first(joined(found)) if left is right else joined(found))
         self.windows += 1
         self.pairs += len(true)
-        self.found += int(np.count_nonzero(places_in(reported, true) >= 0))
+        self.found += int(np.count_nonzero(places_in(verified, true) >= 0))
 
 
 def audit_due(settings: PairSettings, step: int) -> bool:

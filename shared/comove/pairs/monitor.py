@@ -1,37 +1,28 @@
 """`PairMonitor`: the whole engine in one process."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from comove.base.arrays import Flags, Floats
 from comove.base.errors import require_count
-from comove.pairs.audit import audit_due
-from comove.pairs.filters.exhaustive import ExhaustiveFilter
+from comove.pairs.engine import PairEngine
 from comove.pairs.filters.parameters import GridParameters, StatStreamParameters
-from comove.pairs.filters.proposal import Proposal
-from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings, Wavelet
-from comove.pairs.filters.sketch import SketchFilter
-from comove.pairs.filters.statstream.filter import StatStreamFilter
+from comove.pairs.filters.settings import Method, PairSettings, Wavelet
 from comove.pairs.planner import HORIZON, Planner
 from comove.pairs.results import Pairs, PairSummary, Run
 from comove.pairs.small_set import SmallSet, is_small_set
-from comove.pairs.verifier import verifier_for
-from comove.pairs.watch import Watch
+from comove.pairs.watch import as_watch_list
 from comove.search.live import search_window
 from comove.search.question import Order, Period, Question
 from comove.search.scan import Similar
 from comove.windows.attendance import Attendance
-from comove.windows.keys import from_keys, places_in, to_keys, union
+from comove.windows.keys import from_keys
 from comove.windows.settings import Remove, Sign, require_removable
 from comove.windows.transforms import Transform, as_block, as_opens
 from comove.windows.window import Window
-
-
-class Filter(Protocol):
-    def propose(self) -> Proposal: ...
 
 
 class PairMonitor:
@@ -91,15 +82,14 @@ class PairMonitor:
         )
         require_removable(remove, series)
         self._window = Window(settings, series)
-        self._watch = Watch(settings, self._window, watch)
-        self.watch = self._watch.pairs
+        self._engine = PairEngine(settings, self._window, self._window)
+        self.watch = as_watch_list(watch, series)
+        self._engine.watch.set(self.watch)
         horizon = HORIZON if steps is None else max(1, (steps - 1 - settings.first_evaluation) // every + 1)
         self._planner = Planner(settings, self._window, horizon=horizon)
-        self._verifier = verifier_for(settings, self._window, self._window)
-        self._filters: dict[Method, Filter] = {}
         self.summary = PairSummary(Attendance(self._window))
-        few = is_small_set(settings, series, horizon)
-        self._small_set = SmallSet(settings, self._window, self.watch, self.summary) if few else None
+        is_small = is_small_set(settings, series, horizon)
+        self._small_set = SmallSet(settings, self._window, self.watch, self.summary) if is_small else None
 
     def update(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> list[Pairs]:
         """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
@@ -143,42 +133,20 @@ class PairMonitor:
         return search_window(self._window, like, query, Question(top, order, max_shift, hold_out))
 
     def _filtered(self, block: Floats, opens: Flags) -> Iterator[Run]:
+        engine, summary = self._engine, self.summary
         for step in self._window.feed(block, opens):
             method = self._planner.choose()
-            if method not in self._filters:
-                self._filters = {method: self._new_filter(method)}
-            proposal = self._filters[method].propose()
-            # Until there is a pair, the filter's strongest are checked too, for the summary.
-            candidates = proposal.keys
-            if not self.summary.pairs and len(proposal.closest):
-                candidates = union(candidates, proposal.closest)
-            watched, watched_lag, reaching = self._watch.update()
-            if method in MAY_MISS and len(reaching) and (places_in(candidates, reaching) < 0).any():
-                candidates = union(candidates, reaching)
-            self._verifier.verify(candidates, method, proposal.settled)
-            found = self._verifier.reaching()
-            run = Run(np.array([step]), np.array([len(found.a)]), *found, watched[None], watched_lag[None])
-            self._record(method, proposal, run)
-            yield run
-
-    def _new_filter(self, method: Method) -> Filter:
-        if method == "statstream":
-            return StatStreamFilter(self.settings, self._window)
-        if method == "sketch":
-            return SketchFilter(self.settings, self._window)
-        return ExhaustiveFilter(self.settings, method, self._window, self._window)
-
-    def _record(self, method: Method, proposal: Proposal, pairs: Run) -> None:
-        summary = self.summary
-        summary.attendance.record()
-        summary.methods[method] += 1
-        summary.candidates += len(proposal.keys)
-        summary.pairs += len(pairs.a)
-        if method in MAY_MISS and audit_due(self.settings, pairs.step):
-            summary.audit.check(self.settings, self._window, self._window, to_keys(pairs.a, pairs.b))
-        if summary.pairs:
-            summary.strongest = None
-        elif len((seen := self._verifier.followed()).keys):
-            best = np.argmax(self.settings.strength(seen.correlations), keepdims=True)
-            (a, b), r = from_keys(seen.keys[best]), float(seen.correlations[best][0])
-            summary.note_strongest(int(a[0]), int(b[0]), r)
+            engine.evaluate(method, closest=not summary.pairs)
+            engine.audit(summary.audit)
+            found, (watched, lags) = engine.verifier.reaching(), engine.watch.results()
+            summary.attendance.record()
+            summary.methods[method] += 1
+            summary.candidates += engine.candidates
+            summary.pairs += len(found.a)
+            if summary.pairs:
+                summary.strongest = None
+            elif len((seen := engine.verifier.verified()).keys):
+                best = np.argmax(self.settings.strength(seen.correlations), keepdims=True)
+                (a, b), r = from_keys(seen.keys[best]), float(seen.correlations[best][0])
+                summary.note_strongest(int(a[0]), int(b[0]), r)
+            yield Run(np.array([step]), np.array([len(found.a)]), *found, watched[None], lags[None])

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from comove.base.arrays import Flags, Floats, Ints
-from comove.kernels.pairs.small_set import follow_all
-from comove.kernels.pairs.verify import Followed
+from comove.kernels.pairs.small_set import verify_all
+from comove.kernels.pairs.verify import Verified
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.results import PairSummary, Run
 from comove.pairs.verifier import thresholds_for
@@ -33,7 +33,7 @@ class SmallSet:
         self._a, self._b = np.triu_indices(len(window), 1)
         keys = to_keys(self._a, self._b)
         self._watched = np.searchsorted(keys, to_keys(*np.sort(watch).T))
-        self._known = Followed(keys, np.full(len(keys), np.nan))
+        self._known = Verified(keys, np.full(len(keys), np.nan))
         self._levels = thresholds_for(settings)
 
     def runs(self, block: Floats, opens: Flags, one_by_one: bool) -> Iterator[Run]:
@@ -46,8 +46,8 @@ class SmallSet:
             ahead = slice(taken, taken + more * every)
             taken = ahead.stop
             statuses = np.empty((1 + more, len(window)), np.int8)
-            r = follow_all(*window.hand_over(block[ahead], opens[ahead]), self._levels, keys, self._known, statuses)
-            self._known = Followed(keys, r[-1].copy())
+            r = verify_all(*window.hand_over(block[ahead], opens[ahead]), self._levels, keys, self._known, statuses)
+            self._known = Verified(keys, r[-1].copy())
             self._summary.attendance.record(statuses)
             yield self._run(step + every * np.arange(len(r)), r.clip(-1, 1, out=r))
 

@@ -10,7 +10,7 @@ from comove.base.arrays import Floats, Ints
 from comove.base.threads import run_ranges, run_tasks, thread_count
 from comove.kernels.bits import KEY_SHIFT
 from comove.kernels.pairs import verify
-from comove.kernels.pairs.verify import Followed
+from comove.kernels.pairs.verify import Verified
 from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
 from comove.pairs.filters.sign_grid import SignGrid
 from comove.windows.keys import NO_KEYS, from_keys, joined, places_in, union
@@ -18,14 +18,14 @@ from comove.windows.settings import SIGNS
 from comove.windows.view import Continuity, View
 from comove.windows.window import Window, views_at
 
-NONE_FOLLOWED = Followed(NO_KEYS, np.empty(0))
+_NONE_VERIFIED = Verified(NO_KEYS, np.empty(0))
 # Far more than a running r can be off by.
 _DOUBT = 1e-7
 _ABOVE_ANY_R = 2.0
 
 
 def thresholds_for(settings: PairSettings) -> verify.Thresholds:
-    """With which a pair is followed only while it is a candidate."""
+    """With which a pair is tracked only while it is a candidate."""
     return verify.Thresholds(
         SIGNS[settings.sign], float(settings.threshold), float(settings.release_level), _ABOVE_ANY_R, _DOUBT
     )
@@ -39,7 +39,7 @@ class Reaching(NamedTuple):
 
 
 class Verifier:
-    """Follows pairs between two views, or within one."""
+    """Tracks pairs between two views, or within one."""
 
     def __init__(self, settings: PairSettings, left: View, right: View) -> None:
         self._settings = settings
@@ -47,13 +47,13 @@ class Verifier:
         self._continuity = Continuity(left, right)
         self._levels = thresholds_for(settings)
         # In consecutive ranges of rows, as the threads left them.
-        self._parts = [NONE_FOLLOWED]
+        self._parts = [_NONE_VERIFIED]
 
-    def followed(self) -> Followed:
+    def verified(self) -> Verified:
         keys, correlations = zip(*self._parts, strict=True)
-        return Followed(joined(keys), joined(correlations))
+        return Verified(joined(keys), joined(correlations))
 
-    def verify(self, candidates: Ints, method: Method, settled: Followed | None = None) -> None:
+    def verify(self, candidates: Ints, method: Method, settled: Verified | None = None) -> None:
         """Move to the current evaluation, with the sorted `candidates` that `method` proposed or `settled`."""
         settings, left, right = self._settings, self._left.side, self._right.side
         levels = self._levels._replace(keep=self._keep(method), current=settled is not None)
@@ -73,22 +73,22 @@ class Verifier:
         ends = np.cumsum([0, *sizes])
         out = _room_for(ends[-1])
 
-        def follow(part: int) -> Followed:
-            room = Followed(out.keys[ends[part] : ends[part + 1]], out.correlations[ends[part] : ends[part + 1]])
+        def verify_part(part: int) -> Verified:
+            room = Verified(out.keys[ends[part] : ends[part + 1]], out.correlations[ends[part] : ends[part + 1]])
             scratch = np.empty((3, settings.window))
-            kept = verify.follow(left, right, levels, parts[part], candidates[spans[part]], scratch, room)
-            return Followed(room.keys[:kept], room.correlations[:kept])
+            kept = verify.verify(left, right, levels, parts[part], candidates[spans[part]], scratch, room)
+            return Verified(room.keys[:kept], room.correlations[:kept])
 
-        self._parts = run_tasks(follow, range(count), work)
+        self._parts = run_tasks(verify_part, range(count), work)
 
-    def _resolve_doubts(self, settled: Followed) -> None:
+    def _resolve_doubts(self, settled: Verified) -> None:
         """All that is left to do when the filter knew every candidate's r."""
         r, flags = settled.correlations, np.empty(len(settled.keys), np.bool_)
         run_ranges(lambda start, stop: verify.doubtful(r[start:stop], self._levels, flags[start:stop]), len(r), len(r))
         places = np.flatnonzero(flags)
         r[places] = self.recompute(settled.keys[places])
 
-    def _known(self, bounds: Ints, outlive_candidates: bool, settled: Followed | None) -> list[Followed]:
+    def _known(self, bounds: Ints, outlive_candidates: bool, settled: Verified | None) -> list[Verified]:
         """The pairs to start from, in the ranges between `bounds`."""
         continuous, count = self._continuity.advance(), len(bounds) - 1
         if settled is not None:
@@ -96,11 +96,11 @@ class Verifier:
         elif continuous and count == len(self._parts):
             return self._parts
         elif continuous:
-            keys, correlations = self.followed()
+            keys, correlations = self.verified()
         else:
-            keys = self.followed().keys if outlive_candidates else NO_KEYS
+            keys = self.verified().keys if outlive_candidates else NO_KEYS
             correlations = np.full(len(keys), np.nan)
-        return [Followed(keys[span], correlations[span]) for span in _spans(keys, bounds)]
+        return [Verified(keys[span], correlations[span]) for span in _spans(keys, bounds)]
 
     def _keep(self, method: Method) -> float:
         """A filter that misses nothing proposes a pair again when it matters. A sketch may not."""
@@ -128,13 +128,13 @@ class Verifier:
         return Reaching(a, b, r, self.lags(a))
 
     def lags(self, keys: Ints) -> Ints:
-        """The best lag of each of these followed pairs."""
+        """The best lag of each of these verified pairs."""
         return np.broadcast_to(np.int64(0), len(keys))
 
     def look_up(self, keys: Ints) -> tuple[Floats, Ints]:
         """The r and best lag of each of these candidates, or NaN and 0 if a member sits out."""
-        followed, correlations = self.followed()
-        places, r, lags = places_in(followed, keys), np.full(len(keys), np.nan), np.zeros(len(keys), np.int64)
+        verified, correlations = self.verified()
+        places, r, lags = places_in(verified, keys), np.full(len(keys), np.nan), np.zeros(len(keys), np.int64)
         defined = places >= 0
         r[defined], lags[defined] = correlations[places[defined]].clip(-1, 1), self.lags(keys[defined])
         return r, lags
@@ -149,7 +149,7 @@ class Verifier:
 
         def recompute(start: int, stop: int) -> Floats:
             out = _room_for(stop - start)
-            verify.follow(left, right, levels, NONE_FOLLOWED, keys[start:stop], np.empty((3, length)), out)
+            verify.verify(left, right, levels, _NONE_VERIFIED, keys[start:stop], np.empty((3, length)), out)
             return out.correlations
 
         return np.concatenate(run_ranges(recompute, len(keys), 8 * len(keys) * length))
@@ -160,8 +160,8 @@ def _spans(keys: Ints, bounds: Ints) -> list[slice]:
     return list(map(slice, places, places[1:]))
 
 
-def _room_for(count: int) -> Followed:
-    return Followed(np.empty(count, np.int64), np.empty(count))
+def _room_for(count: int) -> Verified:
+    return Verified(np.empty(count, np.int64), np.empty(count))
 
 
 # A longer lag must win by more than a running r can be off by, or ties would fall differently after a restart.
@@ -176,23 +176,23 @@ class BestLagVerifier(Verifier):
         self._verifiers = {lag: Verifier(settings, *views_at(lag, left, right)) for lag in settings.lags}
         self._lags = NO_KEYS
 
-    def verify(self, candidates: Ints, method: Method, settled: Followed | None = None) -> None:
+    def verify(self, candidates: Ints, method: Method, settled: Verified | None = None) -> None:
         strength = self._settings.strength
-        known, known_r = self.followed()
+        known, known_r = self.verified()
         keys = union(candidates, known[strength(known_r) >= self._keep(method)])
         best, sizes, lags = np.zeros(len(keys)), np.full(len(keys), -np.inf), np.zeros(len(keys), np.int64)
         for lag, verifier in self._verifiers.items():
             verifier.verify(keys, "exact")
-            defined, r = verifier.followed()
+            defined, r = verifier.verified()
             places = slice(None) if len(defined) == len(keys) else np.searchsorted(keys, defined)
             better = np.flatnonzero(strength(r) > sizes[places] + _TIE)
             chosen = better if isinstance(places, slice) else places[better]
             best[chosen], sizes[chosen], lags[chosen] = r[better], strength(r[better]), lag
         somewhere = np.isfinite(sizes)
-        self._parts, self._lags = [Followed(keys[somewhere], best[somewhere])], lags[somewhere]
+        self._parts, self._lags = [Verified(keys[somewhere], best[somewhere])], lags[somewhere]
 
     def reaching(self) -> Reaching:
-        keys, r = self.followed()
+        keys, r = self.verified()
         chosen = self._settings.strength(r) >= self._settings.threshold
         return Reaching(*from_keys(keys[chosen]), r[chosen].clip(-1, 1), self._lags[chosen])
 

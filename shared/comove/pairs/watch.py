@@ -8,31 +8,49 @@ from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.verifier import verifier_for
-from comove.windows.keys import to_keys
+from comove.windows.keys import NO_KEYS, to_keys
 from comove.windows.window import Window
 
 
+def as_watch_list(pairs: Sequence[Sequence[int]], series: int) -> Ints:
+    for pair in pairs:
+        columns = np.asarray(pair)
+        if columns.shape != (2,) or columns.dtype.kind not in "iu" or not all(0 <= i < series for i in pair):
+            raise InputError(f"watch needs pairs of series' numbers, from 0 to {series - 1}, not {pair!r}")
+        if pair[0] == pair[1]:
+            raise InputError(f"a watched pair needs two different series, not {pair!r}")
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
 class Watch:
-    """Follows `pairs` of columns, which may come in any order, either way round, and more than once."""
+    """Has a verifier of its own, so that a short list never has to be merged with millions of candidates."""
 
-    def __init__(self, settings: PairSettings, window: Window, pairs: Sequence[Sequence[int]]) -> None:
-        for pair in pairs:
-            columns = np.asarray(pair)
-            if columns.shape != (2,) or columns.dtype.kind not in "iu" or not all(0 <= i < len(window) for i in pair):
-                raise InputError(f"watch needs pairs of series' numbers, from 0 to {len(window) - 1}, not {pair!r}")
-            if pair[0] == pair[1]:
-                raise InputError(f"a watched pair needs two different series, not {pair!r}")
-        self.pairs: Ints = np.array(pairs, np.int64).reshape(-1, 2)
+    def __init__(self, settings: PairSettings, left: Window, right: Window) -> None:
         self._settings = settings
-        self._keys, self._places = np.unique(to_keys(*np.sort(self.pairs).T), return_inverse=True)
-        self._directions = np.sign(self.pairs[:, 1] - self.pairs[:, 0])
-        self._verifier = verifier_for(settings, window, window)
+        self._within = left is right
+        self._verifier = verifier_for(settings, left, right)
+        self.keys = self._distinct = self._places = self._directions = self._lags = NO_KEYS
+        self._correlations: Floats = np.empty(0)
 
-    def update(self) -> tuple[Floats, Ints, Ints]:
-        """Each pair's r and lag in the current evaluation, and the sorted keys of those that reach the threshold."""
-        if not len(self._keys):
-            return np.empty(0), self._keys, self._keys
-        self._verifier.verify(self._keys, "exact")
-        r, lags = self._verifier.look_up(self._keys)
-        reaching = self._keys[self._settings.strength(r) >= self._settings.threshold]
-        return r[self._places], lags[self._places] * self._directions, reaching
+    def set(self, pairs: Ints) -> None:
+        """Each row has a column of the left window and one of the right. They may come in any order, and repeat."""
+        self.keys = to_keys(*(np.sort(pairs) if self._within else pairs).T)
+        self._distinct, self._places = np.unique(self.keys, return_inverse=True)
+        self._directions = np.where(self._within & (pairs[:, 0] > pairs[:, 1]), -1, 1)
+
+    def update(self) -> Ints:
+        """Catch up with the windows' evaluation, and return the sorted keys of the pairs that reach the threshold."""
+        if not len(self.keys):
+            return NO_KEYS
+        self._verifier.verify(self._distinct, "exact")
+        self._correlations, self._lags = self._verifier.look_up(self._distinct)
+        return self._distinct[self._settings.strength(self._correlations) >= self._settings.threshold]
+
+    def results(self, two_pass: bool = False) -> tuple[Floats, Ints]:
+        """Each pair's r and best lag, or NaN and 0 if a member sits out. By `two_pass`, a restart changes no digit."""
+        if not len(self.keys):
+            return np.empty(0), NO_KEYS
+        r = self._correlations
+        if two_pass:
+            r[~np.isnan(r)] = self._verifier.recompute(self._distinct[~np.isnan(r)])
+        return r[self._places], self._lags[self._places] * self._directions

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from comove.base.arrays import Ints
-from comove.clusters.components import singletons
+from comove.clusters.components import connected_components
 from comove.entropy.changes import largest_changes
-from comove.kernels.forest import join_all
 from comove_services.protocol.messages import Cluster, Streams
 
 # So that a digest fits on one screen.
@@ -58,9 +57,7 @@ def _labels(groups: list[list[str]], names: list[str]) -> Ints:
     place = {name: index for index, name in enumerate(names)}
     members = np.array([place[name] for group in groups for name in group], np.int64)
     leaders = np.repeat(np.array([place[group[0]] for group in groups], np.int64), [len(group) for group in groups])
-    roots = singletons(len(names))
-    join_all(roots, leaders, members)
-    return roots.astype(np.int64)
+    return connected_components(leaders, members, len(names))
 
 
 def _largest(whole: Ints, pieces: Ints, names: list[str]) -> list[Cluster]:

@@ -8,8 +8,7 @@ from itertools import islice
 import msgspec
 import numpy as np
 
-from comove.clusters.components import singletons
-from comove.kernels.forest import join_all
+from comove.clusters.components import connected_components
 from comove.pairs.filters.exact import sums_fit
 from comove.pairs.filters.settings import Method
 from comove.windows.keys import from_keys, joined
@@ -127,9 +126,7 @@ class Partition:
         for index, (left, right) in self.tiles.items():
             a, b = from_keys(self._followed[monitor][index].hysteresis.open)
             ends.append((a * count + left, b * count + right))
-        a, b = joined([a for a, _ in ends]), joined([b for _, b in ends])
-        roots = singletons(max(a.max(initial=-1), b.max(initial=-1)) + 1)
-        join_all(roots, a, b)
+        roots = connected_components(joined([a for a, _ in ends]), joined([b for _, b in ends]))
         members = np.flatnonzero(np.bincount(roots)[roots] > 1)
         names = {shard: shards[shard].kept[monitor].selection.names for shard in self.shards}
         clusters = defaultdict(list)

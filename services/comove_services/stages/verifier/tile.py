@@ -9,9 +9,7 @@ import numpy as np
 
 from comove.base.arrays import Ints
 from comove.base.errors import InputError
-from comove.pairs.audit import Audit, audit_due
-from comove.pairs.filters.exhaustive import ExhaustiveFilter
-from comove.pairs.filters.proposal import Proposal
+from comove.pairs.audit import Audit
 from comove.pairs.filters.settings import Method
 from comove.pairs.hysteresis import Changes, Hysteresis
 from comove.windows.keys import NO_KEYS, from_keys, lower_first, places_in, to_keys
@@ -41,11 +39,11 @@ class Tile:
     ) -> None:
         self._monitor = monitor
         self._watched = watched
-        self._windows = left.kept[monitor.name].window, right.kept[monitor.name].window
+        # The watched pairs whose streams are both here, with -1 for one whose first stream is in the right shard.
+        self._directions: dict[tuple[str, str], int] = {}
         self._left, self._right = left.kept[monitor.name].selection, right.kept[monitor.name].selection
-        self._filter: ExhaustiveFilter | None = None
-        self._audit_due = False
-        self.hysteresis = Hysteresis(monitor.settings, *self._windows)
+        self.hysteresis = Hysteresis(monitor.settings, left.kept[monitor.name].window, right.kept[monitor.name].window)
+        self._engine = self.hysteresis.engine
         # When each of the hysteresis's open pairs formed.
         self._since: Ints = NO_KEYS
         self._was_open = NO_KEYS
@@ -62,24 +60,20 @@ class Tile:
 
     def verify(self, method: Method, proposed: Ints, room: bool, figures: Counter[str]) -> Changes:
         """`proposed` are the keys of slots that a sketch found. Any other method searches the whole tile."""
-        settings = self._monitor.settings
+        keys = None
         if method == "sketch":
-            self._filter = None
             a, b = from_keys(proposed)
-            proposal = Proposal(self._keys(self._left.columns[a], self._right.columns[b]))
-        else:
-            if self._filter is None or self._filter.method != method:
-                self._filter = ExhaustiveFilter(settings, method, *self._windows, tracking=True)
-            proposal = self._filter.propose(room)
-        figures["candidates_total"] += len(proposal.keys)
-        self._audit_due = method == "sketch" and audit_due(settings, self._windows[0].next_step - 1)
+            keys = self._keys(self._left.columns[a], self._right.columns[b])
+        if self._watched:
+            self._locate_watched()
         self._was_open = self.hysteresis.open
-        return self.hysteresis.update(proposal.keys, method, proposal.settled, self._watched_keys()[0])
+        changes = self.hysteresis.update(method, keys, room)
+        figures["candidates_total"] += self._engine.candidates
+        return changes
 
     def audit(self, figures: Counter[str]) -> None:
-        if self._audit_due:
-            self._audit_due, audit = False, Audit()
-            audit.check(self._monitor.settings, *self._windows, self.hysteresis.open)
+        self._engine.audit(audit := Audit())
+        if audit.windows:
             figures.update(audit_pairs_total=audit.pairs, audit_found_total=audit.found)
 
     def alerts(self, changes: Changes, time: int, initial: bool) -> Iterator[PairAlert]:
@@ -94,7 +88,7 @@ class Tile:
         ]
         for kind, reason, keys, correlations in groups:
             has_lag = self._monitor.max_lag and reason != "sat-out"
-            lags = self.hysteresis.lags(keys).tolist() if has_lag else [None] * len(keys)
+            lags = self._engine.verifier.lags(keys).tolist() if has_lag else [None] * len(keys)
             formed = were_since[np.searchsorted(was_open, keys)].tolist() if reason else [None] * len(keys)
             sides = (side.tolist() for side in from_keys(keys))
             for left, right, r, lag, since in zip(*sides, correlations, lags, formed, strict=True):
@@ -106,25 +100,24 @@ class Tile:
                 )
 
     def watch(self, time: int) -> Iterator[WatchPoint]:
-        keys, seen = self._watched_keys()
-        correlations, lags = self.hysteresis.watched(keys) if seen else (NO_KEYS, NO_KEYS)
-        found = dict(
-            zip(seen, zip(correlations.round(9).tolist(), lags.tolist(), seen.values(), strict=True), strict=True)
-        )
+        correlations, lags = self._engine.watch.results(two_pass=True)
+        results = zip(correlations.round(9).tolist(), lags.tolist(), strict=True)
+        found = dict(zip(self._directions, results, strict=True))
         for pair in self._watched:
-            r, lag, direction = found.get(pair, (math.nan, 0, 1))
+            r, lag = found.get(pair, (math.nan, 0))
             if math.isnan(r):
                 yield WatchPoint(self._monitor.name, time, *pair, None)
             else:
-                yield WatchPoint(self._monitor.name, time, *pair, r, direction * lag if self._monitor.max_lag else None)
+                lag *= self._directions[pair]
+                yield WatchPoint(self._monitor.name, time, *pair, r, lag if self._monitor.max_lag else None)
 
-    def _watched_keys(self) -> tuple[Ints, dict[tuple[str, str], int]]:
-        """For the pairs whose streams are both here: keys, and -1 where a key has them the other way round."""
-        columns, seen = [], {}
+    def _locate_watched(self) -> None:
+        """Streams come and go, and their columns with them."""
+        columns, self._directions = [], {}
         for pair in self._watched:
-            for direction, (a, b) in ((1, pair), (-1, pair[::-1])):
-                left, right = self._left.column_of.get(a, -1), self._right.column_of.get(b, -1)
-                if min(left, right) >= 0 and (self._left is not self._right or left < right):
-                    columns.append((left, right))
-                    seen[pair] = direction
-        return to_keys(*np.array(columns).T) if columns else NO_KEYS, seen
+            direction = 1 if pair[0] in self._left.column_of else -1
+            a, b = pair[::direction]
+            if a in self._left.column_of and b in self._right.column_of:
+                columns.append((self._left.column_of[a], self._right.column_of[b]))
+                self._directions[pair] = direction
+        self._engine.watch.set(np.array(columns, np.int64).reshape(-1, 2))

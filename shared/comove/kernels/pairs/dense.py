@@ -5,7 +5,7 @@ import numpy as np
 from comove.base.arrays import Floats, Ints
 from comove.kernels.bits import KEY_SHIFT
 from comove.kernels.jit import loop_kernel
-from comove.kernels.pairs.verify import Followed, strength
+from comove.kernels.pairs.verify import Verified, strength
 
 
 @loop_kernel
@@ -18,7 +18,7 @@ def accumulate(sums: Floats, first: int, gain: Floats, row_decay: Floats, column
 
 
 @loop_kernel
-def collect(band: Floats, rows: Ints, columns: Ints, within: bool, sign: int, cut: float, out: Followed) -> int:
+def collect(band: Floats, rows: Ints, columns: Ints, within: bool, sign: int, cut: float, out: Verified) -> int:
     """Put the entries that reach `cut` into `out`, and count them. If `within`, only those above the diagonal.
 
     The count is -1 if they might not fit.

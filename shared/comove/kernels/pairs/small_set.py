@@ -4,19 +4,19 @@ import numpy as np
 
 from comove.base.arrays import Array, Floats, Ints
 from comove.kernels.jit import kernel
-from comove.kernels.pairs.verify import Followed, Thresholds, follow
+from comove.kernels.pairs.verify import Thresholds, Verified, verify
 from comove.kernels.windows.moments import HOLE, Ring, Side, advance, push
 
 
 @kernel
-def follow_all(
+def verify_all(
     strides: Floats,
     side: Side,
     marks: Ints,
     limits: Floats,
     levels: Thresholds,
     keys: Ints,
-    known: Followed,
+    known: Verified,
     statuses: Array,
 ) -> Floats:
     """Windows x `keys`: r in the current window and after each of `strides`, or NaN where a member sits out.
@@ -27,7 +27,7 @@ def follow_all(
     series, length = ring.values.shape
     scratch, step = np.empty((3, length)), ring.step
     out = np.full((len(statuses), len(keys)), np.nan)
-    found = Followed(np.empty_like(keys), np.empty(len(keys)))
+    found = Verified(np.empty_like(keys), np.empty(len(keys)))
     for window in range(len(out)):
         now = side
         if window:
@@ -37,7 +37,7 @@ def follow_all(
                 status.fill(HOLE)
             now = Side(Ring(ring.values, ring.departed, step, 0), moments, change, status, None)
             advance(now, marks, limits[window - 1], scratch[0], 0, series)
-        defined = follow(now, now, levels, known, keys, scratch, found)
+        defined = verify(now, now, levels, known, keys, scratch, found)
         place = 0
         for index in range(defined):
             while keys[place] != found.keys[index]:
@@ -45,5 +45,5 @@ def follow_all(
             out[window, place] = found.correlations[index]
         for row in range(series):
             statuses[window, row] = status[row]
-        known = Followed(keys, out[window])
+        known = Verified(keys, out[window])
     return out

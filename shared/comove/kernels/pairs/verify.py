@@ -1,4 +1,4 @@
-"""Exact correlations of candidate and followed pairs."""
+"""Exact correlations of candidates, and of the pairs that are tracked from window to window."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _NO_KEY = np.iinfo(np.int64).max
 
 
 class Thresholds(NamedTuple):
-    """`sign` is 1, -1, or 0 for both. A pair that is not a candidate is followed down to `keep`.
+    """`sign` is 1, -1, or 0 for both. A pair that is not a candidate is tracked down to `keep`.
 
     Closer than `doubt` to the threshold or the release level, an r is computed afresh by two passes. If `current`,
     the known r are already those of this evaluation.
@@ -29,7 +29,7 @@ class Thresholds(NamedTuple):
     current: bool = False
 
 
-class Followed(NamedTuple):
+class Verified(NamedTuple):
     """Sorted keys, and their r. NaN is an r that is no longer known."""
 
     keys: Ints
@@ -71,8 +71,8 @@ def doubtful(correlations: Floats, levels: Thresholds, flags: Flags) -> None:
 
 
 @loop_kernel
-def follow(
-    left: Side, right: Side, levels: Thresholds, known: Followed, proposed: Ints, scratch: Floats, out: Followed
+def verify(
+    left: Side, right: Side, levels: Thresholds, known: Verified, proposed: Ints, scratch: Floats, out: Verified
 ) -> int:
     """Merge two sorted lists of keys, and give each pair worth keeping its r in the current window.
 

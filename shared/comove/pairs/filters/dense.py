@@ -7,7 +7,7 @@ import numpy as np
 from comove.base.arrays import Floats, Ints
 from comove.base.threads import run_tasks, serial_blas
 from comove.kernels.pairs import dense as kernels
-from comove.kernels.pairs.verify import Followed
+from comove.kernels.pairs.verify import Verified
 from comove.pairs.filters.exact import correlations_of, few_are_fresh, signed_change, sums_pay
 from comove.pairs.filters.proposal import Proposal
 from comove.pairs.filters.settings import PairSettings
@@ -56,7 +56,7 @@ class DenseFilter:
         with serial_blas():
             bands = run_tasks(search, range(0, len(rows), _HEIGHT), work=8 * len(rows) * len(columns))
         keys, correlations, bests = zip(*bands, strict=True)
-        settled, (size, closest) = Followed(joined(keys), joined(correlations)), max(bests)
+        settled, (size, closest) = Verified(joined(keys), joined(correlations)), max(bests)
         self._share = len(settled.keys) * (1 + (left is right)) / (len(rows) * len(columns))
         return Proposal(settled.keys, np.array([closest] if size > 0 else [], np.int64), settled)
 
@@ -64,7 +64,7 @@ class DenseFilter:
         settings, within = self._settings, self._left is self._right
         search = within, SIGNS[settings.sign], max(self._level - _MARGIN, _MARGIN**2)
         for room in (int(band.size * min(1, 2 * self._share)) + len(columns), band.size):
-            out = Followed(np.empty(room, np.int64), np.empty(room))
+            out = Verified(np.empty(room, np.int64), np.empty(room))
             if (count := kernels.collect(band, rows, columns, *search, out)) >= 0:
                 break
         best = 0.0, 0

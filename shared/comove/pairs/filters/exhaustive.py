@@ -16,20 +16,20 @@ from comove.windows.window import Window, views_at
 class ExhaustiveFilter:
     """Proposes every pair between two windows, or within one, that reaches the threshold at any lag.
 
-    With `tracking`, `dense` goes down to the release level, which spares open pairs a check of their whole windows.
+    `dense` goes down to `lowest`, which spares open pairs a check of their whole windows.
     """
 
     def __init__(
-        self, settings: PairSettings, method: Method, left: Window, right: Window, tracking: bool = False
+        self, settings: PairSettings, method: Method, left: Window, right: Window, lowest: float | None = None
     ) -> None:
         def new_scan(left: View, right: View) -> ExactFilter | DenseFilter | BoundFilter:
             if method == "dense":
-                return DenseFilter(settings, left, right, settings.release_level if tracking else settings.threshold)
+                return DenseFilter(settings, left, right, settings.threshold if lowest is None else lowest)
             return (
                 ExactFilter(settings, left, right) if method == "exact" else BoundFilter(settings, method, left, right)
             )
 
-        self.method = method
+        self._method = method
         self._settings = settings
         self._left, self._right = left, right
         # Within one window, a lag also covers its negative, with the pair the other way round.
@@ -39,7 +39,7 @@ class ExhaustiveFilter:
     def propose(self, room: bool | None = None) -> Proposal:
         """`room` says whether a sum may be kept for each pair. By default, this has the machine to itself."""
         if room is None:
-            room = sums_fit(len(self._left) * len(self._right) / 2 * len(self._settings.lags), self.method)
+            room = sums_fit(len(self._left) * len(self._right) / 2 * len(self._settings.lags), self._method)
         if len(self._scans) == 1:
             return self._scans[0].propose(room)
         keys, waiting, closest = NO_KEYS, [], []

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from comove.base.arrays import Ints
-from comove.kernels.pairs.verify import Followed
+from comove.kernels.pairs.verify import Verified
 from comove.windows.keys import NO_KEYS
 
 
@@ -15,4 +15,4 @@ class Proposal(NamedTuple):
 
     keys: Ints
     closest: Ints = NO_KEYS
-    settled: Followed | None = None
+    settled: Verified | None = None

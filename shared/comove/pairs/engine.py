@@ -1,0 +1,78 @@
+"""The pair engine: filter, verify, watch and audit. `PairMonitor` drives one, and the pipeline one for each tile."""
+
+from collections.abc import Callable
+
+from comove.base.arrays import Ints
+from comove.pairs.audit import Audit, audit_due
+from comove.pairs.filters.exhaustive import ExhaustiveFilter
+from comove.pairs.filters.proposal import Proposal
+from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
+from comove.pairs.filters.sketch import SketchFilter
+from comove.pairs.filters.statstream.filter import StatStreamFilter
+from comove.pairs.verifier import verifier_for
+from comove.pairs.watch import Watch
+from comove.windows.keys import NO_KEYS, places_in, union
+from comove.windows.window import Window
+
+
+class PairEngine:
+    """The pairs between two windows, or within one. After `evaluate`, read them from `verifier` and `watch`.
+
+    `lowest` is the least strength at which the caller will still ask for a pair's r, if that is below the threshold.
+    """
+
+    def __init__(self, settings: PairSettings, left: Window, right: Window, lowest: float | None = None) -> None:
+        self.settings = settings
+        self.verifier = verifier_for(settings, left, right)
+        self.watch = Watch(settings, left, right)
+        self.candidates = 0
+        self._left, self._right = left, right
+        self._lowest = settings.threshold if lowest is None else lowest
+        self._filters: dict[Method, Callable[[bool | None], Proposal]] = {}
+        self._audit_due = False
+
+    def evaluate(
+        self,
+        method: Method,
+        proposed: Ints | None = None,
+        *,
+        required: Ints = NO_KEYS,
+        room: bool | None = None,
+        closest: bool = False,
+    ) -> None:
+        """Catch up with the windows' evaluation.
+
+        If `method` ran elsewhere, `proposed` has its keys, in any order. The `required` keys are verified whatever the
+        filter says, and with `closest` so are its strongest, even if they fall short. `room` is `ExhaustiveFilter`'s.
+        """
+        if proposed is None:
+            proposal = self._filter(method)(room)
+        else:
+            self._filters, proposal = {}, Proposal(union(proposed))
+        self.candidates = len(proposal.keys)
+        extra = [required, proposal.closest if closest else NO_KEYS]
+        watched = self.watch.update()
+        if method in MAY_MISS and len(watched):
+            extra.append(watched[places_in(proposal.keys, watched) < 0])
+        keys = union(proposal.keys, *extra) if any(map(len, extra)) else proposal.keys
+        self.verifier.verify(keys, method, proposal.settled)
+        self._audit_due = method in MAY_MISS and audit_due(self.settings, self._left.next_step - 1)
+
+    def audit(self, totals: Audit) -> None:
+        """Add the last evaluation to `totals`, if it is due. That can wait until the windows are about to move on."""
+        if self._audit_due:
+            self._audit_due = False
+            totals.check(self.settings, self._left, self._right, self.verifier.verified().keys)
+
+    def _filter(self, method: Method) -> Callable[[bool | None], Proposal]:
+        """Only the latest method's filter is kept."""
+        if method not in self._filters:
+            self._filters.clear()
+            if method in MAY_MISS:
+                assert self._left is self._right
+                sketch = (SketchFilter if method == "sketch" else StatStreamFilter)(self.settings, self._left)
+                self._filters[method] = lambda _: sketch.propose()
+            else:
+                exhaustive = ExhaustiveFilter(self.settings, method, self._left, self._right, self._lowest)
+                self._filters[method] = exhaustive.propose
+        return self._filters[method]
