@@ -3,9 +3,12 @@ ARG BASE=python:3.11-slim
 FROM ${BASE} AS build
 WORKDIR /source
 COPY . .
+# Faust publishes no wheel for arm64. With no compiler at hand, its source builds as pure Python.
 RUN --mount=type=cache,target=/root/.cache/pip \
-    python -m venv --without-pip /opt/comove \
-    && pip --python /opt/comove/bin/python install --only-binary :all: --constraint constraints.txt ".[registry]"
+    pip wheel --no-deps --constraint constraints.txt --wheel-dir /wheels faust-streaming \
+    && python -m venv --without-pip /opt/comove \
+    && pip --python /opt/comove/bin/python install --only-binary :all: --find-links /wheels \
+        --constraint constraints.txt ".[registry]"
 
 FROM ${BASE}
 RUN useradd --uid 10001 --no-create-home comove
