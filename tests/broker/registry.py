@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import threading
+from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -19,14 +20,17 @@ _NAMING = {"subject.name.strategy": topic_record_subject_name_strategy}
 
 
 class Registry(ThreadingHTTPServer):
-    """`failure` is a status to answer everything with, and `login` a `user:password` to require."""
+    """`failure` is a status to answer everything with, and `login` a `user:password` to require.
+
+    `lag` has, by the first part of a path, how many look-ups are still to find nothing.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.schemas, self.subjects, self.requests = [], {}, 0
         self.failure = self.login = None
-        self.serializes = True
+        self.serializes, self.lag = True, Counter()
         self.client = SchemaRegistryClient({"url": self.url})
 
     def avro(self, schema):
@@ -41,6 +45,9 @@ class Registry(ThreadingHTTPServer):
         return lambda record: serializer(kind(**record), _CONTEXT)
 
     def answer(self, path, query, body):
+        if self.lag[kind := path.split("/")[1]]:
+            self.lag[kind] -= 1
+            return 404, {"error_code": 40403 if kind == "schemas" else 40401, "message": "Not found"}
         if found := re.fullmatch(r"/schemas/ids/(\d+)", path):
             if not 1 <= int(found[1]) <= len(self.schemas):
                 return 404, {"error_code": 40403, "message": "Schema not found"}

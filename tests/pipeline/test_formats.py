@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 
 import pytest
 
@@ -208,6 +209,29 @@ def test_hostile_messages_are_not_multiplied():
     _, letters = Reading().of([{}] * 5000)
     assert len(letters) == 1000
     assert "4,000 more" in letters[-1].detail
+
+
+@pytest.mark.parametrize("item", [b"{}", b"[]", b"0", b'{"a":1}'])
+@pytest.mark.parametrize(("settings", "around"), [({}, b"[%s]"), (TRADES, b'{"data":[%s]}')])
+def test_a_message_of_millions_of_tiny_items_is_refused_undecoded(settings, around, item):
+    message, reading = around % ((item + b",") * (15_000_000 // (len(item) + 1)) + item), Reading(**settings)
+    tracemalloc.start()
+    _, [letter] = reading.of(message)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (letter.reason, letter.detail) == (
+        "too-large",
+        "the message holds more than 1,677,721 items: send smaller batches",
+    )
+    assert peak < 1_000_000
+
+
+def test_large_messages_behind_a_small_one_are_decoded_one_at_a_time(monkeypatch):
+    reading, sizes, small = Reading(), [], b'{"stream":"a","ts":%d,"value":1}' % T
+    decode = reading.parser.encoding.decode
+    monkeypatch.setattr(reading.parser.encoding, "decode", lambda group: sizes.append(len(group)) or decode(group))
+    assert len(reading.of(small, *[small + b" " * 2_000_000] * 4)[0]) == 5
+    assert sizes == [1] * 5
 
 
 def slowly(messages):

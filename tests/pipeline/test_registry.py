@@ -1,5 +1,6 @@
 """Avro and Protobuf, written by confluent-kafka's serializers."""
 
+import base64
 import json
 import logging
 import random
@@ -8,15 +9,19 @@ import traceback
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
+import numpy as np
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
+from google.protobuf import descriptor_pb2, text_format
 
 from comove import InputError
 from comove_services.config.pipeline import parse_config
-from comove_services.protocol.messages import END_OF_REPLAY
+from comove_services.decoding import schema_registry
+from comove_services.protocol.messages import END_OF_REPLAY, PAIR_ALERTS
 from comove_services.protocol.stage import Unreachable
 from tests.broker.registry import message_classes, running_registry
 from tests.pipeline.feeds import AVRO_TRADE, EPOCH, MONITOR, Reading, feeds
+from tests.pipeline.simulation import Simulation
 
 T = 1_700_000_000_000
 NS = T * 10**6
@@ -56,7 +61,8 @@ QUOTES = message_classes(
 
 
 @pytest.fixture
-def registry():
+def registry(monkeypatch):
+    monkeypatch.setattr(schema_registry, "_LAG_PAUSES", (0, 0))
     with running_registry() as running:
         yield running
 
@@ -142,6 +148,63 @@ def test_protobuf_needs_no_generated_class_and_a_zero_is_a_tick(registry):
         assert (letter.detail, json.loads(letter.payload)["id"]) == (f"`{under}at` is null", "9")
 
 
+@pytest.mark.parametrize(("transform", "pairs"), [("returns", 1), ("log-returns", 1), ("none", 0)])
+@pytest.mark.parametrize("aggregate", ["last", "mean"])
+def test_an_absent_protobuf_price_is_no_reading_but_a_gauge_may_be_zero(registry, aggregate, transform, pairs):
+    settings, messages = feeds(registry)["protobuf"]
+    section = "[ticks]\n" + "".join(f'{key} = "{value}"\n' for key, value in settings.items())
+    monitor = MONITOR.replace("none", transform)
+    simulation = Simulation(parse_config(f'step = "1s"\naggregate = "{aggregate}"\n{monitor}{section}'))
+    for step, price in enumerate((100 + np.random.default_rng(0).normal(size=12)).tolist()):
+        sent = messages(T + 1000 * step, {("a", "x"): price, ("b", "x"): 2 * price})
+        sent += messages(T + 1000 * step + 500, {("a", "x"): 0}) * (step == 5)
+        simulation.send(0, *(message for _, message in sent))
+    simulation.send(0, END_OF_REPLAY)
+    simulation.settle()
+    assert [alert["correlation"] for alert in simulation.public(PAIR_ALERTS)] == [pytest.approx(1)] * pairs
+
+
+def test_a_protobuf_schema_may_import_files_that_are_not_registered(registry):
+    def read(imports, kind):
+        file = text_format.Parse(
+            f"""name: "price.proto" syntax: "proto3" dependency: {imports} message_type {{name: "Price"
+            field {{name: "value" number: 1 type: TYPE_MESSAGE type_name: "{kind}"}}}}""",
+            descriptor_pb2.FileDescriptorProto(),
+        )
+        schema = Schema(base64.b64encode(file.SerializeToString()).decode(), "PROTOBUF")
+        header = b"\0" + registry.client.register_schema("price", schema).to_bytes(4) + b"\0"
+        reading = Reading(encoding="protobuf", registry=registry.url, stream="$topic", time="$timestamp")
+        return reading.of(header + b"\n\6\n\x042.5e", header + b"\n\6\n\x04-2.5", stamp=T)
+
+    imports = ["google/type/decimal.proto", "google/api/field_behavior.proto", "their/options.proto"]
+    ticks, [letter] = read(imports, ".google.type.Decimal")
+    assert (ticks, letter.detail) == ([("topic", NS, -2.5)], "`value` is not a number")
+    ticks, letters = read(["their/types.proto"], ".their.Amount")
+    assert not ticks and all("their.Amount" in letter.detail for letter in letters)
+
+
+def test_a_registry_node_that_lags_costs_no_message(registry, feed):
+    settings, good = feed
+    registry.lag["schemas"] = 2
+    assert Reading(**settings).of(good) == ([(f"{settings['encoding']}.a.x", NS, 0)], [])
+
+
+def test_a_reference_that_a_node_lacks_is_waited_for(registry):
+    message = registry.protobuf(QUOTES("feed.Book.Quote"))({"size": 3})
+    reading = Reading(encoding="protobuf", registry=registry.url, stream="$topic", time="$timestamp", value="size")
+    registry.lag["subjects"] = 1
+    with pytest.raises(Unreachable):
+        reading.of(message, stamp=T)
+    assert reading.of(message, stamp=T) == ([("topic", NS, 3)], [])
+
+
+def test_only_a_few_unknown_ids_are_waited_for(registry, feed):
+    reading, before = Reading(**feed[0]), registry.requests
+    for _ in range(2):
+        assert len(reading.of(*(number.to_bytes(5) for number in range(100, 120)))[1]) == 20
+    assert registry.requests - before == 2 * 20 + 4 * 2
+
+
 def test_a_bad_message_is_a_dead_letter(registry, feed):
     settings, good = feed
     other = feeds(registry)["avro" if settings["encoding"] == "protobuf" else "protobuf"].messages(T, {("a", "x"): 1})
@@ -158,7 +221,7 @@ def test_a_bad_message_is_a_dead_letter(registry, feed):
     ticks, letters = Reading(**settings).of(good, *[*bad] * 50, END_OF_REPLAY, good)
     assert ticks == [(f"{settings['encoding']}.a.x", NS, 0)] * 2
     assert all(detail in letter.detail for detail, letter in zip([*bad.values()] * 50, letters, strict=True))
-    assert registry.requests - before <= 4
+    assert registry.requests - before <= 6
 
 
 def test_damaged_messages_stop_nothing(feed):

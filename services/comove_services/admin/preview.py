@@ -69,7 +69,7 @@ class Narrator:
     def __init__(self, config: Config, name: str) -> None:
         self._name, self._topic, self._form = name, config.topic(name), config.tick_formats[name]
         self._registry = StreamRegistry(config)
-        self._parser = Parser(self._topic, self._form, config.limits, self._registry.ids_of)
+        self._parser = Parser.of(config, name, self._registry.ids_of)
         self._seen: set[tuple[int, int]] = set()
 
     def lines(self, message: Message) -> Iterator[str]:

@@ -74,7 +74,7 @@ class Publisher:
     def latest_time(self) -> int | None:
         """That of the newest among the ticks at the topic's end, if there are any."""
         cluster, times = self._cluster, []
-        parser = Parser(self.topic, self._form, cluster.config.limits, lambda names: [0] * len(names))
+        parser = Parser.of(cluster.config, self._name, lambda names: [0] * len(names))
         for source, end in cluster.ends(cluster.sources(self._name)).items():
             if values := [message.value() for message in read_to_end(cluster, [source], False, max(0, end - 2))]:
                 times += parser.parse(Batch(source, values, int)).times.tolist()

@@ -1,6 +1,6 @@
 """Messages -> columns of ticks. It knows nothing of steps, so parsers could run side by side before the aligner."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from operator import add
 from typing import Any
@@ -11,7 +11,9 @@ import numpy as np
 from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError
 from comove.tables.steps import NANOSECONDS
+from comove_services.config.monitors import Correlation, Entropy
 from comove_services.config.paths import spelled
+from comove_services.config.pipeline import Config
 from comove_services.config.sections import Limits
 from comove_services.config.ticks import FIELD, TickFormat, keys_under
 from comove_services.decoding import scalars as scalars
@@ -29,6 +31,8 @@ NAME_TOO_LONG, TOO_MANY_STREAMS = -1, -2
 
 # Messages are decoded this much at a time, so that their objects stay in cache until they have been used.
 _GROUP_BYTES = 256_000
+# A byte of `[{},{},...]` takes 70 times its size once it is decoded, so bytes alone do not bound a message's memory.
+_BYTES_PER_ITEM = 10
 _NOT_A_MAP = Fault("is not a map")
 
 
@@ -39,12 +43,19 @@ def flat_tick_type(form: TickFormat) -> Any:
 
 
 class Parser:
-    """`ids_of` gives streams' ids, with a negative code for one that is refused."""
+    """`ids_of` gives streams' ids, with a negative code for one that is refused. `prices` test streams' names."""
 
     def __init__(
-        self, topic: str, form: TickFormat, limits: Limits, ids_of: Callable[[list[str]], Sequence[int]]
+        self,
+        topic: str,
+        form: TickFormat,
+        limits: Limits,
+        ids_of: Callable[[list[str]], Sequence[int]],
+        prices: Sequence[Callable[[str], object]] = (),
     ) -> None:
         self._topic, self._form, self._limits, self._ids_of = topic, form, limits, ids_of
+        # Protobuf reads an absent number as 0. A gauge or a counter may well be 0, but a price is not.
+        self._prices = prices if form.encoding == "protobuf" else ()
         self._mapping = mapping = form.mapping
         tree = FieldTree.of(mapping)
         self.encoding = encoding_for(form, tree)
@@ -57,36 +68,45 @@ class Parser:
             self._take_map if mapping.takes_map else self._take_listed if len(mapping.values) > 1 else self._take_one
         )
         self._too_large = Fault(f"is too large: limits.message_bytes is {limits.message_bytes:,}", "too-large")
+        self._most_items = max(limits.message_bytes, Limits().message_bytes) // _BYTES_PER_ITEM
+        self._too_dense = Fault(f"holds more than {self._most_items:,} items: send smaller batches", "too-large")
         self._refusals = {
             NAME_TOO_LONG: Fault(f"has too long a name: limits.name_bytes is {limits.name_bytes:,}", "name-too-long"),
             TOO_MANY_STREAMS: Fault(f"is one too many: limits.streams is {limits.streams:,}", "too-many-streams"),
         }
 
+    @classmethod
+    def of(cls, config: Config, name: str, ids_of: Callable[[list[str]], Sequence[int]]) -> "Parser":
+        """The parser of one of the config's tick topics."""
+        monitors: list[Correlation | Entropy] = [*config.correlation, *config.entropy]
+        prices = [monitor.matches for monitor in monitors if monitor.transform in ("returns", "log-returns")]
+        return cls(config.topic(name), config.tick_formats[name], config.limits, ids_of, prices)
+
     def parse(self, batch: Batch) -> Parsed:
         """Raises `InputError` or `Unreachable` if a schema registry refuses or fails, and sets nothing aside for it."""
         letters, groups = DeadLetters(self._topic, self.encoding, batch), []
-        size = max(1, _GROUP_BYTES // max(50, len(batch.values[0] or b"")))
-        for letters.first in range(0, len(batch.values), size):
-            records = self._decoded(batch.values[letters.first : letters.first + size], letters)
+        for letters.first, messages, size in _groups(batch.values):
+            records = self._decoded(messages, size, letters)
             self._records.find(records, batch, letters)
             groups.append(self._ticks(records, letters))
         streams, times, values = groups[0] if len(groups) == 1 else map(np.concatenate, zip(*groups, strict=True))
         return Parsed(streams, times, values, letters.written(), batch.values[-1] == END_OF_REPLAY)
 
-    def _decoded(self, messages: Any, letters: DeadLetters) -> Records:
+    def _decoded(self, messages: Sequence[bytes], size: int, letters: DeadLetters) -> Records:
         large: Faults = {}
-        try:
-            ordinary = sum(map(len, messages)) <= self._limits.message_bytes
-        except TypeError:  # A tombstone has no length.
-            ordinary = False
-        if not ordinary:
-            sizes = enumerate(len(message or b"") for message in messages)
-            large = {index: self._too_large for index, size in sizes if size > self._limits.message_bytes}
-            messages = [b"" if index in large else message or b"" for index, message in enumerate(messages)]
+        if size > min(self._limits.message_bytes, self._most_items):
+            large = {index: fault for index, message in enumerate(messages) if (fault := self._excess(message))}
+            messages = [b"" if index in large else message for index, message in enumerate(messages)]
         nodes, faults = self.encoding.decode(messages)
         records = Records(nodes)
         letters.refuse(records, faults | large, (), "the message")
         return records
+
+    def _excess(self, message: bytes) -> Fault | None:
+        if len(message) > self._limits.message_bytes:
+            return self._too_large
+        countable = self._form.encoding == "json" and len(message) > self._most_items
+        return self._too_dense if countable and sum(map(message.count, b",[{")) > self._most_items else None
 
     def _ticks(self, records: Records, letters: DeadLetters) -> tuple[Array, Ints, Floats]:
         mapping, carried = self._mapping, records.carried
@@ -100,6 +120,11 @@ class Parser:
         names = carried.pop("name")
         for key in ("field", "ending"):
             names = list(map(add, names, carried.pop(key))) if key in carried else names
+        if self._prices and len(zeros := np.flatnonzero(carried["value"] == 0)):
+            present, carried["name"] = np.ones(len(names), np.bool_), names
+            present[zeros] = [not any(is_price(names[at]) for is_price in self._prices) for at in zeros.tolist()]
+            records.keep(present)
+            names = carried.pop("name")
         carried["stream"] = streams = scalars.packed(self._ids_of(names), "i")
         if len(streams) and streams.item(streams.argmin()) < 0:
             refused = {index: self._refusals[streams[index]] for index in np.flatnonzero(streams < 0).tolist()}
@@ -147,6 +172,23 @@ class Parser:
         unit = NANOSECONDS[self._form.time_unit]
         whole, part = divmod(time, unit)
         return shown(encode(self._tick(name, whole + part / unit if part else whole, value)))
+
+
+def _groups(values: Sequence[Any]) -> Iterator[tuple[int, Sequence[bytes], int]]:
+    """Runs of about `_GROUP_BYTES`, or one larger message: the index of the first, the messages and their size."""
+    first = 0
+    while first < len(values):
+        messages = values[first : first + max(1, _GROUP_BYTES // max(50, len(values[first] or b"")))]
+        try:
+            size = sum(map(len, messages))
+        except TypeError:  # A tombstone has no length.
+            messages = [message or b"" for message in messages]
+            size = sum(map(len, messages))
+        while size > 4 * _GROUP_BYTES and len(messages) > 1:
+            messages = messages[: len(messages) // 2]
+            size = sum(map(len, messages))
+        yield first, messages, size
+        first += len(messages)
 
 
 def encoding_for(form: TickFormat, tree: FieldTree) -> Encoding:

@@ -2,8 +2,11 @@
 
 import base64
 import io
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
+from importlib import import_module
 from typing import Any
 
 from confluent_kafka.schema_registry import Schema
@@ -24,9 +27,12 @@ from comove_services.decoding.schema_registry import HEADER_BYTES, Registered
 Convert = Callable[[Any], Any]
 
 _SERIALIZED = "serialized"
+# Files that the libraries hold as modules, and that need not be registered.
+_LIBRARY_FILE = re.compile(r"(google/(?:protobuf|type|api|rpc)/\w+)\.proto")
 _WELL_KNOWN: dict[str, Convert] = {
     "google.protobuf.Timestamp": lambda time: Instant(time.seconds * SECOND + time.nanos),
     "google.type.Money": lambda money: money.units + Decimal(money.nanos).scaleb(-9),
+    "google.type.Decimal": lambda number: number.value or 0.0,
     "confluent.type.Decimal": lambda number: float(f"{int.from_bytes(number.value, signed=True)}e{-number.scale}"),
 }
 
@@ -80,7 +86,7 @@ class Protobuf(Registered):
         try:
             return pool.FindFileByName(name)
         except KeyError:
-            file = _file_of(name, schema)
+            file = _registered_file(name, schema) if schema else _library_file(name)
         references = {reference.name: reference for reference in (schema and schema.references) or []}
         for imported in file.dependency:
             found = references.get(imported)
@@ -89,13 +95,20 @@ class Protobuf(Registered):
         return pool.AddSerializedFile(file.SerializeToString())
 
 
-def _file_of(name: str, schema: Schema | None) -> FileDescriptorProto:
+def _library_file(name: str) -> FileDescriptorProto:
+    """Empty if it is unknown. That does for a file of options, and a type that is lacking is named in a dead letter."""
+    if found := _LIBRARY_FILE.fullmatch(name):
+        with suppress(ImportError):
+            import_module(found[1].replace("/", ".") + "_pb2")
     try:
-        if schema is None:
-            return FileDescriptorProto.FromString(descriptor_pool.Default().FindFileByName(name).serialized_pb)
-        file = FileDescriptorProto.FromString(base64.b64decode(schema.schema_str or "", validate=True))
+        return FileDescriptorProto.FromString(descriptor_pool.Default().FindFileByName(name).serialized_pb)
     except KeyError:
-        raise InputError(f"a Protobuf schema imports {name!r}: register that as one of its references") from None
+        return FileDescriptorProto(name=name)
+
+
+def _registered_file(name: str, schema: Schema) -> FileDescriptorProto:
+    try:
+        file = FileDescriptorProto.FromString(base64.b64decode(schema.schema_str or "", validate=True))
     except (ValueError, DecodeError):
         raise InputError("the schema registry must serve Protobuf schemas with format=serialized") from None
     file.name = name

@@ -4,9 +4,10 @@ No message is set aside for a failure of the registry, and its address and crede
 """
 
 import logging
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -22,7 +23,11 @@ from comove_services.decoding.stream_names import labels_text
 from comove_services.protocol.stage import Unreachable
 
 HEADER_BYTES = 5
-_SCHEMA_NOT_FOUND = 40403
+_SCHEMA_NOT_FOUND, _REFERENCE_NOT_FOUND = 40403, (40401, 40402)
+# A node may not have heard yet of a schema that another has just registered. These are the pauses between tries.
+_LAG_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.5, 2.0)
+# So that junk cannot stall a pipeline, only this many ids are waited for in vain in this many seconds.
+_MOST_UNKNOWN, _UNKNOWN_FOR = 4, 600.0
 # The client would wait for ever. The Kafka loop does the patient retrying.
 _DEFAULTS = {"timeout": 5, "max.retries": 1, "retries.wait.ms": 200}
 _NUMERIC = ("timeout", "retries", "capacity", ".ms", ".sec")
@@ -45,6 +50,8 @@ def _asking(by_id: bool) -> Iterator[None]:
         status = error.http_status_code
         if by_id and error.error_code == _SCHEMA_NOT_FOUND:
             raise _UnknownSchema from None
+        if not by_id and error.error_code in _REFERENCE_NOT_FOUND:
+            raise Unreachable("the schema registry does not have a schema that another refers to") from None
         if status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS):
             raise Unreachable(f"the schema registry failed with HTTP {status}") from None
         suspect = "credentials" if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN) else "url"
@@ -56,9 +63,25 @@ def _asking(by_id: bool) -> Iterator[None]:
 class _Client(SchemaRegistryClient):
     """The deserializers call it too, so this is the one place that can tell its failures from a message's."""
 
-    def get_schema(self, *arguments: Any, **options: Any) -> Schema:
-        with _asking(by_id=True):
-            return super().get_schema(*arguments, **options)
+    def __init__(self, settings: dict[str, Any]) -> None:
+        super().__init__(settings)
+        self._given_up: dict[int, float] = {}
+
+    def get_schema(self, schema_id: int, *arguments: Any, **options: Any) -> Schema:
+        try:
+            with _asking(by_id=True):
+                return super().get_schema(schema_id, *arguments, **options)
+        except _UnknownSchema:
+            now = time.monotonic()
+            self._given_up = {number: at for number, at in self._given_up.items() if now < at + _UNKNOWN_FOR}
+            if schema_id in self._given_up or len(self._given_up) >= _MOST_UNKNOWN:
+                raise
+        for pause in _LAG_PAUSES:
+            time.sleep(pause)
+            with suppress(_UnknownSchema), _asking(by_id=True):
+                return super().get_schema(schema_id, *arguments, **options)
+        self._given_up[schema_id] = now
+        raise _UnknownSchema
 
     def get_version(self, *arguments: Any, **options: Any) -> RegisteredSchema:
         with _asking(by_id=False):

@@ -28,8 +28,7 @@ _FULL_TICKS = 1_000_000
 
 
 def parsers_for(config: Config, registry: StreamRegistry) -> dict[str, Parser]:
-    formats = config.tick_formats.items()
-    return {name: Parser(config.topic(name), form, config.limits, registry.ids_of) for name, form in formats}
+    return {name: Parser.of(config, name, registry.ids_of) for name in config.tick_formats}
 
 
 class _TickReader(Reader):
