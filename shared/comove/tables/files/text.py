@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from comove.base.arrays import Floats
+from comove.base.errors import InputError
 from comove.tables.files.cells import MOST_READ_BY_COLUMN, Cells, cells_of, plain_numbers, split
 from comove.tables.files.head import Head, read_head
 from comove.tables.files.layout import Layout
@@ -19,6 +20,7 @@ from comove.tables.files.sheet import SAMPLE_CELLS, Sheet
 
 PIECE_CHARACTERS = 1 << 22
 _HEAD_LINES, _HEAD_CHARACTERS, _LEAST_LINES = 100, 1 << 16, 8
+_LONGEST_LINE, _MOST_BLANKS = 1 << 24, 1 << 20
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|avg|mean)\W*", re.IGNORECASE)
 
 
@@ -28,6 +30,8 @@ class TextSheet:
     def __init__(self, file: IO[str], size: int, layout: Layout, notes: Notes, like: Sheet | None = None) -> None:
         self._file, self._notes = file, notes
         lines = [line.rstrip("\n") for line in self._first_lines(layout)]
+        if lines and re.match(r'\s*(\{\s*("|$)|\[\s*([\[{]|$)|\[.*,.*\]$(?<=[\d"]\]))', lines[0]):
+            raise InputError("the file is JSON; save it as CSV or Parquet")
         if not (isinstance(like, TextSheet) and like.has_header and like._above == lines[: len(like._above)]):
             like = None
         self._head: Head = like._head if like else read_head(lines, layout, notes)
@@ -50,9 +54,14 @@ class TextSheet:
         if not self.has_header and width > 1 and not self.sample(width - 1).count():
             self.names[-1] = ""  # No column, but a separator at the end of each line.
 
+    def _line(self) -> str:
+        if len(line := self._file.readline(_LONGEST_LINE)) == _LONGEST_LINE:
+            raise InputError(f"a line is over {_LONGEST_LINE:,} characters long; save so wide a table as Parquet")
+        return line
+
     def _first_lines(self, layout: Layout) -> Iterator[str]:
         skipped, size = layout.skip_rows or 0, 0
-        for number, line in enumerate(islice(iter(self._file.readline, ""), skipped + _HEAD_LINES)):
+        for number, line in enumerate(islice(iter(self._line, ""), skipped + _HEAD_LINES)):
             yield line
             size += len(line)
             if size > _HEAD_CHARACTERS and number >= skipped + _LEAST_LINES:
@@ -102,7 +111,7 @@ class TextSheet:
         """Whole rows of data. The last few lines stay together, so that a footer is seen as one."""
         self._file.seek(0)
         for _ in range(self._first_line):
-            self._file.readline()
+            self._line()
         text = self._rows(0, _LEAST_LINES)
         while text:
             text += self._rows(PIECE_CHARACTERS, 1)
@@ -117,9 +126,11 @@ class TextSheet:
         return re.sub(r"^\s*\n", "", text, flags=re.MULTILINE) if self._is_spaced else text
 
     def _rows(self, characters: int, lines: int) -> str:
-        text = self._file.read(characters) + "".join(self._file.readline() for _ in range(lines))
+        text = self._file.read(characters) + "".join(self._line() for _ in range(lines))
+        if any(text[end - _MOST_BLANKS : end].isspace() for end in range(_MOST_BLANKS, len(text), _MOST_BLANKS)):
+            raise InputError("the file has over a million blank lines or spaces in a row; delete them")
         if '"' in text and text.count('"') % 2:  # A quoted cell goes on, or else this is a stray quote.
-            for line in islice(iter(self._file.readline, ""), _HEAD_LINES):
+            for line in islice(iter(self._line, ""), _HEAD_LINES):
                 text += line
                 if line.count('"') % 2:
                     break
