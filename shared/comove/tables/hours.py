@@ -11,11 +11,10 @@ import numpy as np
 
 from comove.base.arrays import Flags, Ints
 from comove.base.errors import InputError
-from comove.tables.steps import SECOND, format_duration
+from comove.tables.steps import DAY, SECOND, format_duration, on_the_clock
 from comove.tables.table import Table, as_table
 
 CLOSED = -1
-_DAY = 86400 * SECOND
 _WEEK = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 _WEEKDAY_OF_EPOCH = 3
 _SPAN = re.compile(r"\s*(\d\d?:\d\d(?::\d\d)?)\s*-\s*(\d\d?:\d\d(?::\d\d)?)\s*")
@@ -49,8 +48,8 @@ class Hours:
         except ValueError:
             raise InputError(f"hours must be like 09:30-16:00 or 09:00-11:30,12:30-15:30, not {self.spans!r}") from None
         opens, closes = np.array(ends).T
-        lengths = (closes - opens - 1) % _DAY + 1
-        if (opens + lengths > np.append(opens[1:], opens[0] + _DAY)).any():
+        lengths = (closes - opens - 1) % DAY + 1
+        if (opens + lengths > np.append(opens[1:], opens[0] + DAY)).any():
             raise InputError(f"the hours {self.spans!r} overlap")
         return opens, lengths
 
@@ -73,7 +72,7 @@ class Hours:
     def sessions(self, times: Ints, local: bool = False) -> Ints:
         """A number for each time's session, or CLOSED. `local` times are already those of the zone's clocks."""
         opens, lengths = self._bounds
-        day, clock = np.divmod((times if local else self._on_the_clock(times)) - opens[0], _DAY)
+        day, clock = np.divmod((times if local else on_the_clock(times, self.zone)) - opens[0], DAY)
         span = np.searchsorted(opens, clock + opens[0], "right") - 1
         is_open = (clock + opens[0] - opens[span] < lengths[span]) & self._trades[(day + _WEEKDAY_OF_EPOCH) % 7]
         return np.where(is_open, (day + (1 << 20)) * len(opens) + span, CLOSED)
@@ -82,12 +81,6 @@ class Hours:
         """The sessions of steps that have a tick within the hours. Such a step may start before the open."""
         sessions = self.sessions(starts, local)
         return np.where(sessions == CLOSED, self.sessions(starts + step - 1, local), sessions)
-
-    def _on_the_clock(self, times: Ints) -> Ints:
-        import polars as pl  # Here, so that a service with no hours does not load it.
-
-        utc = pl.Series(times).cast(pl.Datetime("ns", "UTC"))
-        return np.asarray(utc.dt.convert_time_zone(self.zone).dt.replace_time_zone(None).to_physical())
 
 
 def opening(sessions: Ints, before: int = CLOSED) -> Flags:

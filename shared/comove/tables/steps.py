@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, TypeAlias, get_args
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -15,7 +18,9 @@ AGGREGATES: tuple[Aggregate, ...] = get_args(Aggregate)
 
 SECOND = 10**9
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND}
-_DURATIONS = NANOSECONDS | {"m": 60 * SECOND, "min": 60 * SECOND, "h": 3600 * SECOND, "d": 86400 * SECOND}
+DAY = 86400 * SECOND
+_DURATIONS = NANOSECONDS | {"m": 60 * SECOND, "min": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
+_FIRST_MONDAY = 4 * DAY
 
 
 def parse_duration(name: str, text: str, allow_zero: bool = False) -> int:
@@ -31,6 +36,54 @@ def parse_duration(name: str, text: str, allow_zero: bool = False) -> int:
 def format_duration(duration: int) -> str:
     unit = next(unit for unit in ("d", "h", "m", "s", "ms", "us", "ns") if duration % _DURATIONS[unit] == 0)
     return f"{duration // _DURATIONS[unit]}{unit}"
+
+
+def on_the_clock(times: Ints, zone: str | None) -> Ints:
+    """Times in UTC, as the clocks of `zone` show them."""
+    if zone in (None, "UTC"):
+        return times
+    import polars as pl  # Here, so that a service with no zone does not load it.
+
+    utc = pl.Series(times).cast(pl.Datetime("ns", "UTC"))
+    return np.asarray(utc.dt.convert_time_zone(zone).dt.replace_time_zone(None).to_physical())
+
+
+def start_of_days(midnights: Ints, zone: str | None) -> Ints:
+    """When these days begin in `zone`, in UTC. A change of the clocks may skip midnight itself, or repeat it."""
+    if zone is None or zone == "UTC":
+        return midnights
+    days, places = np.unique(midnights // DAY, return_inverse=True)
+    epoch = datetime(1970, 1, 1, tzinfo=ZoneInfo(zone))
+    return np.array([(epoch + timedelta(day)).timestamp() for day in days.tolist()], np.int64)[places] * SECOND
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Steps of `step` nanoseconds, numbered in order. `Grid(step)` counts them from the epoch, in UTC.
+
+    Under `Grid.local`, a step of whole days starts at midnight in `zone`, and one of whole weeks on a Monday.
+
+    >>> grid = Grid.local(parse_duration("step", "1w"), "America/New_York")
+    >>> times = np.array(["2024-03-11T03:59", "2024-03-11T04:00"], "datetime64[ns]").view(np.int64)
+    >>> grid.starts(grid.numbers(times)).astype("datetime64[ns]").astype("datetime64[h]").astype(str).tolist()
+    ['2024-03-04T05', '2024-03-11T04']
+    """
+
+    step: int
+    zone: str | None = None
+    origin: int = 0
+
+    @classmethod
+    def local(cls, step: int, zone: str | None) -> "Grid":
+        return cls(step) if step % DAY else cls(step, zone, 0 if step % (7 * DAY) else _FIRST_MONDAY)
+
+    def numbers(self, times: Ints) -> Ints:
+        """The step that each time lies in."""
+        return (on_the_clock(times, self.zone) - self.origin) // self.step
+
+    def starts(self, numbers: Ints) -> Ints:
+        """When each step starts. It ends when the next one starts."""
+        return start_of_days(numbers * self.step + self.origin, self.zone)
 
 
 class Ticks(NamedTuple):
