@@ -8,6 +8,7 @@ from comove.kernels.tiles import Operand
 from comove.pairs.filters import bound
 from comove.pairs.filters.boxes import blocks_within, grid_order
 from comove.pairs.filters.exhaustive import ExhaustiveFilter
+from comove.pairs.filters.proposal import Request
 from comove.pairs.filters.scan import NOTHING, Scan
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.filters.sketch import Sketcher, random_basis
@@ -28,8 +29,8 @@ def test_a_scan_finds_what_a_plain_product_does(seed):
     right = left if within else right
     strengths = oracles.strength(left @ right.T, sign)
     strengths = np.triu(strengths, 1) if within else strengths
-    factors = Operand(left, NOTHING, NOTHING), Operand(right, NOTHING, NOTHING)
-    scan, cut = Scan(*factors, np.arange(len(left)), np.arange(len(right)), within), 4 * np.sqrt(depth)
+    operands = Operand(left, NOTHING, NOTHING), Operand(right, NOTHING, NOTHING)
+    scan, cut = Scan(*operands, np.arange(len(left)), np.arange(len(right)), within), 4 * np.sqrt(depth)
     assert scan.propose(SIGNS[sign], cut).keys.tolist() == to_keys(*np.nonzero(strengths >= cut)).tolist()
     assert strengths[from_keys(scan.propose(SIGNS[sign], 1e9).closest)].max(initial=0) == max(0, strengths.max())
 
@@ -57,16 +58,16 @@ def test_the_grid_skips_most_blocks_of_scattered_points():
 
 @pytest.mark.parametrize("method", ["exact", "dense", "dft", "dwt"])
 @pytest.mark.parametrize("room", [False, True])
-def test_a_sweep_between_two_windows_misses_nothing(method, room):
+def test_an_exhaustive_filter_between_two_windows_misses_nothing(method, room):
     random = np.random.default_rng(3)
     values, settings = roughened(random, grouped(random, 200, 700)), PairSettings(window=60, every=9, threshold=0.8)
     left, right = Window(settings, 300), Window(settings, 400)
-    sweep = ExhaustiveFilter(settings, method, left, right)
+    exhaustive = ExhaustiveFilter(settings, method, left, right, settings.threshold)
     for _, _, (_, window) in zip(
         left.feed(values[:, :300]), right.feed(values[:, 300:]), oracles.windows(values, 60, 9), strict=True
     ):
         true = to_keys(*np.nonzero(np.abs(oracles.correlations(window)[:300, 300:]) >= 0.8))
-        assert len(true) and np.isin(true, sweep.propose(room).keys).all()
+        assert len(true) and np.isin(true, exhaustive.propose(Request(room)).keys).all()
 
 
 @pytest.mark.parametrize("every", [7, 30])
@@ -79,7 +80,7 @@ def test_signatures_are_the_signs_of_the_projections(every):
     sketcher = Sketcher(window)
     for _ in window.feed(values):
         projections = window.standardised(window.active()) @ random_basis(50)
-        differing = np.unpackbits(sketcher.signatures().view(np.uint8), axis=1) != (projections < 0)
+        differing = np.unpackbits(sketcher.signatures().view(np.uint8), axis=1, bitorder="little") != (projections < 0)
         assert np.abs(projections[differing]).max(initial=0) < 1e-2
 
 

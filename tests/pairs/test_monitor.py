@@ -78,8 +78,7 @@ def test_summary_gives_the_strongest_pair_when_none_qualifies():
     values[:, 311] = -values[:, 17] + values[:, 311]
     for method in METHODS:
         a, b, r = comove.find_pairs(values, 0.95, method=method).summary.strongest
-        # A few coefficients say too little about noise to point at its strongest pair.
-        assert (a, b) == (17, 311) or method in ("dft", "dwt")
+        assert (a, b) == (17, 311)
         assert r == pytest.approx(np.corrcoef(values[:, a], values[:, b])[0, 1])
 
 

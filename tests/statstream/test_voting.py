@@ -73,7 +73,7 @@ def test_the_default_prunes_returns():
     assert found.summary.candidates < 0.005 * 1000 * 999 / 2
 
 
-def test_a_found_pair_is_followed_even_when_the_grids_lose_it():
+def test_a_found_pair_is_tracked_even_when_the_grids_lose_it():
     x, noise = np.random.default_rng(0).standard_normal((2, 200))
     values = np.column_stack([x, x + noise / 4 * (np.arange(200) >= 40)])
     strict = StatStreamParameters(distance_factor=0.01, vote_share=1)

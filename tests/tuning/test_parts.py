@@ -4,14 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from comove.pairs.filters.proposal import Request
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.filters.sketch import SketchFilter
-from comove.pairs.filters.statstream.filter import StatStreamFilter
+from comove.pairs.filters.statstream.voting import StatStreamFilter
 from comove.tuning.bootstrap import bootstrap
 from comove.tuning.design import Parameter, covering_design, search
-from comove.tuning.grid_trials import GridTrials, grid_vectors
 from comove.tuning.sample import PLANTED, TRUE, Excerpt, draw_sample
-from comove.tuning.statstream_trials import StatStreamTrials, statstream_vectors
+from comove.tuning.trials import GridTrials, StatStreamTrials, grid_vectors, statstream_vectors
 from comove.windows.keys import to_keys
 from comove.windows.window import Window
 from tests import oracles
@@ -21,7 +21,7 @@ SIGNS = ["both", "positive", "negative"]
 
 
 def test_the_design_covers_every_two_values_in_few_of_the_published_1560_combinations():
-    levels = [factor.coarse for factor in StatStreamTrials.factors]
+    levels = [parameter.coarse for parameter in StatStreamTrials.ranges]
     design = covering_design(levels)
     assert np.prod([len(values) for values in levels]) == 1560
     assert 130 <= len(design) <= 140
@@ -93,6 +93,6 @@ def test_trials_predict_what_the_filter_proposes(method, vectors_for, trials_on,
     for point in points:
         window = Window(settings, 120)
         list(window.feed(values))
-        proposed = scan(trials.settings_at(point), window).propose().keys
+        proposed = scan(trials.settings_at(point), window).propose(Request()).keys
         assert 50 < len(proposed) < len(a) / 2
         assert len(np.setxor1d(to_keys(a, b)[trials.run(point).candidates], proposed)) <= 0.005 * len(proposed)

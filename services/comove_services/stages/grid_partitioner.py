@@ -94,9 +94,7 @@ class GridPartitionerStage(Stage):
         slots, signatures = (
             np.concatenate([block.arrays[name] for block in blocks])[current_first] for name in ("slots", "signatures")
         )
-        match = self._grids[evaluation.monitor].matcher(
-            signatures, np.arange(len(slots)), int(np.count_nonzero(~lagged))
-        )
+        match = self._grids[evaluation.monitor].matcher(signatures, int(np.count_nonzero(~lagged)))
         return _Arranged(evaluation, shards, slots, match)
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from comove.base.arrays import Array, Ints, Singles
-from comove.clusters.tiles import sweep
 from comove.kernels.clusters import linkage
 from comove.kernels.clusters.linkage import Members
 from comove.kernels.forest import join_all
+from comove.windows.products import for_each_tile
 
 SAT_OUT = -1
 
@@ -40,7 +40,7 @@ def components(members: Members, threshold: float) -> Array:
     def link(forest: Array, tile: Singles, top: int, left: int) -> None:
         linkage.link(tile, top, left, members, float(threshold), forest)
 
-    return merged(sweep(members.unit, None, lambda: singletons(len(members.rows)), link))
+    return merged(for_each_tile(link, members.unit, None, lambda: singletons(len(members.rows))))
 
 
 def labelled(roots: Array, rows: Ints, series: int) -> Ints:

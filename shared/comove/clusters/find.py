@@ -8,9 +8,8 @@ import numpy as np
 from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError
 from comove.clusters.components import SAT_OUT, labelled, sizes_of
-from comove.clusters.matches import best_matches
+from comove.clusters.members import best_matches, members_of
 from comove.clusters.sketch import sketch_pays, sketched_components
-from comove.clusters.tiles import members_of
 from comove.clusters.tree import SpanningTree, require_cut, spanning_tree
 from comove.kernels.pairs.verify import recompute
 from comove.pairs.filters.settings import Method, PairSettings

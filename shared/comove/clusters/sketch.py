@@ -4,18 +4,17 @@ import math
 
 import numpy as np
 
-from comove.base.arrays import Array, Singles, Words
-from comove.base.threads import run_tasks, serial_blas
+from comove.base.arrays import Array
 from comove.clusters.components import components, merged, singletons
-from comove.clusters.tiles import members_of, run_with_state
+from comove.clusters.members import members_of
 from comove.kernels.clusters.cells import link_cells
-from comove.kernels.pairs.sign_grid import BITS, WORDS, Share, by_cell, cells_of, distance_counts
+from comove.kernels.pairs.sign_grid import BITS, Share, by_cell, cells_of, distance_counts
 from comove.pairs.filters import costs
-from comove.pairs.filters.exact import TILE
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.filters.sign_grid import GridShape, SignGrid, layout
-from comove.pairs.filters.sketch import random_basis
+from comove.pairs.filters.sketch import signatures_of
 from comove.windows.keys import sample_rows
+from comove.windows.products import run_with_state
 from comove.windows.settings import SIGNS
 from comove.windows.window import Window
 
@@ -40,7 +39,7 @@ def sketched_components(window: Window, settings: PairSettings) -> Array:
     shape, cost = _plan(grid, window, settings)
     if shape.grids == 1:  # No grid would keep the series apart, and one cell would keep only one thread busy.
         return components(members, settings.threshold)
-    signatures = _signatures(members.unit)
+    signatures = signatures_of(window, members.rows)
     columns = np.ascontiguousarray(signatures.view(np.uint32).T)
     bits, _ = layout(shape)
 
@@ -53,7 +52,7 @@ def sketched_components(window: Window, settings: PairSettings) -> Array:
 
 def _plan(grid: SignGrid, window: Window, settings: PairSettings) -> tuple[GridShape, float]:
     rows = window.active()
-    counts = distance_counts(_signatures(window.standardised(rows[sample_rows(len(rows))])))
+    counts = distance_counts(signatures_of(window, rows[sample_rows(len(rows))]))
     distance, sign = np.arange(BITS + 1), SIGNS[settings.sign]
     if sign <= 0:
         distance = distance[::-1] if sign else np.minimum(distance, distance[::-1])
@@ -62,14 +61,3 @@ def _plan(grid: SignGrid, window: Window, settings: PairSettings) -> tuple[GridS
     weights = np.where(distance <= 2 * grid.cuts.half, 1 + settings.window * costs.CHECK / 2 / costs.CLOSE_MEETING, 1)
     weights[distance <= BITS * math.acos(settings.threshold) / math.pi] = 0
     return grid.cheapest(weights * counts / max(1, counts.sum()), len(rows))
-
-
-def _signatures(unit: Singles) -> Words:
-    basis, signatures = random_basis(unit.shape[1]), np.empty((len(unit), WORDS), np.uint64)
-
-    def sign_band(top: int) -> None:
-        signatures[top : top + TILE] = np.packbits(unit[top : top + TILE] @ basis < 0, axis=1).view(np.uint64)
-
-    with serial_blas():
-        run_tasks(sign_band, range(0, len(unit), TILE), work=unit.size * BITS / 8)
-    return signatures

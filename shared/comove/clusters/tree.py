@@ -16,19 +16,19 @@ from comove.base.arrays import Array, Floats, Ints, Singles
 from comove.base.errors import InputError, require_count, require_threshold
 from comove.base.threads import run_tasks
 from comove.clusters.components import connected_components, labelled, singletons
-from comove.clusters.matches import best_matches
-from comove.clusters.tiles import members_of, sweep
+from comove.clusters.members import best_matches, members_of
 from comove.kernels import forest
 from comove.kernels.clusters import linkage
 from comove.kernels.clusters.linkage import Edges, Members
 from comove.kernels.pairs import verify
-from comove.pairs.filters.exact import TILE
+from comove.kernels.tiles import BAND
 from comove.windows.keys import from_keys, to_keys
+from comove.windows.products import for_each_tile
 from comove.windows.settings import Sign
 from comove.windows.window import Window
 
 _SAMPLE_ONE_IN = 16
-_TOO_FEW_TO_SAMPLE = 64
+_MOST_WITHOUT_SAMPLING = 64
 _WAITING_EDGES_PER_SERIES = 8
 
 
@@ -69,7 +69,7 @@ def spanning_tree(window: Window, sign: Sign) -> SpanningTree:
 
 
 def _tree(window: Window, rows: Ints, sign: Sign) -> Edges:
-    if len(rows) <= _TOO_FEW_TO_SAMPLE:
+    if len(rows) <= _MOST_WITHOUT_SAMPLING:
         a, b = np.triu_indices(len(rows), 1)
         return _strongest([_exact(members_of(window, rows, sign), to_keys(rows[a], rows[b]))], len(window))
     sample, rest = np.split(np.random.RandomState(0).permutation(rows), [len(rows) // _SAMPLE_ONE_IN])
@@ -78,7 +78,7 @@ def _tree(window: Window, rows: Ints, sign: Sign) -> Edges:
     order, heights = np.empty(len(rows), np.int64), np.empty(len(rows))
     forest.leaf_order(*rough, singletons(len(window)), order, heights)
     members = members_of(window, order, sign)
-    searches = sweep(members.unit, None, lambda: _Shortcuts(members, heights), _Shortcuts.visit)
+    searches = for_each_tile(_Shortcuts.visit, members.unit, None, lambda: _Shortcuts(members, heights))
     return _strongest([rough, *run_tasks(_Shortcuts.settle, searches, 1000 * len(rows))], len(window))
 
 
@@ -87,9 +87,9 @@ class _Shortcuts:
 
     def __init__(self, members: Members, heights: Floats) -> None:
         self._members, self._heights = members, heights
-        self._joins_at = np.empty(TILE)
+        self._joins_at = np.empty(BAND)
         self._room = _WAITING_EDGES_PER_SERIES * len(heights)
-        self._waiting = Edges(np.empty(self._room + TILE**2, np.int64), np.empty(self._room + TILE**2))
+        self._waiting = Edges(np.empty(self._room + BAND**2, np.int64), np.empty(self._room + BAND**2))
         self._count = 0
         self._settled = Edges(np.empty(0, np.int64), np.empty(0))
 

@@ -1,9 +1,11 @@
 """The range in which entropy has lately moved, kept as a few dozen numbers."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from comove.entropy.chance import chance_fall
+import numpy as np
+
 from comove.pairs.filters.settings import PairSettings
 
 # In window lengths.
@@ -12,6 +14,7 @@ _SPANS_PER_WINDOW = 8
 # A group that was this many times as large, or as small, says little about how this one moves.
 _UNLIKE = 4
 _MARGIN = 0.1
+_TOO_RARE = math.log(1e-5)
 
 
 class Span(NamedTuple):
@@ -92,3 +95,24 @@ class Baseline:
     def restore(self, snapshot: dict[str, Any]) -> None:
         self._offset, self._armed_from = snapshot["offset"], snapshot["armed_from"]
         self._spans = [Span(*span) for span in snapshot["spans"]]
+
+
+@lru_cache(maxsize=1024)
+def chance_fall(settings: PairSettings, series: int) -> float:
+    """How far entropy may fall when independent series link by chance, as they do in a short window.
+
+    That is the bits lost to the most links, beyond the expected number, that noise is at all likely to hold.
+    """
+    expected = _link_chance(settings) * series * (series - 1) / 2
+    links = math.floor(expected)
+    while expected and (links + 1) * math.log(expected) - expected - math.lgamma(links + 2) > _TOO_RARE:  # Poisson
+        links += 1
+    return (links - math.floor(expected)) * 2 / series
+
+
+def _link_chance(settings: PairSettings) -> float:
+    """For two windows of Gaussian noise, the density of `asin(r)` is its cosine to the power `window - 3`."""
+    angles = (np.arange(4096) + 0.5) * np.pi / 2 / 4096
+    density = np.cos(angles) ** (settings.window - 3)
+    either_sign = float(density[np.sin(angles) >= settings.threshold].sum() / density.sum())
+    return either_sign if settings.sign == "both" else either_sign / 2

@@ -7,7 +7,7 @@ import numpy as np
 from comove.base.arrays import Flags, Floats, Ints, extended
 from comove.base.errors import require_memory
 from comove.clusters.components import SAT_OUT, components, labelled, sizes_of
-from comove.clusters.tiles import members_of
+from comove.clusters.members import members_of
 from comove.pairs.filters.settings import PairSettings
 from comove.windows.window import Window
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError, require_choice, require_count
-from comove.clusters.tiles import members_of
+from comove.clusters.members import members_of
 from comove.kernels.pairs.verify import recompute
 from comove.outliers.search import NeighborLists
 from comove.windows.attendance import Attendance

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints
+from comove.base.arrays import Floats, Ints, Singles
 from comove.base.threads import run_ranges
-from comove.clusters.tiles import sweep
 from comove.kernels.clusters.linkage import Members
 from comove.kernels.outliers.neighbors import improve, reweigh
-from comove.pairs.filters.exact import TILE
+from comove.kernels.tiles import BAND
+from comove.windows.products import for_each_tile
 
 # Fewer rows than this make a product no faster.
 _LEAST_SUSPECTS = 32
@@ -31,14 +31,14 @@ class NeighborLists:
 
         while len(waiting):
             # Settling the likeliest outliers first gives a bar that the others must stay under.
-            settled = len(waiting) if count - seen <= TILE else max(top, _LEAST_SUSPECTS)
+            settled = len(waiting) if count - seen <= BAND else max(top, _LEAST_SUSPECTS)
             suspects, waiting = np.split(weakest_first(waiting), [settled])
             self._scan(members, suspects, seen, count)
             leaders = weakest_first(np.concatenate([leaders, suspects]))[:top]
             if not len(waiting):
                 break
             waiting = waiting[last[members.rows[waiting]] <= last[members.rows[leaders[-1]]]]
-            stop = min(count, seen + max(TILE, seen // 2))
+            stop = min(count, seen + max(BAND, seen // 2))
             self._scan(members, waiting, seen, stop)
             seen = stop
         return members.rows[leaders]
@@ -53,11 +53,8 @@ class NeighborLists:
 
     def _scan(self, members: Members, chosen: Ints, start: int, stop: int) -> None:
         rows = members.rows[chosen]
-        sweep(
-            members.unit[chosen],
-            members.unit[start:stop],
-            lambda: None,
-            lambda _, tile, top, left: improve(
-                tile, rows[top : top + len(tile)], start + left, members, self.neighbors, self._strengths
-            ),
-        )
+
+        def offer(_: None, tile: Singles, top: int, left: int) -> None:
+            improve(tile, rows[top : top + len(tile)], start + left, members, self.neighbors, self._strengths)
+
+        for_each_tile(offer, members.unit[chosen], members.unit[start:stop], lambda: None)

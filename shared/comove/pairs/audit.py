@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from comove.base.arrays import Ints
-from comove.pairs.filters.exact import correlations_of
-from comove.pairs.filters.scan import ROUNDING
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.verifier import Verifier
 from comove.windows.keys import joined, lower_first, places_in, to_keys, union
+from comove.windows.products import correlations_of, float32_error
 from comove.windows.window import Window, views_at
 
 _SERIES = 24
@@ -32,14 +31,14 @@ class Audit:
         """Audit the current evaluation, in which the sorted keys `verified` were found."""
         active = left.active()
         rows = np.sort(np.random.default_rng(left.next_step).choice(active, min(_SERIES, len(active)), replace=False))
-        found = []
+        found, error = [], float32_error(settings.window)
         for lag in settings.lags:
             ours, theirs = views_at(lag, left, right)
             sizes = settings.strength(correlations_of(ours, rows, theirs).T)
-            near = (sizes >= settings.threshold - ROUNDING * (settings.window + 8)) & (sizes > 0)
+            near = (sizes >= settings.threshold - error) & (sizes > 0)
             row, column = np.nonzero(near)
             keys = to_keys(rows[row], column)
-            doubtful = np.flatnonzero(sizes[near] < settings.threshold + ROUNDING * (settings.window + 8))
+            doubtful = np.flatnonzero(sizes[near] < settings.threshold + error)
             exact = settings.strength(Verifier(settings, ours, theirs).recompute(keys[doubtful]))
             found.append(np.delete(keys, doubtful[exact < settings.threshold]))
         true = union(lower_first(joined(found)) if left is right else joined(found))

@@ -1,14 +1,12 @@
 """The pair engine: filter, verify, watch and audit. `PairMonitor` drives one, and the pipeline one for each tile."""
 
-from collections.abc import Callable
-
 from comove.base.arrays import Ints
 from comove.pairs.audit import Audit, audit_due
 from comove.pairs.filters.exhaustive import ExhaustiveFilter
-from comove.pairs.filters.proposal import Proposal
+from comove.pairs.filters.proposal import Filter, Proposal, Request
 from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
 from comove.pairs.filters.sketch import SketchFilter
-from comove.pairs.filters.statstream.filter import StatStreamFilter
+from comove.pairs.filters.statstream.voting import StatStreamFilter
 from comove.pairs.verifier import verifier_for
 from comove.pairs.watch import Watch
 from comove.windows.keys import NO_KEYS, places_in, union
@@ -28,29 +26,23 @@ class PairEngine:
         self.candidates = 0
         self._left, self._right = left, right
         self._lowest = settings.threshold if lowest is None else lowest
-        self._filters: dict[Method, Callable[[bool | None], Proposal]] = {}
+        self._filters: dict[Method, Filter] = {}
         self._audit_due = False
 
     def evaluate(
-        self,
-        method: Method,
-        proposed: Ints | None = None,
-        *,
-        required: Ints = NO_KEYS,
-        room: bool | None = None,
-        closest: bool = False,
+        self, method: Method, request: Request, proposed: Ints | None = None, required: Ints = NO_KEYS
     ) -> None:
         """Catch up with the windows' evaluation.
 
         If `method` ran elsewhere, `proposed` has its keys, in any order. The `required` keys are verified whatever the
-        filter says, and with `closest` so are its strongest, even if they fall short. `room` is `ExhaustiveFilter`'s.
+        filter says.
         """
         if proposed is None:
-            proposal = self._filter(method)(room)
+            proposal = self._filter(method).propose(request)
         else:
             self._filters, proposal = {}, Proposal(union(proposed))
         self.candidates = len(proposal.keys)
-        extra = [required, proposal.closest if closest else NO_KEYS]
+        extra = [required, NO_KEYS if request.strongest is None else proposal.closest]
         watched = self.watch.update()
         if method in MAY_MISS and len(watched):
             extra.append(watched[places_in(proposal.keys, watched) < 0])
@@ -64,15 +56,14 @@ class PairEngine:
             self._audit_due = False
             totals.check(self.settings, self._left, self._right, self.verifier.verified().keys)
 
-    def _filter(self, method: Method) -> Callable[[bool | None], Proposal]:
+    def _filter(self, method: Method) -> Filter:
         """Only the latest method's filter is kept."""
         if method not in self._filters:
-            self._filters.clear()
-            if method in MAY_MISS:
-                assert self._left is self._right
-                sketch = (SketchFilter if method == "sketch" else StatStreamFilter)(self.settings, self._left)
-                self._filters[method] = lambda _: sketch.propose()
-            else:
-                exhaustive = ExhaustiveFilter(self.settings, method, self._left, self._right, self._lowest)
-                self._filters[method] = exhaustive.propose
+            self._filters = {method: self._new_filter(method)}
         return self._filters[method]
+
+    def _new_filter(self, method: Method) -> Filter:
+        if method not in MAY_MISS:
+            return ExhaustiveFilter(self.settings, method, self._left, self._right, self._lowest)
+        assert self._left is self._right, "between two windows, a sketch runs elsewhere"
+        return (SketchFilter if method == "sketch" else StatStreamFilter)(self.settings, self._left)

@@ -6,6 +6,7 @@ import numpy as np
 
 from comove.base.arrays import Floats, Ints
 from comove.pairs.engine import PairEngine
+from comove.pairs.filters.proposal import Request
 from comove.pairs.filters.settings import Method, PairSettings
 from comove.windows.keys import NO_KEYS, places_in
 from comove.windows.window import Window
@@ -29,9 +30,9 @@ class Hysteresis:
         self.open = NO_KEYS
 
     def update(self, method: Method, proposed: Ints | None = None, room: bool | None = None) -> Changes:
-        """Takes what `PairEngine.evaluate` does."""
+        """`proposed` is as in `PairEngine.evaluate`, and `room` as in `Request`."""
         settings, verifier = self.engine.settings, self.engine.verifier
-        self.engine.evaluate(method, proposed, required=self.open, room=room)
+        self.engine.evaluate(method, Request(room), proposed, self.open)
         keys, r = verifier.verified()
         places = places_in(keys, self.open)
         defined = places >= 0

@@ -10,6 +10,7 @@ from comove.base.arrays import Flags, Floats
 from comove.base.errors import require_count
 from comove.pairs.engine import PairEngine
 from comove.pairs.filters.parameters import GridParameters, StatStreamParameters
+from comove.pairs.filters.proposal import Request
 from comove.pairs.filters.settings import Method, PairSettings, Wavelet
 from comove.pairs.planner import HORIZON, Planner
 from comove.pairs.results import Pairs, PairSummary, Run
@@ -136,7 +137,8 @@ class PairMonitor:
         engine, summary = self._engine, self.summary
         for step in self._window.feed(block, opens):
             method = self._planner.choose()
-            engine.evaluate(method, closest=not summary.pairs)
+            strongest = float(self.settings.strength(np.array(summary.strongest[2]))) if summary.strongest else 0.0
+            engine.evaluate(method, Request(strongest=None if summary.pairs else strongest))
             engine.audit(summary.audit)
             found, (watched, lags) = engine.verifier.reaching(), engine.watch.results()
             summary.attendance.record()

@@ -14,11 +14,9 @@ from comove.tables.lookup import window_for
 from comove.tables.table import as_table
 from comove.tuning.bootstrap import Estimate, bootstrap, pairs_needed, recall_strata
 from comove.tuning.design import Point, search
-from comove.tuning.grid_trials import GridTrials, grid_vectors
 from comove.tuning.result import Measured, Tuning
 from comove.tuning.sample import PLANTED, TRUE, Excerpt, Sample, draw_sample
-from comove.tuning.statstream_trials import StatStreamTrials, statstream_vectors
-from comove.tuning.trials import Trials
+from comove.tuning.trials import GridTrials, StatStreamTrials, Trials, grid_vectors, statstream_vectors
 from comove.windows.settings import Sign
 from comove.windows.transforms import Transform
 
@@ -125,12 +123,12 @@ def _best(trials: Trials, sample: Sample, wanted: list[int], least_precision: fl
         imprecision = precision.shortfall(least_precision) if sample.sizes[TRUE] else 0.0
         return _Choice(recall.shortfall(settings.recall), imprecision, float(cost), settings, recall, precision)
 
-    point, tried = search(trials.factors, lambda point: judge(point)[:3])
+    point, tried = search(trials.ranges, lambda point: judge(point)[:3])
     return judge(point), tried
 
 
 def _measure(excerpt: Excerpt, settings: PairSettings) -> Measured:
-    """Each window is met afresh, so no pair is found by having been followed."""
+    """Each window is met afresh, so no pair is found by having been tracked."""
     options = {"threshold": settings.threshold, "sign": settings.sign, "max_gap": 0}
     tuned = {"method": settings.method, "grid": settings.grid, "statstream": settings.statstream}
     counted = Measured(0, 0, 0, 0, 0)

@@ -37,21 +37,23 @@ def covering_design(levels: Sequence[Sequence[float]]) -> list[Point]:
     return design
 
 
-def search(factors: Sequence[Parameter], rank: Callable[[Point], tuple[float, ...]]) -> tuple[Point, int]:
+def search(parameters: Sequence[Parameter], rank: Callable[[Point], tuple[float, ...]]) -> tuple[Point, int]:
     """The point of the lowest rank that was found, and how many were tried."""
     ranked = functools.cache(rank)
-    design = sorted(covering_design([factor.coarse for factor in factors]), key=ranked)
+    design = sorted(covering_design([parameter.coarse for parameter in parameters]), key=ranked)
     # The very best of the design tend to be alike, so the search starts from the best for each first value.
     starts = {point[0]: point for point in reversed(design)}
     ends = []
     for point in starts.values():
-        while ranked(better := min(_neighbors(factors, point), key=ranked)) < ranked(point):
+        while ranked(better := min(_neighbors(parameters, point), key=ranked)) < ranked(point):
             point = better
         ends.append(point)
     return min(ends, key=ranked), ranked.cache_info().currsize
 
 
-def _neighbors(factors: Sequence[Parameter], point: Point) -> list[Point]:
-    places = [factor.fine.index(value) for factor, value in zip(factors, point, strict=True)]
-    nearby = [factor.fine[max(0, place - 1) : place + 2] for factor, place in zip(factors, places, strict=True)]
+def _neighbors(parameters: Sequence[Parameter], point: Point) -> list[Point]:
+    places = [parameter.fine.index(value) for parameter, value in zip(parameters, point, strict=True)]
+    nearby = [
+        parameter.fine[max(0, place - 1) : place + 2] for parameter, place in zip(parameters, places, strict=True)
+    ]
     return list(itertools.product(*nearby))

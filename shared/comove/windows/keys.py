@@ -23,6 +23,12 @@ def from_keys(keys: Ints) -> tuple[Ints, Ints]:
     return keys >> KEY_SHIFT, keys & KEY_MASK
 
 
+def renumbered(keys: Ints, ids: Ints) -> Ints:
+    """The same pairs, with series `i` called `ids[i]`."""
+    a, b = from_keys(keys)
+    return to_keys(ids[a], ids[b])
+
+
 def joined(parts: Sequence[Array]) -> Array:
     """Concatenated, on every thread. Of no parts, it is no keys."""
     if len(parts) <= 1:

@@ -1,5 +1,7 @@
 """Standardised windows, and what changed in them at the last evaluation."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -14,9 +16,17 @@ from comove.windows.settings import WindowSettings
 # In roundings: 4e-12 in a float64 sum, 0.002 in a float32 one.
 ERROR_LIMIT = 32768.0
 # A recomputation costs a filter a pass over every window, so series that are merely ageing are recomputed
-# together, on one evaluation in `_SWEEP_EVERY`, and a few at a time. The number of limits is a power of two.
+# together, on one evaluation in `_REFRESH_EVERY`, and a few at a time. The number of limits is a power of two.
 _LIMITS = ERROR_LIMIT * np.array([np.linspace(0.25, 0.75, 32), np.ones(32)])
-_SWEEP_EVERY = 64
+_REFRESH_EVERY = 64
+
+
+@dataclass
+class Coordinates:
+    """Those of a view's series in some basis, as of its `evaluation`."""
+
+    values: Array
+    evaluation: int = -1
 
 
 class View:
@@ -37,6 +47,8 @@ class View:
         self.status: Array = np.empty(0, np.int8)
         self.moments: Floats = np.empty((0, residuals.COLUMNS if residual else kernels.ERROR + 1))
         self.motion: Motion | None = None
+        # By the name of a basis, so that filters which pair this view with different others share the work.
+        self.coordinates: dict[str, Coordinates] = {}
         self._rings = rings
 
     def __len__(self) -> int:
@@ -70,7 +82,7 @@ class View:
 
     @staticmethod
     def _limits_at(evaluations: int | Ints) -> Floats:
-        return np.asarray(_LIMITS[np.minimum(evaluations % _SWEEP_EVERY, 1)])
+        return np.asarray(_LIMITS[np.minimum(evaluations % _REFRESH_EVERY, 1)])
 
     def active(self) -> Ints:
         return np.nonzero(self.status <= kernels.FRESH)[0]
@@ -124,11 +136,11 @@ class View:
 class Continuity:
     """Tells something derived from windows whether it saw their previous evaluation, and so may update."""
 
-    def __init__(self, *windows: View) -> None:
-        self._windows = windows
+    def __init__(self, *views: View) -> None:
+        self._views = views
         self._seen: list[tuple[int, int]] = []
 
     def advance(self) -> bool:
         expected = [(evaluations + 1, series) for evaluations, series in self._seen]
-        self._seen = [(window.evaluations, len(window)) for window in self._windows]
-        return self._seen == expected and self._windows[0].settings.slides
+        self._seen = [(view.evaluations, len(view)) for view in self._views]
+        return self._seen == expected and self._views[0].settings.slides

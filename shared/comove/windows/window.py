@@ -149,7 +149,7 @@ def evaluate_together(windows: Sequence[Window], factor: tuple[int, int] | None 
 
 
 def views_at(lag: int, left: Window, right: Window, for_sums: bool = True) -> tuple[View, View]:
-    """What is compared when `right` follows `left` by `lag` steps. The follower's window is the latest.
+    """What is compared when `right` follows `left` by `lag` steps. The one that follows has the latest window.
 
     Unless `for_sums` of pairs, which are updated from both sides' `change`, one view of it serves every lag.
     """

@@ -8,11 +8,10 @@ axes of the windows' slowest Fourier or wavelet coefficients.
 import math
 from functools import lru_cache
 from typing import NamedTuple
-from weakref import WeakValueDictionary
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints, Singles
+from comove.base.arrays import Array, Floats, Ints, Singles
 from comove.base.errors import require_memory
 from comove.base.threads import run_ranges, serial_blas
 from comove.kernels.tiles import Operand
@@ -20,10 +19,11 @@ from comove.pairs.filters import costs
 from comove.pairs.filters.bases import BASES
 from comove.pairs.filters.boxes import AXES, blocks_within, box_width, grid_order
 from comove.pairs.filters.projection import Projection
-from comove.pairs.filters.proposal import Proposal
-from comove.pairs.filters.scan import NOTHING, ROUNDING, Scan
+from comove.pairs.filters.proposal import Proposal, Request
+from comove.pairs.filters.scan import NOTHING, Scan
 from comove.pairs.filters.settings import Method, PairSettings
 from comove.windows.keys import NO_KEYS, in_order, lower_first, sample_rows
+from comove.windows.products import float32_error
 from comove.windows.settings import SIGNS
 from comove.windows.view import View
 
@@ -33,6 +33,8 @@ _SURVEY_EVERY = 16
 _ROWS_FOR_AXES = 1000
 # Far more than the float64 coefficients can be off by, in a squared length.
 _DRIFT = 1e-8
+# What looking for the strongest pair may add to an evaluation: a share of its cost, and so many nanoseconds.
+_EXTRA_SHARE, _EXTRA_COST = 0.25, 1e6
 
 
 @lru_cache(maxsize=4)
@@ -69,8 +71,7 @@ def survey(sample: Floats, axes: Floats, settings: PairSettings, series: int) ->
     reached = np.count_nonzero(apart < (math.sqrt(2 - 2 * settings.threshold) + box_width(series)) ** 2) / pairs
     options = []
     for depth in sorted({min(depth, points.shape[1]) for depth in _DEPTHS}):
-        left, right = _factor(first[:, :depth]), _factor(second[:, :depth])
-        bounds = settings.strength(left.values @ right.values.T) + np.outer(left.slack, right.slack)
+        bounds = _bounds(first[:, :depth], second[:, :depth], settings)
         share = np.count_nonzero(bounds >= settings.threshold) / pairs
         scanning, checking = depth * costs.MULTIPLY + costs.SCAN, share * costs.candidate(settings, costs.RESTLESS)
         sorting = share * costs.SORTING + costs.BOX + costs.ORDERING / max(1, series)
@@ -79,46 +80,45 @@ def survey(sample: Floats, axes: Floats, settings: PairSettings, series: int) ->
     return min(options, key=lambda option: option.cost)
 
 
-def _factor(points: Floats | Singles) -> Operand:
+def _bounds(first: Floats | Singles, second: Floats | Singles, settings: PairSettings) -> Array:
+    left, right = _operand(first), _operand(second)
+    return np.asarray(settings.strength(left.values @ right.values.T) + np.outer(left.slack, right.slack))
+
+
+def _operand(points: Floats | Singles) -> Operand:
     rest = np.sqrt(np.maximum(1 - np.einsum("ij,ij->i", points, points), 0) + _DRIFT)
     return Operand(np.ascontiguousarray(points, np.float32), NOTHING, rest.astype(np.float32))
 
 
-class _Spectrum:
-    """One view's coefficients, shared by every scan that it takes part in."""
-
-    def __init__(self, view: View, basis: Floats) -> None:
-        self._view = view
-        self._projection = Projection(view, basis)
-        self._evaluation = -1
-
-    def coefficients(self) -> Floats:
-        if self._evaluation != self._view.evaluations:
-            self._evaluation = self._view.evaluations
-            self._projection.update()
-        return self._projection.coordinates
-
-
-_spectra: "WeakValueDictionary[tuple[int, int], _Spectrum]" = WeakValueDictionary()
-
-
-def _spectrum(view: View, basis: Floats) -> _Spectrum:
-    return _spectra.setdefault((id(view), id(basis)), _Spectrum(view, basis))
+def _lowest_affordable(sample: Floats, axes: Floats, settings: PairSettings, pairs: int, cost: float) -> float:
+    """How far a scan that has this `cost` per pair can lower its cut for a little more work, judged by a sample."""
+    points = sample @ axes
+    bounds = _bounds(points[::2], points[1::2], settings)
+    share = (_EXTRA_SHARE * cost + _EXTRA_COST / pairs) / (costs.CANDIDATE + settings.window * costs.CHECK)
+    share += np.count_nonzero(bounds >= settings.threshold) / max(1, bounds.size)
+    return float(np.quantile(bounds, 1 - share)) if share < 1 and bounds.size else 0.0
 
 
 class BoundFilter:
-    """The pairs between two views, or within one, whose r may reach the threshold."""
+    """The pairs between two views, or within one, whose r may reach the threshold.
+
+    The pair with the highest bound need not be the strongest. So when that is wanted, the cut goes down to the
+    strongest so far, or as far as is affordable.
+    """
 
     def __init__(self, settings: PairSettings, method: Method, left: View, right: View) -> None:
         self._settings = settings
         self._left, self._right = left, right
-        self._spectra = [_spectrum(view, basis_for(method, settings)) for view in (left, right)]
+        self._projections = [Projection(view, basis_for(method, settings), method) for view in (left, right)]
         self._survey = Survey(0, False, 0)
         self._surveys_due = 0
+        self._lowest = settings.threshold
 
-    def propose(self, room: bool = True) -> Proposal:
+    def propose(self, request: Request) -> Proposal:
         settings, within, sign = self._settings, self._left is self._right, SIGNS[self._settings.sign]
-        ours, theirs = (spectrum.coefficients() for spectrum in self._spectra)
+        for projection in self._projections:
+            projection.update()
+        ours, theirs = (projection.coordinates for projection in self._projections)
         rows, columns = self._left.active(), self._right.active()
         if not len(rows) or not len(columns):
             return Proposal(NO_KEYS)
@@ -128,10 +128,15 @@ class BoundFilter:
                 self._surveys_due = self._left.evaluations + _SURVEY_EVERY
                 sample = ours[rows[sample_rows(len(rows))]]
                 self._survey = survey(sample, axes, settings, min(len(rows), len(columns)))
+                if request.strongest is not None:
+                    depth, _, cost = self._survey
+                    pairs = max(1, len(rows) * len(columns) // (1 + within))
+                    self._lowest = _lowest_affordable(sample, axes[:, :depth], settings, pairs, cost)
             axes = np.ascontiguousarray(axes[:, : self._survey.depth])
             left, rows = self._side(ours, axes, rows)
             right, columns = (left, rows) if within else self._side(theirs, axes, columns)
-        cut = settings.threshold - ROUNDING * (axes.shape[1] + 12) - _DRIFT
+        level = settings.threshold if request.strongest is None else max(request.strongest, self._lowest)
+        cut = min(level, settings.threshold) - float32_error(axes.shape[1]) - _DRIFT
         scan = Scan(left, right, rows, columns, within)
         if not self._survey.gridded:
             return scan.propose(sign, cut)
@@ -141,14 +146,14 @@ class BoundFilter:
         return Proposal(in_order([keys]), lower_first(closest) if within else closest)
 
     def _side(self, coefficients: Floats, axes: Floats, rows: Ints) -> tuple[Operand, Ints]:
-        """The factor of `rows`, and the order that they are in there."""
+        """The operand of `rows`, and the order that they are in there."""
         gridded = self._survey.gridded
 
         def rotate(start: int, stop: int) -> Operand:
             points = coefficients[start:stop] @ axes
             if gridded and self._settings.sign == "both":
                 points *= np.copysign(1, points[:, :1])  # A series and its mirror image can share a box.
-            return _factor(points)
+            return _operand(points)
 
         values, _, slack = map(
             np.concatenate, zip(*run_ranges(rotate, len(coefficients), coefficients.size), strict=True)

@@ -5,15 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from comove.base.arrays import Floats, Ints
-from comove.base.threads import run_tasks, serial_blas
 from comove.kernels.pairs import dense as kernels
 from comove.kernels.pairs.verify import Verified
-from comove.pairs.filters.exact import correlations_of, few_are_fresh, signed_change, sums_pay
-from comove.pairs.filters.proposal import Proposal
+from comove.pairs.filters.exact import ProductFilter, signed_change
+from comove.pairs.filters.proposal import Proposal, Request
 from comove.pairs.filters.settings import PairSettings
 from comove.windows.keys import NO_KEYS, joined, to_keys
+from comove.windows.products import correlations_of, for_each_band
 from comove.windows.settings import SIGNS
-from comove.windows.view import Continuity, View
+from comove.windows.view import View
 
 _HEIGHT, _WIDTH = 128, 256
 # Far more than a float64 sum can be off by.
@@ -23,38 +23,27 @@ _MARGIN = 1e-8
 _Source = Callable[[slice, int], Floats]
 
 
-class DenseFilter:
-    """All pairs between two views, or within one, whose strength reaches `level`."""
+class DenseFilter(ProductFilter):
+    """Settles the pairs whose strength reaches `level`."""
 
     def __init__(self, settings: PairSettings, left: View, right: View, level: float) -> None:
-        self._settings = settings
+        super().__init__(settings, left, right)
         self._level = level
-        self._left, self._right = left, right
-        self._continuity = Continuity(left, right)
-        self._sums: dict[int, Floats] = {}
         # The share of the last evaluation's pairs that qualified.
         self._share = 0.0
 
-    def propose(self, room: bool = True) -> Proposal:
-        """With `room` for all the sums, they are kept and updated."""
+    def propose(self, request: Request) -> Proposal:
         left, right = self._left, self._right
-        continuous = self._continuity.advance() and bool(self._sums)
-        keep_sums = room and sums_pay(left, right)
-        rows, columns = (np.arange(len(view)) if keep_sums else view.active() for view in (left, right))
-        if keep_sums and continuous and few_are_fresh(left, right):
-            source = self._updating()
-        else:
-            self._sums = {}
-            source = self._afresh(rows, columns, keep_sums)
-
-        def search(top: int) -> tuple[Ints, Floats, tuple[float, int]]:
-            band, first = slice(top, top + _HEIGHT), top if left is right else 0
-            return self._search(source(band, first), rows[band], columns[first:])
-
+        update, keep, rows, columns = self._plan(request)
         if not len(rows) or not len(columns):
             return Proposal(NO_KEYS)
-        with serial_blas():
-            bands = run_tasks(search, range(0, len(rows), _HEIGHT), work=8 * len(rows) * len(columns))
+        source = self._updating() if update else self._afresh(rows, columns, keep)
+
+        def search(band: slice) -> tuple[Ints, Floats, tuple[float, int]]:
+            first = band.start if left is right else 0
+            return self._search(source(band, first), rows[band], columns[first:])
+
+        bands = for_each_band(search, len(rows), 8 * len(rows) * len(columns), _HEIGHT)
         keys, correlations, bests = zip(*bands, strict=True)
         settled, (size, closest) = Verified(joined(keys), joined(correlations)), max(bests)
         self._share = len(settled.keys) * (1 + (left is right)) / (len(rows) * len(columns))
@@ -74,14 +63,15 @@ class DenseFilter:
             best = float(sizes.max()), int(to_keys(rows[row], columns[column])[0])
         return out.keys[:count], out.correlations[:count], best
 
-    def _afresh(self, rows: Ints, columns: Ints, keep_sums: bool) -> _Source:
+    def _afresh(self, rows: Ints, columns: Ints, keep: bool) -> _Source:
         ours = self._left.standardised_in_parallel(rows, np.float64)
         theirs = ours if self._left is self._right else self._right.standardised_in_parallel(columns, np.float64)
+        self._sums = [np.empty(0)] * len(range(0, len(rows), _HEIGHT)) if keep else []
 
         def multiply(band: slice, first: int) -> Floats:
             sums: Floats = ours[band] @ theirs[first:].T
-            if keep_sums:
-                self._sums[band.start] = sums
+            if keep:
+                self._sums[band.start // _HEIGHT] = sums
             return sums
 
         return multiply
@@ -95,7 +85,7 @@ class DenseFilter:
         of_columns = of_rows if left is right else correlations_of(right, columns, left, np.float64)
 
         def update(band: slice, first: int) -> Floats:
-            sums = self._sums[band.start]
+            sums: Floats = self._sums[band.start // _HEIGHT]
             for start in range(first, len(right), _WIDTH):
                 gain = left.change[band] @ signed[start : start + _WIDTH].T
                 kernels.accumulate(sums, start - first, gain, row_decay[band], column_decay[start:])

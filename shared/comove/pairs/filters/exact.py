@@ -1,36 +1,24 @@
 """The `exact` filter: every correlation in float32, with a margin for its rounding error."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from comove.base.arrays import Array, Ints, Singles
 from comove.base.errors import memory_limit
-from comove.base.threads import run_tasks, serial_blas
 from comove.kernels.tiles import BAND, Operand
-from comove.pairs.filters.proposal import Proposal
-from comove.pairs.filters.scan import NOTHING, ROUNDING, Scan, new_sums
+from comove.pairs.filters.proposal import Proposal, Request
+from comove.pairs.filters.scan import NOTHING, Scan, new_sums
 from comove.pairs.filters.settings import Method, PairSettings
 from comove.windows.keys import NO_KEYS
+from comove.windows.products import correlations_of, float32_error
 from comove.windows.settings import SIGNS
 from comove.windows.view import Continuity, View
-
-TILE = BAND
-_CACHED_VALUES = 1 << 16
 
 
 def sums_fit(pairs: float, method: Method = "exact") -> bool:
     """Whether there is room to keep a running sum for each of `pairs`."""
     return (8 if method == "dense" else 4) * pairs < memory_limit() / 3
-
-
-def sums_pay(left: View, right: View) -> bool:
-    """Sums are also kept for series that sit out, which does not pay if nearly all do."""
-    afresh = len(left.active()) * len(right.active()) * left.settings.window
-    return left.settings.slides and afresh > len(left) * len(right) * 2 * left.settings.every
-
-
-def few_are_fresh(left: View, right: View) -> bool:
-    """Whether recomputing the sums of those series alone is clearly less work than recomputing all."""
-    return 4 * (len(left.fresh()) + len(right.fresh())) < len(left) + len(right)
 
 
 def signed_change(view: View, kind: type) -> Array:
@@ -40,59 +28,61 @@ def signed_change(view: View, kind: type) -> Array:
     return signed
 
 
-def correlations_of(window: View, rows: Ints, other: View, kind: type = np.float32) -> Array:
-    """The r of every series of `other` with `rows` of `window`. It is 0 for one that sits out."""
-    correlations: Array = np.empty((len(other), len(rows)), kind)
-    if not len(rows):
-        return correlations
-    standardised = window.standardised_in_parallel(rows, kind)
-    height = max(32, len(rows) // 4, _CACHED_VALUES // other.settings.window)
+class Plan(NamedTuple):
+    """Whether to `update` the running sums, or else to take the product of `rows` and `columns`, and `keep` it."""
 
-    def fill(start: int) -> None:
-        some = other.standardised(np.arange(start, min(start + height, len(other))), kind)
-        np.matmul(some, standardised.T, out=correlations[start : start + height])
-
-    with serial_blas():
-        run_tasks(fill, range(0, len(other), height), len(other) * other.settings.window * (1 + len(rows) / 8))
-    return correlations
+    update: bool
+    keep: bool
+    rows: Ints
+    columns: Ints
 
 
-class ExactFilter:
-    """All pairs between two views, or within one."""
+class ProductFilter:
+    """All pairs between two views, or within one. Given room, it keeps a running sum for each pair."""
 
     def __init__(self, settings: PairSettings, left: View, right: View) -> None:
         self._settings = settings
         self._left, self._right = left, right
         self._continuity = Continuity(left, right)
-        self._sums: list[Singles] = []
+        self._sums: list[Array] = []
 
-    def propose(self, room: bool = True) -> Proposal:
-        """With `room` for all the sums, they are kept and updated."""
+    def _plan(self, request: Request) -> Plan:
         left, right, settings = self._left, self._right, self._settings
         continuous = self._continuity.advance() and bool(self._sums)
         rows, columns = left.active(), right.active()
-        keep_sums = room and sums_pay(left, right)
-        if keep_sums and continuous and few_are_fresh(left, right):
-            scan, roundings = self._update(), settings.window + max(left.error, right.error)
-        else:
+        # Sums are also kept for series that sit out, which does not pay if nearly all do.
+        pays = len(rows) * len(columns) * settings.window > len(left) * len(right) * 2 * settings.every
+        keep = bool(request.room) and settings.slides and pays
+        # The sums of recomputed series are taken afresh, which is worth it only while they are a small share.
+        update = keep and continuous and 4 * (len(left.fresh()) + len(right.fresh())) < len(left) + len(right)
+        if not update:
             self._sums = []
-            if not len(rows) or not len(columns):
-                return Proposal(NO_KEYS)
-            if keep_sums:
-                rows, columns = np.arange(len(left)), np.arange(len(right))
+        return Plan(update, keep, *((np.arange(len(left)), np.arange(len(right))) if keep else (rows, columns)))
+
+
+class ExactFilter(ProductFilter):
+    def propose(self, request: Request) -> Proposal:
+        left, right, settings = self._left, self._right, self._settings
+        update, keep, rows, columns = self._plan(request)
+        if not len(rows) or not len(columns):
+            return Proposal(NO_KEYS)
+        if update:
+            scan, roundings = self._update(rows, columns), settings.window + max(left.error, right.error)
+        else:
+            if keep:
                 self._sums = new_sums(len(left), len(right), left is right)
             first = Operand(left.standardised_in_parallel(rows), NOTHING, NOTHING)
             second = first if left is right else Operand(right.standardised_in_parallel(columns), NOTHING, NOTHING)
             scan, roundings = Scan(first, second, rows, columns, left is right, self._sums), settings.window
-        return scan.propose(SIGNS[settings.sign], settings.threshold - ROUNDING * (roundings + 12))
+        return scan.propose(SIGNS[settings.sign], settings.threshold - float32_error(roundings))
 
-    def _update(self) -> Scan:
+    def _update(self, rows: Ints, columns: Ints) -> Scan:
         left, right = self._left, self._right
         change, signed = left.change.astype(np.float32), signed_change(right, np.float32)
         row_decay, column_decay = _decay(left), _decay(right)
         self._renew(row_decay, column_decay)
-        factors = Operand(change, row_decay, NOTHING), Operand(signed, column_decay, NOTHING)
-        return Scan(*factors, np.arange(len(left)), np.arange(len(right)), left is right, self._sums, resume=True)
+        operands = Operand(change, row_decay, NOTHING), Operand(signed, column_decay, NOTHING)
+        return Scan(*operands, rows, columns, left is right, self._sums, resume=True)
 
     def _renew(self, row_decay: Singles, column_decay: Singles) -> None:
         """Give recomputed series the old sums that the coming update, in which they gain nothing, will make right."""
@@ -115,7 +105,7 @@ def _decay(view: View) -> Singles:
     return decay
 
 
-def _undecayed(window: View, rows: Ints, other: View, decay: Singles) -> Singles:
-    correlations = correlations_of(window, rows, other)
+def _undecayed(view: View, rows: Ints, other: View, decay: Singles) -> Singles:
+    correlations = correlations_of(view, rows, other)
     correlations /= np.where(decay > 0, decay, np.float32(1))[:, None]
     return correlations

@@ -6,7 +6,7 @@ from comove.base.arrays import Ints
 from comove.pairs.filters.bound import BoundFilter
 from comove.pairs.filters.dense import DenseFilter
 from comove.pairs.filters.exact import ExactFilter, sums_fit
-from comove.pairs.filters.proposal import Proposal
+from comove.pairs.filters.proposal import Filter, Proposal, Request
 from comove.pairs.filters.settings import Method, PairSettings
 from comove.windows.keys import NO_KEYS, joined, lower_first, union
 from comove.windows.view import View
@@ -19,14 +19,12 @@ class ExhaustiveFilter:
     `dense` goes down to `lowest`, which spares open pairs a check of their whole windows.
     """
 
-    def __init__(
-        self, settings: PairSettings, method: Method, left: Window, right: Window, lowest: float | None = None
-    ) -> None:
-        def new_scan(left: View, right: View) -> ExactFilter | DenseFilter | BoundFilter:
-            if method == "dense":
-                return DenseFilter(settings, left, right, settings.threshold if lowest is None else lowest)
+    def __init__(self, settings: PairSettings, method: Method, left: Window, right: Window, lowest: float) -> None:
+        def new_filter(left: View, right: View) -> Filter:
+            if method in ("dft", "dwt"):
+                return BoundFilter(settings, method, left, right)
             return (
-                ExactFilter(settings, left, right) if method == "exact" else BoundFilter(settings, method, left, right)
+                DenseFilter(settings, left, right, lowest) if method == "dense" else ExactFilter(settings, left, right)
             )
 
         self._method = method
@@ -34,17 +32,17 @@ class ExhaustiveFilter:
         self._left, self._right = left, right
         # Within one window, a lag also covers its negative, with the pair the other way round.
         lags = [lag for lag in settings.lags if lag >= 0 or left is not right]
-        self._scans = [new_scan(*views_at(lag, left, right, for_sums=method in ("exact", "dense"))) for lag in lags]
+        self._by_lag = [new_filter(*views_at(lag, left, right, for_sums=method in ("exact", "dense"))) for lag in lags]
 
-    def propose(self, room: bool | None = None) -> Proposal:
-        """`room` says whether a sum may be kept for each pair. By default, this has the machine to itself."""
-        if room is None:
-            room = sums_fit(len(self._left) * len(self._right) / 2 * len(self._settings.lags), self._method)
-        if len(self._scans) == 1:
-            return self._scans[0].propose(room)
+    def propose(self, request: Request) -> Proposal:
+        if request.room is None:
+            sums = len(self._left) * len(self._right) / 2 * len(self._settings.lags)
+            request = request._replace(room=sums_fit(sums, self._method))
+        if len(self._by_lag) == 1:
+            return self._by_lag[0].propose(request)
         keys, waiting, closest = NO_KEYS, [], []
-        for scan in self._scans:
-            proposal = scan.propose(room)
+        for at_lag in self._by_lag:
+            proposal = at_lag.propose(request)
             waiting.append(self._as_pairs(proposal.keys))
             closest.append(self._as_pairs(proposal.closest))
             # Neighbouring lags propose much the same pairs, so repeats are dropped before they pile up.

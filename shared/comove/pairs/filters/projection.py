@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from comove.base.arrays import Array, Ints
-from comove.base.threads import run_tasks, serial_blas
+from comove.base.threads import serial_blas
 from comove.kernels import tiles
 from comove.kernels.windows.moments import FRESH
 from comove.pairs.filters.scan import aligned
-from comove.windows.view import Continuity, View
+from comove.windows.products import for_each_band
+from comove.windows.view import Coordinates, View
 
 _HEIGHT = 510
 _CACHED_VALUES = 1 << 18
@@ -18,45 +19,54 @@ _CACHED_VALUES = 1 << 18
 Slider = Callable[[slice, Array, Array], None]
 
 
+def band_height(length: int) -> int:
+    """How many whole windows to project at a time."""
+    return max(64, min(_HEIGHT, _CACHED_VALUES // length))
+
+
 class Projection:
     """`basis` is ring positions x coordinates, and each of its columns sums to 0. Its type sets the precision.
 
     A step enters at the position that another leaves, so an update is one product with their difference,
-    and the mean drops out.
+    and the mean drops out. Projections of one view that give their basis the same `name` share their coordinates.
     """
 
-    def __init__(self, window: View, basis: Array) -> None:
-        self._window = window
+    def __init__(self, view: View, basis: Array, name: str | None = None) -> None:
+        self._view = view
         self._basis = basis
-        self._continuity = Continuity(window)
-        self.coordinates: Array = np.empty((0, basis.shape[1]), basis.dtype)
+        own = Coordinates(np.empty((0, basis.shape[1]), basis.dtype))
+        self._kept = view.coordinates.setdefault(name, own) if name else own
+
+    @property
+    def coordinates(self) -> Array:
+        return self._kept.values
 
     def update(self) -> None:
-        """Catch up with the window's evaluation."""
-        window, every, kind = self._window, self._window.change.shape[1] // 2, self._basis.dtype
+        """Catch up with the view's evaluation."""
+        view, kept, every, kind = self._view, self._kept, self._view.change.shape[1] // 2, self._basis.dtype
         length, width = self._basis.shape
-        continuous = self._continuity.advance()
-        if len(self.coordinates) != len(window):
-            self.coordinates = aligned(len(window) * width, kind).reshape(-1, width)
+        if len(kept.values) != len(view):
+            kept.values, kept.evaluation = aligned(len(view) * width, kind).reshape(-1, width), -1
+        if kept.evaluation == view.evaluations:
+            return
+        continuous = view.settings.slides and kept.evaluation + 1 == view.evaluations
+        kept.evaluation = view.evaluations
         if continuous:
             with serial_blas():
-                slide = self._slider(window.entering(self._basis))
-            decay, fresh = window.decay.astype(kind), window.status == FRESH
-        height = _HEIGHT if continuous else max(64, min(_HEIGHT, _CACHED_VALUES // length))
+                slide = self._slider(view.entering(self._basis))
+            decay, fresh = view.decay.astype(kind), view.status == FRESH
 
-        def update_rows(top: int) -> None:
-            rows = slice(top, min(top + height, len(window)))
+        def update_band(band: slice) -> None:
             if continuous:
-                difference = np.empty((rows.stop - top, every), kind)
-                tiles.subtract_halves(window.change[rows], difference)
-                slide(rows, decay[rows], difference)
-            afresh = np.flatnonzero(fresh[rows]) + top if continuous else np.arange(top, rows.stop)
+                difference = np.empty((band.stop - band.start, every), kind)
+                tiles.subtract_halves(view.change[band], difference)
+                slide(band, decay[band], difference)
+            afresh = np.flatnonzero(fresh[band]) + band.start if continuous else np.arange(band.start, band.stop)
             if len(afresh):
-                self._project(afresh, window.standardised(afresh, kind))
+                self._project(afresh, view.standardised(afresh, kind))
 
-        depth = every if continuous else length
-        with serial_blas():
-            run_tasks(update_rows, range(0, len(window), height), work=self.coordinates.size * (1 + depth / 8))
+        depth, height = (every, _HEIGHT) if continuous else (length, band_height(length))
+        for_each_band(update_band, len(view), kept.values.size * (1 + depth / 8), height)
 
     def _slider(self, entering: Array) -> Slider:
         return lambda rows, decay, difference: tiles.decay_and_add(self.coordinates[rows], decay, difference @ entering)

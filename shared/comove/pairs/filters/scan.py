@@ -6,21 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comove.base.arrays import Array, Ints, Singles
-from comove.base.threads import run_tasks, serial_blas
 from comove.kernels import tiles
 from comove.kernels.lanes import LANES
 from comove.kernels.tiles import BAND, PANELS, Operand, Search
 from comove.pairs.filters.proposal import Proposal
 from comove.windows.keys import NO_KEYS, joined, lower_first
-
-ROUNDING = float(np.finfo(np.float32).eps) / 2
+from comove.windows.products import for_each_band
 
 NOTHING: Singles = np.empty(0, np.float32)
 NO_SUMS: Singles = np.empty((0, 0), np.float32)
 ALL_PANELS = np.empty(0, np.uint16)
-# A deeper product is left to BLAS, which blocks it for the caches, a stretch of columns at a time.
+# A deeper product is left to BLAS, which blocks it for the caches, so many columns at a time.
 DEEPEST = 128
-_STRETCH = 1024
+_COLUMNS_AT_ONCE = 1024
 
 
 class Scan(NamedTuple):
@@ -44,8 +42,7 @@ class Scan(NamedTuple):
         """The keys are sorted if `rows` and `columns` are."""
         search = Search(sign, max(cut, 1e-30), 0 if self.within else BAND)
         work = len(self.rows) * len(self.columns) * (self.left.values.shape[1] + 8) / 16
-        with serial_blas():
-            bands = run_tasks(lambda top: self._search(top, search), range(0, len(self.rows), BAND), work)
+        bands = for_each_band(lambda band: self._search(band.start, search), len(self.rows), work)
         size, closest = max((best for _, best in bands), default=(0, 0))
         return Proposal(joined([keys for keys, _ in bands]), np.array([closest] if size else [], np.int64))
 
@@ -103,11 +100,11 @@ def in_panels(band: Operand) -> Operand:
 
 
 def _scan_with_blas(band: Singles, others: Singles, sums: Singles, search: Search, marks: Array, best: Array) -> None:
-    ones = np.ones(_STRETCH, np.float32)
+    ones = np.ones(_COLUMNS_AT_ONCE, np.float32)
     unchanged = Operand(np.empty((len(band) // LANES, 0, LANES), np.float32), ones, NOTHING)
-    scratch = np.empty((_STRETCH, len(band)), np.float32)
-    for start in range(0, len(others), _STRETCH):
-        span = slice(start, start + _STRETCH)
+    scratch = np.empty((_COLUMNS_AT_ONCE, len(band)), np.float32)
+    for start in range(0, len(others), _COLUMNS_AT_ONCE):
+        span = slice(start, start + _COLUMNS_AT_ONCE)
         tile = np.matmul(others[span], band.T, out=sums[span] if len(sums) else scratch[: len(others[span])])
         columns = Operand(np.empty((len(tile), 0), np.float32), ones, NOTHING)
         best[2] -= start

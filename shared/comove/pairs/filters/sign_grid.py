@@ -16,11 +16,11 @@ from comove.pairs.filters import costs
 from comove.pairs.filters.parameters import MOST_CELL_BITS
 from comove.pairs.filters.proposal import Proposal
 from comove.pairs.filters.settings import PairSettings
-from comove.windows.keys import from_keys, in_order, sample_rows, to_keys
+from comove.windows.keys import in_order, sample_rows
 from comove.windows.settings import SIGNS
 
 _MOST_GRIDS = 192
-_EVERYTHING = Share(0, 1)
+EVERYTHING = Share(0, 1)
 # Shares of the misses that `recall` allows. They leave a margin, because on real data misses come in bunches.
 _CUT_SHARE, _GRID_SHARE = 0.08, 0.55
 
@@ -87,12 +87,12 @@ def _tasks(shape: GridShape, owner: Share) -> list[GridTask]:
     if shape.bits == 1:
         parts = 2 * thread_count()
         return [
-            GridTask(0, _EVERYTHING, Share(part * owner.count + owner.index, parts * owner.count))
+            GridTask(0, EVERYTHING, Share(part * owner.count + owner.index, parts * owner.count))
             for part in range(parts)
         ]
     slices = 1 if owner.count == 1 else math.ceil(4 * owner.count / shape.grids)
     owned = range(owner.index, shape.grids * slices, owner.count)
-    return [GridTask(task // slices, Share(task % slices, slices), _EVERYTHING) for task in owned]
+    return [GridTask(task // slices, Share(task % slices, slices), EVERYTHING) for task in owned]
 
 
 class SignGrid:
@@ -128,7 +128,7 @@ class SignGrid:
         return math.cos(math.pi * min(1, (self.cuts.whole + 2 * math.sqrt(self.cuts.whole)) / BITS))
 
     def cheapest(self, distances: Floats, series: int, current: int | None = None) -> tuple[GridShape, float]:
-        """The best shape and its cost, given the share of pairs at each distance. `current` is as in `match`."""
+        """The best shape and its cost, given the share of pairs at each distance. `current` is as in `matcher`."""
         return min((self._cheapest(words, distances, series, current) for words in self._pair_costs), key=itemgetter(1))
 
     def _cheapest(self, words: int, distances: Floats, series: int, current: int | None) -> tuple[GridShape, float]:
@@ -139,12 +139,8 @@ class SignGrid:
         total = np.round(placing + self._pair_costs[words] @ distances * current * (series - (current + 1) / 2))
         return self.shapes[int(np.argmin(total))], float(total.min())
 
-    def match(self, signatures: Words, ids: Ints, owner: Share = _EVERYTHING, current: int | None = None) -> Matches:
-        """Close pairs in the owner's cells, as keys of `ids`. They are sorted if `ids` ascend."""
-        return self.matcher(signatures, ids, current)(owner)
-
-    def matcher(self, signatures: Words, ids: Ints, current: int | None = None) -> Callable[[Share], Matches]:
-        """`match`, prepared once for any number of owners.
+    def matcher(self, signatures: Words, current: int | None = None) -> Callable[[Share], Matches]:
+        """A function that finds the close pairs in an owner's cells, as sorted keys of row numbers.
 
         The shape depends on the signatures alone, so owners that were sent the same ones agree on it. With lags,
         the first `current` are of the latest windows, and one of each pair must be among them.
@@ -163,16 +159,10 @@ class SignGrid:
         def meet(task: GridTask) -> tuple[Ints, int, int, int]:
             return kernels.meet(arranged, layout(shape), cuts, task)
 
-        def renumbered(keys: Ints) -> Ints:
-            if np.array_equal(ids, np.arange(len(ids))):
-                return keys
-            a, b = from_keys(keys)
-            return to_keys(ids[a], ids[b])
-
         def match(owner: Share) -> Matches:
             found = run_tasks(meet, _tasks(shape, owner), cost / owner.count)
             keys, meetings, leads, closest = zip(*found, strict=True)
             best = np.array([closest[np.argmax(leads)]] if max(leads) else [], np.int64)
-            return Matches(Proposal(renumbered(in_order(keys)), renumbered(best)), shape, sum(meetings))
+            return Matches(Proposal(in_order(keys), best), shape, sum(meetings))
 
         return match

@@ -10,12 +10,13 @@ from comove.base.errors import require_memory
 from comove.kernels import tiles
 from comove.kernels.pairs.sign_grid import BITS, WORDS
 from comove.kernels.tiles import Operand, Search
-from comove.pairs.filters.projection import Projection, Slider
-from comove.pairs.filters.proposal import Proposal
+from comove.pairs.filters.projection import Projection, Slider, band_height
+from comove.pairs.filters.proposal import Proposal, Request
 from comove.pairs.filters.scan import ALL_PANELS, DEEPEST, NO_SUMS, NOTHING, in_panels
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.filters.sign_grid import SignGrid
-from comove.windows.keys import joined, lower_first, union
+from comove.pairs.filters.sign_grid import EVERYTHING, SignGrid
+from comove.windows.keys import joined, lower_first, renumbered, union
+from comove.windows.products import for_each_band
 from comove.windows.view import View
 from comove.windows.window import Window
 
@@ -29,30 +30,46 @@ def random_basis(length: int) -> Singles:
     # NumPy keeps only this generator's stream the same between releases, and replicas must agree.
     basis = np.random.RandomState(20_050_821).standard_normal((length, BITS))
     basis -= basis.mean(axis=0)
-    return basis.astype(np.float32)
+    # Replicas of different releases must also agree on the bit that each vector sets.
+    return np.ascontiguousarray(basis[:, np.arange(BITS) ^ 7], np.float32)
 
 
-@lru_cache(maxsize=4)
-def _in_lane_order(length: int) -> Singles:
-    """Lanes fill a byte from its lowest bit. Reordered, the vectors give the signatures that `np.packbits` would."""
-    return np.ascontiguousarray(random_basis(length)[:, np.arange(BITS) ^ 7])
+def signs_of(coordinates: Singles) -> Words:
+    """The signatures of windows that have these coordinates in `random_basis`: a bit for each negative one."""
+    return np.packbits(coordinates < 0, axis=1, bitorder="little").view(np.uint64)
+
+
+def signatures_of(view: View, rows: Ints) -> Words:
+    """Taken afresh. A bit of two signatures agrees with chance `1 - acos(r) / pi`."""
+    length, signatures = view.settings.window, np.zeros((len(rows), WORDS), np.uint64)
+    basis = random_basis(length)
+    vectors = _as_band(basis) if length <= DEEPEST else None
+
+    def sign(band: slice) -> None:
+        standardised = view.standardised(rows[band])
+        if vectors:
+            _mark_negatives(vectors, Operand(standardised, NOTHING, NOTHING), NO_SUMS, signatures[band])
+        else:
+            signatures[band] = signs_of(standardised @ basis)
+
+    for_each_band(sign, len(rows), len(rows) * BITS * (1 + length / 8), band_height(length))
+    return signatures
 
 
 class Sketcher(Projection):
-    """Gives each series of a view a signature, in which a bit agrees with chance `1 - acos(r) / pi`."""
+    """Keeps `signatures_of` a view up to date as it slides."""
 
-    def __init__(self, window: View) -> None:
-        super().__init__(window, _in_lane_order(window.settings.window))
+    def __init__(self, view: View) -> None:
+        super().__init__(view, random_basis(view.settings.window))
         self._signs: Words = np.empty((0, WORDS), np.uint64)
-        # Short windows that do not slide are signed directly, and no coordinates are stored.
-        direct = not window.settings.slides and window.settings.window <= DEEPEST
-        self._whole_basis = _as_band(self._basis) if direct else None
 
     def signatures(self) -> Words:
         """One row for each series that takes part. Call it once per evaluation."""
-        self._signs = np.zeros((len(self._window), WORDS), np.uint64)
+        active = self._view.active()
+        if not self._view.settings.slides:
+            return signatures_of(self._view, active)
+        self._signs = np.zeros((len(self._view), WORDS), np.uint64)
         self.update()
-        active = self._window.active()
         return self._signs if len(active) == len(self._signs) else self._signs[active]
 
     def _slider(self, entering: Singles) -> Slider:
@@ -65,13 +82,8 @@ class Sketcher(Projection):
         return slide
 
     def _project(self, rows: Ints, standardised: Singles) -> None:
-        signs = np.zeros((len(rows), WORDS), np.uint64)
-        if self._whole_basis:
-            _mark_negatives(self._whole_basis, Operand(standardised, NOTHING, NOTHING), NO_SUMS, signs)
-        else:
-            self.coordinates[rows] = coordinates = standardised @ self._basis
-            signs = np.packbits(coordinates < 0, axis=1, bitorder="little").view(np.uint64)
-        self._signs[rows] = signs
+        self.coordinates[rows] = coordinates = standardised @ self._basis
+        self._signs[rows] = signs_of(coordinates)
 
 
 def _as_band(vectors: Singles) -> Operand:
@@ -109,7 +121,9 @@ class SketchFilter:
         self._sketcher = WindowSketcher(window)
         self._grid = SignGrid(settings)
 
-    def propose(self) -> Proposal:
+    def propose(self, request: Request) -> Proposal:
         signatures, series, current = self._sketcher.sign()
-        proposal = self._grid.match(signatures, series, current=current).proposal
-        return Proposal(union(lower_first(proposal.keys)), lower_first(proposal.closest)) if self._lagged else proposal
+        keys, closest, _ = self._grid.matcher(signatures, current)(EVERYTHING).proposal
+        if not np.array_equal(series, np.arange(len(series))):
+            keys, closest = renumbered(keys, series), renumbered(closest, series)
+        return Proposal(union(lower_first(keys)), lower_first(closest)) if self._lagged else Proposal(keys, closest)

@@ -6,10 +6,11 @@ import numpy as np
 
 from comove.base.arrays import Floats, Ints, Singles
 from comove.base.errors import require_memory
-from comove.base.threads import run_tasks, serial_blas
+from comove.base.threads import serial_blas
 from comove.kernels.pairs.voting import add_blocks
 from comove.kernels.windows.moments import FRESH, LOADING, OFFSET, REFERENCE, SCALE
 from comove.pairs.filters.statstream.vectors import StructuredVectors
+from comove.windows.products import for_each_band
 from comove.windows.view import Continuity
 from comove.windows.window import Window
 
@@ -70,16 +71,15 @@ class StructuredSketcher:
         )
         height = max(1, _TILE_VALUES // per_row)
 
-        def sketch_rows(top: int) -> None:
-            rows = slice(top, top + height)
+        def sketch_band(rows: slice) -> None:
             with np.errstate(all="ignore"):  # Series that sit out may hold anything.
                 if len(arrived):
                     self._store(rows, arrived)
                 self._combine(rows, whole, offset, out[rows])
 
-        with serial_blas():
-            run_tasks(sketch_rows, range(0, len(window), height), len(window) * (per_row + self._slots * size / 2))
-            if window.factor is not None:
+        for_each_band(sketch_band, len(window), len(window) * (per_row + self._slots * size / 2), height)
+        if window.factor is not None:
+            with serial_blas():
                 self._remove(window.factor, out)
         out[window.status > FRESH] = 0
         return out

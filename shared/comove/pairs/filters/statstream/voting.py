@@ -1,4 +1,4 @@
-"""The voting grids: a pair is a candidate if its sketches are close in enough groups of coordinates."""
+"""The `statstream` filter: a pair is a candidate if its sketches are close in enough groups of coordinates."""
 
 import math
 
@@ -8,10 +8,13 @@ from comove.base.arrays import Ints, Singles
 from comove.base.threads import run_tasks
 from comove.kernels.pairs.voting import AXES, Ballot, elect, fill_grids
 from comove.pairs.filters.parameters import StatStreamParameters
-from comove.pairs.filters.proposal import Proposal
+from comove.pairs.filters.proposal import Proposal, Request
 from comove.pairs.filters.settings import PairSettings
-from comove.windows.keys import NO_KEYS, from_keys, joined, to_keys
+from comove.pairs.filters.statstream.sketches import StructuredSketcher
+from comove.pairs.filters.statstream.vectors import StructuredVectors
+from comove.windows.keys import NO_KEYS, joined, renumbered
 from comove.windows.settings import SIGNS
+from comove.windows.window import Window
 
 # Float32 rounding parts the sketches even of copies.
 _LEAST_DISTANCE = 1e-3
@@ -72,14 +75,34 @@ def vote(sketches: Singles, ids: Ints, group_size: int, ballot: Ballot) -> Propo
     def elect_band(start: int) -> tuple[Ints, float, int]:
         grids = fill_grids(np.ascontiguousarray(points[start : start + band].transpose(1, 2, 0)), ballot)
         keys, distance, closest = elect(points, grids, ballot, start)
-        return renumbered(keys), distance, closest
-
-    def renumbered(keys: Ints) -> Ints:
-        a, b = from_keys(keys)
-        return to_keys(ids[a], ids[b])
+        return renumbered(keys, ids), distance, closest
 
     bands = run_tasks(elect_band, range(0, count, band)[::-1], work=count**2 * groups / 4)
     _, closest = min((distance, key) for _, distance, key in bands)
     keys = joined([keys for keys, _, _ in bands])
     keys.sort()
-    return Proposal(keys, renumbered(np.array([closest] if closest >= 0 else [], np.int64)))
+    return Proposal(keys, renumbered(np.array([closest] if closest >= 0 else [], np.int64), ids))
+
+
+class StatStreamFilter:
+    """Sketch StatStream.
+
+    >>> import comove
+    >>> found = comove.find_pairs([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, 2]], 0.9, method="statstream")
+    >>> found.a.tolist(), found.b.tolist()
+    ([0], [1])
+
+    Cole, Shasha and Zhao, "Fast window correlations over uncooperative time series" (2005).
+    """
+
+    def __init__(self, settings: PairSettings, window: Window) -> None:
+        parameters = settings.statstream or StatStreamParameters()
+        vectors = StructuredVectors.of(settings, parameters)
+        self._window = window
+        self._sketcher = StructuredSketcher(window, vectors, convolve=parameters.variant == "pointwise")
+        self._group_size = parameters.group_size
+        self._ballot = ballot_for(settings, parameters)
+
+    def propose(self, request: Request) -> Proposal:
+        active = self._window.active()
+        return vote(self._sketcher.sketches()[active], active, self._group_size, self._ballot)

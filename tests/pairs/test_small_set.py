@@ -1,4 +1,4 @@
-"""A few series, for which `auto` takes many windows at a time."""
+"""A small set of series, for which `auto` takes many windows at a time."""
 
 import numpy as np
 import pytest
