@@ -27,14 +27,14 @@ class Gateway:
     """The API over an in-process pipeline in which `HOSTILE` and `plain` are a pair."""
 
     def __init__(self):
-        self.view, self.loop, self._stack = MaterializedView(), asyncio.new_event_loop(), AsyncExitStack()
         pipeline = InProcessPipeline(parse_config(CONFIG))
+        self.view = MaterializedView(pipeline.config)
+        self.loop, self._stack = asyncio.new_event_loop(), AsyncExitStack()
         self.values = np.random.default_rng(0).standard_normal((100, 2)).cumsum(axis=0)[:, [0, 0, 1]] * [1, -2, 1]
         steps, streams = np.indices(self.values.shape).reshape(2, -1)
         ticks = Ticks.of(streams, steps * SECOND, self.values.ravel())
-        for output in pipeline.take(np.array([HOSTILE, "plain", "other"], object), ticks):
-            self.view.take(*output)
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
+        self.take(pipeline.take(np.array([HOSTILE, "plain", "other"], object), ticks))
         self.url = self._run(self._stack.enter_async_context(serving(self.view, pipeline, "0")))
 
     def _run(self, coroutine):
@@ -42,8 +42,7 @@ class Gateway:
 
     def take(self, outputs):
         async def on_its_loop():
-            for output in outputs:
-                self.view.take(*output)
+            await self.view.take(list(outputs))
             await asyncio.sleep(0.001)
 
         self._run(on_its_loop())

@@ -5,9 +5,12 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
+import numpy as np
 import pytest
+from prometheus_client import REGISTRY
 
 from comove_services.gateway.api import EVENTS_WAITING
+from comove_services.gateway.view import TOPICS
 from comove_services.protocol import messages
 from tests.gateway.conftest import HOSTILE
 
@@ -40,6 +43,24 @@ def test_pairs_alerts_and_series(gateway):
     assert series["unknown"]["values"] == [None] * 20
 
 
+def test_stray_messages_are_passed_over_and_counted(gateway):
+    def answers():
+        paths = "summary", "pairs", "alerts", "digests", "entropy", "watch"
+        return [get(gateway, path) for path in paths]
+
+    def counts():
+        return np.array([REGISTRY.get_sample_value("comove_stray_messages_total", {"topic": t}) or 0 for t in TOPICS])
+
+    before, counted = answers(), counts()
+    [alert] = get(gateway, "alerts")
+    misshapen = alert | {"ts": "noon"}, alert | {"ts": 10**30}, alert | {"a": 7}, {"type": "discord"}, [], 1, None
+    strays = [b"", b"hello", b'{"id": "\xff"}', b'{"x":' + b"[" * 100_000, *map(messages.encode, misshapen)]
+    keys = None, b"key", messages.encode(("m", HOSTILE, "plain"))
+    gateway.take((topic, 0, key, value) for topic in TOPICS for key in keys for value in strays)
+    assert answers() == before
+    assert set(counts() - counted) == {len(keys) * len(strays)}
+
+
 @pytest.mark.parametrize(
     ("path", "options", "status"),
     [
@@ -65,12 +86,8 @@ def test_the_token_guards_the_data_and_not_the_probes(gateway):
 def test_a_stalled_listener_costs_bounded_memory_and_is_told_what_it_missed(gateway):
     def burst(first):
         for number in range(first, first + 500):
-            yield (
-                messages.PAIR_ALERTS,
-                0,
-                None,
-                messages.encode({"id": f"{number:01000}", "type": "pair.formed", "ts": number}),
-            )
+            alert = messages.PairAlert(f"{number:01000}", "pair.formed", "m", number, "a", "b", 1.0, False)
+            yield messages.PAIR_ALERTS, 0, None, messages.encode(alert)
 
     with socket.create_connection(("127.0.0.1", urllib.parse.urlsplit(gateway.url).port), timeout=30) as stalled:
         stalled.sendall(b"GET /api/events HTTP/1.1\r\nHost: localhost\r\n\r\n")
@@ -82,6 +99,6 @@ def test_a_stalled_listener_costs_bounded_memory_and_is_told_what_it_missed(gate
         tracemalloc.stop()
         assert held < 5 * EVENTS_WAITING * 1000
         received = b""
-        while b'"ts":49999' not in received[-100:]:
+        while b'"ts":49999' not in received[-200:]:
             received += stalled.recv(1 << 20)
     assert b"event: skipped" in received

@@ -30,7 +30,7 @@ def test_a_hundred_thousand_pairs_put_little_on_the_page(gateway, page):
     pairs = (
         messages.OpenPair(1, "m", 0, f"s{n // 10}", f"t{n // 100}.{n % 10}", 0.9 + n / 2e6) for n in range(100_000)
     )
-    gateway.take((messages.PAIRS, 0, messages.encode((pair.a, pair.b)), messages.encode(pair)) for pair in pairs)
+    gateway.take((messages.PAIRS, 0, messages.encode(("m", pair.a, pair.b)), messages.encode(pair)) for pair in pairs)
     page.goto(gateway.url)
     page.locator("#pair-count", has_text="of 100,001").wait_for()
     page.locator("#network .point").first.wait_for()

@@ -15,7 +15,7 @@ def authority():
 
 @pytest.fixture(scope="session")
 def broker(authority, lacking):
-    """Its second listener takes only the user `comove` with the password `open-sesame`, over TLS."""
+    """Its second listener takes, over TLS, the user `comove` with the password `open-sesame`, or an OAuth token."""
     certificate = authority.issue_cert("127.0.0.1")
     key = serialization.load_pem_private_key(certificate.private_key_pem.bytes(), None).private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -25,7 +25,9 @@ def broker(authority, lacking):
         "ssl.keystore.type": "PEM",
         "ssl.keystore.key": key.decode().replace("\n", " "),
         "ssl.keystore.certificate.chain": certificate.cert_chain_pems[0].bytes().decode().replace("\n", " "),
-        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER",
+        "listener.name.secure.oauthbearer.sasl.jaas.config": "org.apache.kafka.common.security.oauthbearer."
+        'OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";',
         "listener.name.secure.plain.sasl.jaas.config": login,
     }
     try:

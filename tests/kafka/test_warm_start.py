@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from comove_services.admin.trim import trim
+from comove_services.gateway.pairs import search
 from comove_services.protocol import headers, messages
 from comove_services.runners.kafka.open_pairs import read_open_pairs
 from comove_services.runners.kafka.stored import tick_starts
@@ -54,7 +55,8 @@ def test_half_the_stocks_backfilled_and_half_streamed_with_a_monitor_added_on_th
     opened = set()
     for alert in expected:
         opened ^= {messages.encode(("pairs", alert["a"], alert["b"]))} if "a" in alert else set()
-    stored = {key for keys in read_open_pairs(second.cluster, [0, 1]).values() for key in keys if b'"added"' not in key}
+    found = search(read_open_pairs(second.cluster, [0, 1]), "pairs", 0, 10**6)["pairs"]
+    stored = {messages.encode((pair.monitor, pair.a, pair.b)) for pair in found}
     assert stored == opened != set()
     assert sum(sum(digest["counts"].values()) for digest in second.read(messages.DIGEST)) == len(alerts)
 

@@ -10,6 +10,8 @@ from comove_services.admin.trim import needed_from
 from comove_services.config.ticks import TICKS
 from comove_services.protocol import headers, messages
 from comove_services.protocol.blocks import Assembler, Block, to_chunks
+from comove_services.protocol.open_pairs import OpenPairs
+from comove_services.protocol.partitioning import shard_of, tiles
 from comove_services.protocol.stage import Assignment, Source
 from comove_services.runners.local import Log, Replica
 from comove_services.stages.catalog import NORMALIZER, SERVICES, services_for
@@ -23,6 +25,13 @@ def tick(stream, second, value):
 
 def step_of(message):
     return (message["ts"] - START) // 1000
+
+
+def pair_record(config, pair):
+    """The partition, key and value under which a verifier stores an `OpenPair`."""
+    kafka = config.kafka
+    tile = tiles(kafka.shards).index(tuple(sorted(shard_of(name, kafka.shards) for name in (pair.a, pair.b))))
+    return tile % kafka.partitions, messages.encode((pair.monitor, pair.a, pair.b)), messages.encode(pair)
 
 
 class Worker(Replica):
@@ -51,11 +60,16 @@ class Simulation:
 
     def worker(self, service, partitions):
         stored = {p: block for p, block in self.checkpoints(service).items() if p in partitions}
-        pairs = {p: dict(self.open_pairs[p]) for p in partitions}
+        pairs = self.stored_pairs(partitions) if service.keeps_pairs else None
         ticks = {Source(TICKS, p): 0 for p in range(self.tick_partitions)}
         stage = service.stage(self.config, Assignment(partitions, stored, pairs, ticks))
         stage.confirm_ends(None, self.now)
         return Worker(stage, self.logs)
+
+    def stored_pairs(self, partitions):
+        pairs = OpenPairs(self.config)
+        pairs.take(each[1:] for each in self.committed if each.topic == messages.PAIRS and each.partition in partitions)
+        return pairs
 
     def reconfigure(self, config, services=None):
         """Restart these services, or all, with another config."""

@@ -48,15 +48,19 @@ def stop_on_signals() -> threading.Event:
     return stop
 
 
+def collect_garbage_seldom() -> None:
+    """A batch of messages is many short-lived objects and no cycles: the default would scan them again and again."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 def run_service(config: Config, service: Service, listen: str | None) -> None:
     stop = stop_on_signals()
     log_as_json(service.name)
     health = Health()
     if listen:
         health.listen(listen)
-    # A batch of messages is many short-lived objects and no cycles: the default would scan them again and again.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    collect_garbage_seldom()
     if service is NORMALIZER:
         parsers_for(
             config, StreamRegistry(config)

@@ -19,6 +19,7 @@ from prometheus_client import REGISTRY
 from comove.base.errors import InputError
 from comove_services.config.pipeline import Config
 from comove_services.gateway.files import PLOTLY, STATIC
+from comove_services.gateway.pairs import network, search
 from comove_services.gateway.series import latest_window
 from comove_services.gateway.view import MaterializedView
 from comove_services.protocol.messages import encode
@@ -40,10 +41,12 @@ _HEARTBEAT, _STALLED_AFTER, _PROGRESS_KEPT = 15.0, 60.0, 3.0
 
 
 class Pipeline(Protocol):
-    """What is read on demand. Both methods may block."""
+    """What is read on demand. `progress` and `read_shard` may block."""
 
     config: Config
-    ready: bool
+
+    @property
+    def ready(self) -> bool: ...
 
     def progress(self) -> list[str]: ...
 
@@ -123,7 +126,7 @@ class Api:
             {
                 "prefix": config.kafka.prefix,
                 "ready": self._pipeline.ready,
-                "pairs": len(self._view.pairs),
+                "pairs": await self._view.ask_pairs(len),
                 "correlation": monitors,
             }
         )
@@ -141,11 +144,11 @@ class Api:
         return _json(self._view.alerts(request.query.get("type", ""), _number(request, "limit", 100)))
 
     async def pairs(self, request: web.Request) -> web.Response:
-        found, offset = self._view.search(request.query.get("q", "")), _number(request, "offset", 0, most=10**10)
-        return _json({"total": len(found), "pairs": found[offset : offset + _number(request, "limit", 100)]})
+        page = _number(request, "offset", 0, most=10**10), _number(request, "limit", 100)
+        return _json(await self._view.ask_pairs(search, request.query.get("q", ""), *page))
 
     async def network(self, request: web.Request) -> web.Response:
-        return _json(self._view.network(request.query.get("monitor", "")))
+        return _json(await self._view.ask_pairs(network, request.query.get("monitor", "")))
 
     async def entropy(self, _: web.Request) -> web.Response:
         return _json(self._view.curves())

@@ -42,10 +42,10 @@ async def serve_locally(
     config: Config, feed: Iterable[tuple[Array, Ticks]], address: str | None, announce: Callable[[str], None]
 ) -> None:
     """`feed` gives stream names and ticks, and may block until they are due."""
-    view, pipeline, batches = MaterializedView(), InProcessPipeline(config), iter(feed)
+    pipeline, batches = InProcessPipeline(config), iter(feed)
+    view = MaterializedView(pipeline.config)
     async with serving(view, pipeline, address) as url:
         announce(url)
         while batch := await asyncio.to_thread(next, batches, None):
-            for output in await asyncio.to_thread(pipeline.take, *batch):
-                view.take(*output)
+            await view.take(await asyncio.to_thread(pipeline.take, *batch))
         await asyncio.Event().wait()

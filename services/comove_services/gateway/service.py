@@ -1,19 +1,20 @@
 """The gateway as a service on Kafka."""
 
 import asyncio
-import logging
 import threading
 from collections.abc import Iterator
+from contextlib import closing
 
 import structlog
-from aiokafka.errors import KafkaConnectionError
 from confluent_kafka import KafkaException
 
-from comove_services.admin.processes import log_as_json, stop_on_signals
+from comove_services.admin.processes import collect_garbage_seldom, log_as_json, stop_on_signals
 from comove_services.admin.status import status_lines
 from comove_services.config.pipeline import Config
 from comove_services.gateway.api import serving
 from comove_services.gateway.consumer import ViewConsumer
+from comove_services.gateway.pairs import network
+from comove_services.gateway.series import latest_window
 from comove_services.gateway.view import MaterializedView
 from comove_services.protocol.messages import STEPS
 from comove_services.protocol.stage import Batch, Source, Unreachable, oldest_offsets
@@ -29,7 +30,32 @@ class KafkaPipeline:
     def __init__(self, cluster: KafkaCluster) -> None:
         self._cluster = cluster
         self.config = cluster.config
-        self.ready = False
+        self._has_caught_up = self._broker_answers = False
+
+    @property
+    def ready(self) -> bool:
+        return self._has_caught_up and self._broker_answers
+
+    async def follow(self, view: MaterializedView, stop: threading.Event) -> None:
+        """Fill the view afresh, and keep it current."""
+        checking = asyncio.create_task(self._keep_checking_broker())
+        try:
+            with closing(await asyncio.to_thread(ViewConsumer, self._cluster)) as consumer:
+                view.clear()
+                while not stop.is_set():
+                    await view.take(await asyncio.to_thread(consumer.read))
+                    if consumer.has_caught_up and not self._has_caught_up:
+                        await _compile_kernels(self.config, view)
+                        self._has_caught_up = True
+        finally:
+            self._has_caught_up = False
+            checking.cancel()
+
+    async def _keep_checking_broker(self) -> None:
+        """A consumer waits for a lost broker in silence."""
+        while True:
+            self._broker_answers = await asyncio.to_thread(self._cluster.answers)
+            await asyncio.sleep(1 if self._broker_answers else 0.2)
 
     def progress(self) -> list[str]:
         return list(status_lines(self._cluster))
@@ -44,29 +70,27 @@ class KafkaPipeline:
 def run_gateway(config: Config, listen: str | None) -> None:
     stop = stop_on_signals()
     log_as_json(GATEWAY)
+    collect_garbage_seldom()
     asyncio.run(serve_gateway(KafkaCluster(config), listen, stop))
 
 
 async def serve_gateway(cluster: KafkaCluster, address: str | None, stop: threading.Event) -> None:
-    for chatty in ("faust", "mode", "aiokafka", ViewConsumer.__module__):
-        logging.getLogger(chatty).setLevel(logging.ERROR)
-    view, pipeline = MaterializedView(), KafkaPipeline(cluster)
+    view, pipeline = MaterializedView(cluster.config), KafkaPipeline(cluster)
     async with serving(view, pipeline, address) as url:
         log.info("the dashboard is up", url=url)
         while not stop.is_set():
-            consumer, pipeline.ready = ViewConsumer(cluster, view), False
-            view.clear()
             try:
                 await asyncio.to_thread(cluster.connect, stop)
                 await asyncio.to_thread(prepare, cluster)
-                await asyncio.to_thread(consumer.choose_starts)
-                async with consumer.running():
-                    caught_up = False
-                    while not stop.is_set():
-                        caught_up |= await consumer.has_caught_up()
-                        pipeline.ready = caught_up and await asyncio.to_thread(cluster.answers)
-                        await asyncio.sleep(1 if caught_up else 0.25)
-            except (KafkaException, KafkaConnectionError, Unreachable) as error:
+                await pipeline.follow(view, stop)
+            except (KafkaException, Unreachable) as error:
                 log.warning("starting again from the topics", cause=str(error))
                 await asyncio.sleep(0.5)
     log.info("stopped")
+
+
+async def _compile_kernels(config: Config, view: MaterializedView) -> None:
+    """In a new container that takes seconds, which the first visitor should not have to wait."""
+    for monitor in config.correlation[:1]:
+        await view.ask_pairs(network, monitor.name)
+        await asyncio.to_thread(latest_window, config, monitor, [""], lambda _: [])

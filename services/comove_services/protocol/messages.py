@@ -10,6 +10,8 @@ from msgspec import Struct
 from comove.entropy.changes import ClusterChange
 
 FORMAT_VERSION = 1
+# In epoch milliseconds: the latest that int64 nanoseconds hold, and so that a message can have.
+LATEST_TIME = 2**63 // 10**6
 
 STEPS, CELLS, CANDIDATES = "steps", "cells", "candidates"
 PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS = "alerts.correlation", "alerts.discord", "alerts.entropy"

@@ -19,6 +19,7 @@ from comove_services.protocol.messages import (
     STEPS,
     DeadLetter,
 )
+from comove_services.protocol.open_pairs import OpenPairs
 
 
 class Source(NamedTuple):
@@ -70,8 +71,8 @@ class Assignment:
 
     partitions: list[int]
     checkpoints: dict[int, Block[Checkpoint]] = field(default_factory=dict)
-    # If the service `keeps_pairs`: each open pair's key, and when it formed.
-    open_pairs: dict[int, dict[bytes, int]] = field(default_factory=dict)
+    # If the service `keeps_pairs`, and there are any to restore.
+    open_pairs: OpenPairs | None = None
     # If it `reads_ticks`: every tick partition, and where to start if no checkpoint says.
     ticks: dict[Source, int] = field(default_factory=lambda: {Source(TICKS, 0): 0})
 

@@ -1,27 +1,24 @@
 """Reading the open pairs back from `pairs`."""
 
-import msgspec
+from itertools import islice
 
-from comove_services.protocol.blocks import require_version
+import structlog
+
 from comove_services.protocol.messages import PAIRS
+from comove_services.protocol.open_pairs import OpenPairs
 from comove_services.protocol.stage import Source
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.stored import read_to_end
 
+_AT_ONCE = 10_000
 
-class _Opened(msgspec.Struct):
-    version: int
-    ts: int = 0
+log = structlog.get_logger()
 
 
-def read_open_pairs(cluster: KafkaCluster, partitions: list[int]) -> dict[int, dict[bytes, int]]:
-    keys: dict[int, dict[bytes, int]] = {partition: {} for partition in partitions}
-    decode = msgspec.json.Decoder(_Opened).decode
-    for message in read_to_end(cluster, [Source(PAIRS, partition) for partition in partitions]):
-        opened, key = keys[message.partition() or 0], message.key() or b""
-        if (value := message.value()) is None:
-            opened.pop(key, None)
-        else:
-            require_version((pair := decode(value)).version)
-            opened[key] = pair.ts
-    return keys
+def read_open_pairs(cluster: KafkaCluster, partitions: list[int]) -> OpenPairs:
+    pairs, stored = OpenPairs(cluster.config), read_to_end(cluster, [Source(PAIRS, number) for number in partitions])
+    while records := [(each.partition() or 0, each.key(), each.value()) for each in islice(stored, _AT_ONCE)]:
+        pairs.take(records)
+    if pairs.strays:
+        log.warning("passed over stray messages", topic=cluster.config.topic(PAIRS), count=pairs.strays.total())
+    return pairs

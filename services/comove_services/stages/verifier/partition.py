@@ -22,14 +22,19 @@ from comove_services.protocol.partitioning import shard_of, tiles
 from comove_services.protocol.stage import Assignment, Output, Source, block_outputs
 from comove_services.stages.inputs.barrier import Barrier
 from comove_services.stages.inputs.windows import ShardWindows, monitor_named
+from comove_services.stages.verifier.restored import Restored
 from comove_services.stages.verifier.spreads import Spreads
-from comove_services.stages.verifier.tile import Opened, Tile
+from comove_services.stages.verifier.tile import Tile
 
 _ALERTS_PER_YIELD = 5000
 
 
 class Partition:
-    def __init__(self, config: Config, assignment: Assignment, number: int) -> None:
+    """It takes its own tiles out of `restored`."""
+
+    def __init__(
+        self, config: Config, assignment: Assignment, number: int, restored: dict[int, dict[str, Restored]]
+    ) -> None:
         kafka, saved = config.kafka, assignment.checkpoint(number)
         self._config = config
         self._number = number
@@ -43,26 +48,29 @@ class Partition:
         self._tally = msgspec.convert(saved.state.get("tally", {}), Tally)
         self._time: int = saved.state.get("time", 0)
         self._clusters: dict[str, list[list[str]]] = {}
-        self._restored: dict[tuple[str, int, int], list[Opened]] = defaultdict(list)
-        self._retiring: list[tuple[str, str, str, int]] = []
-        for key, since in assignment.open_pairs.pop(number, {}).items():
-            monitor, a, b = msgspec.json.decode(key)
+        self._restored = {
+            (name, index): pairs for index in self.tiles for name, pairs in restored.pop(index, {}).items()
+        }
+        self._retiring = [place for place in self._restored if place[0] not in self._figures]
+        for (monitor, _), pairs in self._restored.items():
             if monitor in self._figures:
-                (left, a), (right, b) = sorted((shard_of(name, kafka.shards), name) for name in (a, b))
-                self._restored[monitor, left, right].append(Opened(a, b, since))
-                self._figures[monitor]["open_pairs"] += 1
-            else:
-                self._retiring.append((monitor, a, b, since))
+                self._figures[monitor]["open_pairs"] += len(pairs.keys)
+        self._strays = 0 if assignment.open_pairs is None else assignment.open_pairs.strays[number]
 
     def retire(self) -> Iterator[list[Output]]:
         """Break the open pairs of monitors that the config no longer has."""
         while self._retiring:
+            monitor, _ = place = self._retiring[-1]
+            some, rest = self._restored.pop(place).split(_ALERTS_PER_YIELD)
+            if len(rest.keys):
+                self._restored[place] = rest
+            else:
+                self._retiring.pop()
             outputs: list[Output] = []
-            for monitor, a, b, since in self._retiring[-_ALERTS_PER_YIELD:]:
+            for a, b, since in some:
                 event = "pair.broken", monitor, self._time, a, b
                 alert = PairAlert(messages.alert_id(*event), *event, None, False, "retired", None, since)  # type: ignore[arg-type]
                 outputs += self._outputs(alert, live=True)
-            del self._retiring[-_ALERTS_PER_YIELD:]
             yield outputs
 
     def _tiles_of(self, monitor: Correlation, shards: dict[int, ShardWindows]) -> dict[int, Tile]:
@@ -70,10 +78,13 @@ class Partition:
             watched = defaultdict(list)
             for pair in dict.fromkeys(monitor.watch):
                 watched[tuple(sorted(shard_of(name, self._config.kafka.shards) for name in pair))].append(pair)
-            self._followed[monitor.name] = {
-                index: Tile(monitor, shards[a], shards[b], self._restored.pop((monitor.name, a, b), []), watched[a, b])
-                for index, (a, b) in self.tiles.items()
-            }
+            followed = self._followed[monitor.name] = {}
+            for index, (a, b) in self.tiles.items():
+                followed[index] = Tile(monitor, shards[a], shards[b], watched[a, b])
+                if restored := self._restored.pop((monitor.name, index), None):
+                    strays = followed[index].restore(restored)
+                    self._figures[monitor.name]["open_pairs"] -= strays
+                    self._strays += strays
         return self._followed[monitor.name]
 
     def verify(self, shards: dict[int, ShardWindows], sums: float) -> Iterator[list[Output]]:
@@ -152,6 +163,8 @@ class Partition:
 
     def checkpoint(self, offsets: list[tuple[str, int, int]]) -> Block[Checkpoint]:
         reports = [Report(name, _with_recall(figures)) for name, figures in self._figures.items()]
+        if self._strays:
+            reports.append(Report("", {"stray_messages_total": self._strays}))
         state = {"tally": msgspec.to_builtins(self._tally), "time": self._time}
         header = Checkpoint([self.barrier.restart_point(), *offsets], *self.barrier.done, reports, state)
         return Block(header, self._spreads.arrays())

@@ -8,12 +8,14 @@ from comove_services.protocol.headers import Checkpoint
 from comove_services.protocol.stage import Assignment, Output, Stage
 from comove_services.stages.inputs.windows import Shards
 from comove_services.stages.verifier.partition import Partition
+from comove_services.stages.verifier.restored import by_tile
 
 
 class VerifierStage(Stage):
     def __init__(self, config: Config, assignment: Assignment) -> None:
         self._config = config
-        self._partitions = {number: Partition(config, assignment, number) for number in assignment.partitions}
+        restored = {} if assignment.open_pairs is None else by_tile(assignment.open_pairs)
+        self._partitions = {number: Partition(config, assignment, number, restored) for number in assignment.partitions}
         needs = {number: partition.shards for number, partition in self._partitions.items()}
         self._windows = Shards(config, assignment, needs, spreads=True)
         self.readers = [*(partition.barrier for partition in self._partitions.values()), *self._windows.readers]

@@ -3,12 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from comove.base.arrays import Ints
-from comove.base.errors import InputError
 from comove.pairs.audit import Audit
 from comove.pairs.filters.settings import Method
 from comove.pairs.hysteresis import Changes, Hysteresis
@@ -16,14 +14,7 @@ from comove.windows.keys import NO_KEYS, from_keys, lower_first, places_in, to_k
 from comove_services.config.monitors import Correlation
 from comove_services.protocol.messages import BreakReason, PairAlert, PairAlertType, WatchPoint, alert_id
 from comove_services.stages.inputs.windows import ShardWindows
-
-
-class Opened(NamedTuple):
-    """An open pair, with the stream of the tile's left shard first."""
-
-    left: str
-    right: str
-    since: int
+from comove_services.stages.verifier.restored import Restored
 
 
 class Tile:
@@ -34,7 +25,6 @@ class Tile:
         monitor: Correlation,
         left: ShardWindows,
         right: ShardWindows,
-        opened: list[Opened],
         watched: list[tuple[str, str]],
     ) -> None:
         self._monitor = monitor
@@ -47,13 +37,14 @@ class Tile:
         # When each of the hysteresis's open pairs formed.
         self._since: Ints = NO_KEYS
         self._was_open = NO_KEYS
-        if opened:
-            try:
-                columns = np.array([(self._left.column_of[a], self._right.column_of[b]) for a, b, _ in opened])
-            except KeyError as error:
-                raise InputError(f"the pairs topic has stream {error}, which steps has not; use a new prefix") from None
-            order = np.argsort(keys := self._keys(*columns.T))
-            self.hysteresis.open, self._since = keys[order], np.array([pair.since for pair in opened])[order]
+
+    def restore(self, restored: Restored) -> int:
+        """Open these pairs, and give the number left out for naming a stream that the monitor does not have."""
+        a, b = restored.columns(self._left, self._right)
+        known = (a >= 0) & (b >= 0)
+        order = np.argsort(keys := self._keys(a[known], b[known]))
+        self.hysteresis.open, self._since = keys[order], restored.since[known][order]
+        return len(known) - len(keys)
 
     def _keys(self, a: Ints, b: Ints) -> Ints:
         return lower_first(to_keys(a, b)) if self._left is self._right else to_keys(a, b)
