@@ -3,6 +3,7 @@ import pytest
 
 import comove
 from comove.tables.table import Table
+from comove.windows.gaps import as_elapsed
 from comove.windows.transforms import TRANSFORMS, Preparer, steps_recalled
 from tests import oracles
 
@@ -22,13 +23,14 @@ def test_prepared_values_are_the_oracles_and_depend_only_on_recent_steps(transfo
     values, opens = ragged(max_gap)
     preparer = Preparer(12, transform, max_gap)
     blocks = np.array_split(np.arange(300), [1, 2, 50, 51, 170])
-    found = np.vstack([preparer.apply(values[rows], opens[rows]) for rows in blocks])
+    found = np.vstack([preparer.apply(values[rows], as_elapsed(len(values), opens=opens)[rows]) for rows in blocks])
     np.testing.assert_allclose(found, oracles.prepared(values, transform, max_gap, opens), rtol=1e-12)
     back = steps_recalled(transform, max_gap)
     for step in range(back, 300):
         rows = slice(step - back, step + 1)
         np.testing.assert_array_equal(
-            Preparer(12, transform, max_gap).apply(values[rows], opens[rows])[-1], found[step]
+            Preparer(12, transform, max_gap).apply(values[rows], as_elapsed(len(values), opens=opens)[rows])[-1],
+            found[step],
         )
 
 
@@ -64,7 +66,7 @@ def test_an_overnight_gap_reaches_no_analysis():
     prices = 100 * np.exp(returns.cumsum(axis=0))
     prices[100:102, :20] = np.nan  # These open late, so their gap would come two steps on.
     for marked, linked in ((None, True), (opens, False)):
-        table, options = Table(prices, np.arange(50), np.arange(300), opens=marked), {"transform": "returns"}
+        table, options = Table(prices, np.arange(50), np.arange(300), opens=marked).timed(), {"transform": "returns"}
         assert bool(len(comove.find_pairs(table, 0.8, window=60, **options))) == linked
         assert (comove.find_entropy(table, 0.8, window=60, **options).clusters.min() < 50) == linked
         assert (comove.find_clusters(table, 0.8, **options).cluster.max() < 49) == linked

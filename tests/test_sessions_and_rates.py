@@ -24,7 +24,7 @@ def case(request):
     values = np.exp(1e-4 * moves.cumsum(axis=0)) if request.param == "returns" else moves.cumsum(axis=0)
     if request.param == "rate":
         values[333:, ::3] -= values[332, ::3]
-    table = Table(values, np.array([f"s{number}" for number in range(SERIES)]), np.arange(STEPS), opens=opens)
+    table = Table(values, np.array([f"s{number}" for number in range(SERIES)]), np.arange(STEPS), opens=opens).timed()
     return table, request.param, Table(prepared(values, request.param, 0, opens)[1:], table.names, table.times[1:])
 
 
@@ -35,7 +35,7 @@ def columns(table, span):
 def test_an_index_keeps_them_for_later_series_and_for_queries(case, tmp_path):
     table, transform, seen = case
     comove.build_index(columns(table, slice(50)), tmp_path / "index", transform=transform)
-    comove.extend_index(replace(columns(table, slice(50, None)), opens=None), tmp_path / "index")
+    comove.extend_index(replace(columns(table, slice(50, None)), opens=None).timed(), tmp_path / "index")
     found = comove.SearchIndex(tmp_path / "index").search(query=table.values[:, 48], top=SERIES)
     expected = comove.find_similar(seen, query=seen.values[:, 48], top=SERIES)
     assert found.series.tolist() == expected.series.tolist()
@@ -45,7 +45,7 @@ def test_an_index_keeps_them_for_later_series_and_for_queries(case, tmp_path):
 def test_indexes_of_different_hours_are_not_searched_as_one(case, tmp_path):
     table, transform, _ = case
     for name, opens in (("a", table.opens), ("b", None)):
-        comove.build_index(replace(table, opens=opens), tmp_path / name, transform=transform)
+        comove.build_index(replace(table, opens=opens).timed(), tmp_path / name, transform=transform)
     with pytest.raises(comove.InputError, match="trading hours"):
         comove.SearchIndex(tmp_path / "a", tmp_path / "b")
 

@@ -23,7 +23,8 @@ def test_an_overnight_gap_forms_no_pair(tmp_path):
     prices = pd.DataFrame(100 * np.exp(returns.cumsum(axis=0)), times).add_prefix("s")
     prices.to_csv(tmp_path / "prices.csv")
     command = f"pairs {tmp_path / 'prices.csv'} --window 60 --every 10 --threshold 0.9 --transform returns".split()
-    assert CliRunner().invoke(comove, command).stdout.count("\n") > 1000
+    assert len(find_pairs(prices.to_numpy(), 0.9, window=60, every=10, transform="returns")) > 1000
+    assert CliRunner().invoke(comove, command).stdout == "time,a,b,correlation\n"
     assert CliRunner().invoke(comove, [*command, "--hours", "09:30-16:00"]).stdout == "time,a,b,correlation\n"
     zoned = prices.tz_localize(NEW_YORK)
     for frame, zone in (

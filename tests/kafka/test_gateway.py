@@ -22,7 +22,7 @@ from tests.pipeline.simulation import pair_record, tick
 pytestmark = pytest.mark.xdist_group("broker")
 
 SHAPE = 'name = "m"\nwindow = 20\nthreshold = 0.9\ntransform = "none"\n'
-PAIR = messages.OpenPair(messages.FORMAT_VERSION, "m", 0, "a", "b", 1.0)
+PAIR = messages.OpenPair(messages.PAIR_VERSION, "m", 0, "a", "b", 1.0)
 
 
 def store(deployment, producer, pair):
@@ -54,7 +54,7 @@ def test_an_event_arrives_live_and_a_killed_gateway_comes_back_the_same(deploy, 
     aborted = deployment.cluster.producer("aborting")
     aborted.init_transactions()
     aborted.begin_transaction()
-    ghost = messages.OpenPair(messages.FORMAT_VERSION, "m", 0, "ghost", "phantom", 1.0)
+    ghost = messages.OpenPair(messages.PAIR_VERSION, "m", 0, "ghost", "phantom", 1.0)
     store(deployment, aborted, ghost)
     aborted.flush()
     aborted.abort_transaction()

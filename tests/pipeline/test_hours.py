@@ -11,7 +11,7 @@ HOURS = 'step = "1m"\nhours = "17:13-17:53"\nzone = "America/New_York"'
 
 
 @pytest.mark.parametrize("top", ['step = "1m"', HOURS])
-def test_an_overnight_gap_forms_pairs_only_without_hours(top):
+def test_an_overnight_gap_forms_no_pair(top):
     simulation, random = pipeline(top=top, window=60, transform="returns"), np.random.default_rng(0)
     prices = np.full(50, 100.0)
     for day in range(3):
@@ -23,10 +23,9 @@ def test_an_overnight_gap_forms_pairs_only_without_hours(top):
     if top == HOURS:
         assert len(simulation.steps()) == 120
         assert len(simulation.public(messages.DIGEST)) == 60
-        assert not simulation.public(messages.PAIR_ALERTS, messages.DEAD_LETTERS)
         assert "750 were outside the hours" in summary(simulation)
-    else:
-        assert len(simulation.public(messages.PAIR_ALERTS)) > 1000
+    assert len(simulation.steps()) >= 120
+    assert not simulation.public(messages.PAIR_ALERTS, messages.DEAD_LETTERS)
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_a_foreign_file_or_another_version_says_so(quantised, tmp_path):
     for content in (b"", b"a,b\n1,2\n", faiss.serialize_index(faiss.IndexFlatIP(4)).tobytes()):
         assert "not a comove index" in refusal(tmp_path, content)
     content = quantised.read_bytes()
-    assert "format 2" in refusal(tmp_path, content[:16] + b"\2" + content[17:])
+    assert "format 99" in refusal(tmp_path, content[:16] + bytes([99]) + content[17:])
 
 
 def test_damage_is_found_before_faiss_sees_it(quantised, tmp_path):

@@ -32,8 +32,8 @@ def bar(total: int, unit: str) -> "tqdm[Any]":
 def followed(table: Table, stream: Callable[..., Iterator[Result]]) -> Iterator[Result]:
     """What a monitor's `stream` makes of a table, block by block, under a progress bar."""
     with bar(len(table.times), "steps") as progress:
-        for values, opens in table.blocks():
-            for result in stream(values, opens=opens):
+        for values, elapsed in table.blocks():
+            for result in stream(values, elapsed=elapsed):
                 yield result
                 progress.update(result.step + 1 - progress.n)
 

@@ -1,5 +1,7 @@
 """The closing words of a command: which series took no part, and why."""
 
+from zoneinfo import ZoneInfo
+
 import numpy as np
 
 from comove.base.arrays import Array, Flags, Ints
@@ -36,7 +38,23 @@ def describe_attendance(attendance: Attendance, table: Table) -> list[str]:
         lines.append(
             f"{counted(unusable, 'value')} left as holes (infinite, a price not above 0, a negative count): {names}."
         )
-    return lines + _suggest_step(attendance, table)
+    return lines + _describe_gaps(table) + _suggest_step(attendance, table)
+
+
+def _describe_gaps(table: Table) -> list[str]:
+    if table.elapsed is None:
+        return []
+    ends = np.flatnonzero(np.isinf(table.elapsed) if table.opens is None else np.isinf(table.elapsed) & ~table.opens)
+    if not len(ends):
+        return []
+    longest = ends[np.argmax(table.times[ends] - table.times[ends - 1])]
+    span = table.times[[longest - 1, longest]]
+    if span.dtype.kind == "M":
+        span = np.datetime_as_string(span, "auto", ZoneInfo(table.zone) if table.zone else "naive")
+    return [
+        f"{counted(len(ends), 'gap')} in all the series at once; the longest is from {span[0]} to {span[1]}. "
+        "No change is taken across one."
+    ]
 
 
 def _suggest_step(attendance: Attendance, table: Table) -> list[str]:

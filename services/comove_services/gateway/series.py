@@ -23,16 +23,16 @@ def latest_window(config: Config, monitor: Correlation, streams: list[str], read
 
 def _series(monitor: Correlation, stream: str, shard: int, read: ShardReader) -> dict[str, Any]:
     reader, selection = StepReader(shard, 0), Selection(stream.__eq__)
-    times, values, opens = np.empty(0, np.int64), np.empty(0), np.empty(0, np.bool_)
+    times, values, elapsed = np.empty(0, np.int64), np.empty(0), np.empty(0)
     for batch in read(shard):
         reader.take(batch)
         for steps in reader.read(reader.received_through):
             picked = selection.pick(steps)
             column = picked[:, 0] if len(selection) else np.full(len(picked), np.nan)
-            times, values, opens = (
+            times, values, elapsed = (
                 np.append(old, new)[-monitor.history :]
-                for old, new in ((times, steps.times), (values, column), (opens, steps.opens))
+                for old, new in ((times, steps.times), (values, column), (elapsed, steps.elapsed))
             )
-    prepared = Preparer(1, monitor.transform, monitor.gap).apply(values[:, None], opens)[:, 0]
+    prepared = Preparer(1, monitor.transform, monitor.gap).apply(values[:, None], elapsed)[:, 0]
     shown = slice(-monitor.window, None)
     return {"ts": times[shown].tolist(), "values": values[shown].tolist(), "transformed": prepared[shown].tolist()}

@@ -14,7 +14,8 @@ import numpy as np
 
 from comove.base.arrays import Array
 from comove.base.errors import InputError
-from comove_services.protocol.messages import FORMAT_VERSION, encode
+from comove_services.protocol.messages import BLOCK_VERSION, PAIR_VERSION, encode
+from comove_services.protocol.migrations import upgraded
 
 Header = TypeVar("Header")
 
@@ -50,14 +51,14 @@ def to_chunks(block: Block[Any]) -> list[bytes]:
     body = memoryview(b"".join([_LENGTH.pack(len(text)), text, *(array.reshape(-1).data for array in arrays.values())]))
     starts = range(0, len(body), CHUNK_BYTES)
     return [
-        _FRAME.pack(_MAGIC, FORMAT_VERSION, block.sender, index, len(starts)) + body[start : start + CHUNK_BYTES]
+        _FRAME.pack(_MAGIC, BLOCK_VERSION, block.sender, index, len(starts)) + body[start : start + CHUNK_BYTES]
         for index, start in enumerate(starts)
     ]
 
 
-def require_version(version: int) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(f"stored data has format {version}, and this comove reads format {FORMAT_VERSION}: upgrade it")
+def require_version(version: int, newest: int = PAIR_VERSION) -> None:
+    if not 1 <= version <= newest:
+        raise InputError(f"stored data has format {version}, and this comove reads up to format {newest}: upgrade it")
 
 
 @cache
@@ -81,7 +82,7 @@ class Assembler(Generic[Header]):
         if chunk is None or len(chunk) < _FRAME.size or chunk[:3] != _MAGIC:
             raise InputError(f"an internal topic holds a foreign message at offset {offset}; use another prefix")
         _, version, sender, index, count = _FRAME.unpack_from(chunk)
-        require_version(version)
+        require_version(version, BLOCK_VERSION)
         first, parts = (offset, []) if index == 0 else self._begun.get(sender, (offset, []))
         self._begun.pop(sender, None)
         if index != len(parts):
@@ -98,4 +99,4 @@ class Assembler(Generic[Header]):
             # Copied, because kernels need aligned memory.
             arrays[name] = np.ndarray(shape, kind, body[position:]).copy()
             position += arrays[name].nbytes
-        return Block(envelope.header, arrays, sender, first)
+        return Block(*upgraded(envelope.header, arrays, version), sender, first)

@@ -21,10 +21,11 @@ class BackfillHeader(Struct):
 
 
 class StepsHeader(Struct):
-    """Consecutive steps of one shard. Arrays: `times` (ms), `values` (steps x slots, NaN for none), and `opens`.
+    """Consecutive steps of one shard. Arrays: `times` (ms), `values` (steps x slots, NaN for none), and `elapsed`.
 
-    A keyframe has the whole `roster`, a name or null for each slot. Other blocks list only who `joined`. `opens`
-    flags the steps that begin a trading session. Steps that start before `live_from` (ms) raise no alert.
+    A keyframe has the whole `roster`, a name or null for each slot. Other blocks list only who `joined`. `elapsed` is
+    the time since the step before, in steps, or infinite across a close or a long gap.
+    Steps that start before `live_from` (ms) raise no alert.
     """
 
     first_step: int
@@ -126,7 +127,7 @@ class Progress(msgspec.Struct):
     """Times that a checkpoint keeps, in nanoseconds. `last_step` is the start of the last one written.
 
     Ticks before `start` or `live_from` are passed over, and steps before `live_from` raise no alert.
-    `history_step` is the latest step of a backfill that is being read.
+    `history_step` is the latest step of a backfill that is being read. `spacings` are those of the latest steps.
     """
 
     open_from: int = NEVER
@@ -134,6 +135,7 @@ class Progress(msgspec.Struct):
     live_from: int = NEVER
     start: int = NEVER
     history_step: int = NEVER
+    spacings: list[float] | None = None
 
     @classmethod
     def of(cls, saved: Checkpoint, config: Config) -> "Progress":

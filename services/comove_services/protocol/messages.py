@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from comove.entropy.changes import ClusterChange
 
-FORMAT_VERSION = 1
+# Of blocks, and of the records in `pairs`.
+BLOCK_VERSION, PAIR_VERSION = 2, 1
 # In epoch milliseconds: the latest that int64 nanoseconds hold, and so that a message can have.
 LATEST_TIME = 2**63 // 10**6
 

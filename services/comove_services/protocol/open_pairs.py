@@ -12,7 +12,7 @@ from comove.base.arrays import Array, Ints
 from comove.windows.keys import NO_KEYS, from_keys, to_keys
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import require_version
-from comove_services.protocol.messages import FORMAT_VERSION, LATEST_TIME, OpenPair, encode
+from comove_services.protocol.messages import LATEST_TIME, PAIR_VERSION, OpenPair, encode
 from comove_services.protocol.partitioning import shard_of, tiles
 
 # A message's partition, key and value.
@@ -54,20 +54,20 @@ class _Opening(_Versioned):
 
 _decode_key = msgspec.json.Decoder(tuple[str, str, str]).decode
 _decode_opening = msgspec.json.Decoder(_Opening).decode
-_TOMBSTONE = _Opening(FORMAT_VERSION, _CLOSED, 0.0)
+_TOMBSTONE = _Opening(PAIR_VERSION, _CLOSED, 0.0)
 
 
 def _opening(value: bytes) -> _Opening | None:
     """None unless it is an open pair. One that a later release wrote is refused, since it is no stray message."""
     try:
-        if (opening := _decode_opening(value)).version == FORMAT_VERSION:
+        if (opening := _decode_opening(value)).version == PAIR_VERSION:
             return opening
     except (ValueError, RecursionError):
         pass
-    version = FORMAT_VERSION
+    version = PAIR_VERSION
     with suppress(ValueError, RecursionError):
         version = msgspec.json.decode(value, type=_Versioned).version
-    require_version(max(version, FORMAT_VERSION))
+    require_version(max(version, PAIR_VERSION))
     return None
 
 
@@ -178,5 +178,5 @@ class OpenPairs:
         names, found = self.streams.names, []
         for a, b, since, r, lag in zip(*(each.tolist() for each in (*from_keys(pairs.keys), *pairs[1:])), strict=True):
             pair = names[a][0], since, names[a][1], names[b][1], r / BILLION, None if lag == _NO_LAG else lag
-            found.append(OpenPair(FORMAT_VERSION, *pair))
+            found.append(OpenPair(PAIR_VERSION, *pair))
         return found

@@ -121,8 +121,8 @@ class _Group:
         self._times.extend(steps.times.tolist())
         end = steps.first_step + len(values)
         if known := max(0, max(done + 1, self._first_full) - steps.first_step):
-            monitor.replay(values[:known], opens=steps.opens[:known])
-        for point in monitor.update(values[known:], self._selection.names, opens=steps.opens[known:]):
+            monitor.replay(values[:known], elapsed=steps.elapsed[:known])
+        for point in monitor.update(values[known:], self._selection.names, elapsed=steps.elapsed[known:]):
             time, alert = self._times[point.step - end], None
             self.figures["series"] = point.series
             if point.alert and time >= steps.live_from:

@@ -124,7 +124,7 @@ def find_clusters(
 
 def _whole(table: Table, settings: PairSettings, factor: Floats | None = None) -> tuple[Window, Attendance]:
     window = Window(settings, table.values.shape[1])
-    window.push(table.values, table.opens)
+    window.push(table.values, table.elapsed)
     if factor is None:
         window.evaluate()
     else:

@@ -131,7 +131,7 @@ def _candidates(table: Table, window: Window, threshold: float | None, transform
         first, second = np.triu_indices(len(active), 1)
         return active[first], active[second]
     screen = monitor_for(table, None, 1, transform, threshold=threshold, max_gap=window.settings.gap)
-    [pairs] = screen.update(table.values, opens=table.opens)
+    [pairs] = screen.update(table.values, elapsed=table.elapsed)
     require_memory(f"testing the {len(pairs):,} pairs that reach this threshold", _BYTES_PER_PAIR * len(pairs))
     testable = np.isin(pairs.a, active) & np.isin(pairs.b, active)
     return pairs.a[testable], pairs.b[testable]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from comove.base.arrays import Flags, Floats, Ints
+from comove.base.arrays import Floats, Ints
 from comove.windows.settings import WindowSettings
 from comove.windows.transforms import Transform
 from comove.windows.window import Window
@@ -29,13 +29,13 @@ class Levels:
         )
         self._window = Window(self._settings, 0)
 
-    def push(self, first_step: int, block: Floats, opens: Flags | None = None) -> None:
+    def push(self, first_step: int, block: Floats, elapsed: Floats | None = None) -> None:
         """Take raw steps. There may be more series than last time."""
         if self._window.next_step != first_step:
             self._window = Window(self._settings, 0, first_step)
         if block.shape[1] > len(self._window):
             self._window.grow(block.shape[1])
-        self._window.push(log_levels(block) if self.log else block, opens)
+        self._window.push(log_levels(block) if self.log else block, elapsed)
 
     def latest(self, series: Ints) -> Floats:
         return self._window.ring[:, (self._window.next_step - 1) % self._settings.window][series]

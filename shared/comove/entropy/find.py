@@ -62,7 +62,7 @@ def find_entropy(
     table = as_table(data)
     monitor = entropy_monitor_for(table, window, every, transform, threshold=threshold, **options)
     rows, alerts = [], []
-    for point in monitor.stream(table.values, opens=table.opens):
+    for point in monitor.stream(table.values, elapsed=table.elapsed):
         rows.append((point.step, point.entropy, point.clusters, point.series))
         if point.alert:
             alerts.append(point.alert)

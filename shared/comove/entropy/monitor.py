@@ -16,8 +16,9 @@ from comove.entropy.changes import ClusterChange, largest_changes
 from comove.entropy.structure import Past, clusters_in, entropy_of
 from comove.pairs.filters.settings import PairSettings
 from comove.windows.attendance import Attendance
+from comove.windows.gaps import as_elapsed
 from comove.windows.settings import Remove, Sign, require_removable
-from comove.windows.transforms import Transform, as_block, as_opens
+from comove.windows.transforms import Transform, as_block
 from comove.windows.window import Window
 
 Names: TypeAlias = Sequence[Any] | Array | None
@@ -119,34 +120,37 @@ class EntropyMonitor:
         require_removable(column, len(self.window))
         self.window.factor_column = column
 
-    def update(self, block: ArrayLike, names: Names = None, *, opens: ArrayLike | None = None) -> list[EntropyPoint]:
+    def update(
+        self, block: ArrayLike, names: Names = None, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
+    ) -> list[EntropyPoint]:
         """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
 
         `names`, one per column, order an alert's members and its clusters of equal size. Columns do by default.
-        `opens` flags the steps that begin a trading session. No change is taken across a close.
+        `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
+        step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
         """
-        return list(self.stream(block, names, opens=opens))
+        return list(self.stream(block, names, opens=opens, elapsed=elapsed))
 
     def stream(
-        self, block: ArrayLike, names: Names = None, *, opens: ArrayLike | None = None
+        self, block: ArrayLike, names: Names = None, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
     ) -> Iterator[EntropyPoint]:
         """`update`, one window at a time. Steps are taken as you iterate."""
         values, first = as_block(block, len(self.window)), self.window.next_step
         if names is not None and len(names) != len(self.window):
             raise InputError(f"expected a name for each of {len(self.window)} series, not {len(names)} names")
-        opens = as_opens(opens, len(values))
-        for step in self.window.feed(values, opens):
+        elapsed = as_elapsed(len(values), elapsed, opens)
+        for step in self.window.feed(values, elapsed):
             taken = slice(self._past.next_step - first, step + 1 - first)
-            self._past.push(values[taken], opens[taken])
+            self._past.push(values[taken], elapsed[taken])
             yield self._evaluate(int(step), names)
-        self._past.push(values[self._past.next_step - first :], opens[self._past.next_step - first :])
+        self._past.push(values[self._past.next_step - first :], elapsed[self._past.next_step - first :])
 
-    def replay(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> None:
+    def replay(self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None) -> None:
         """Take steps whose results are already known. Nothing is evaluated."""
         values = as_block(block, len(self.window))
-        opens = as_opens(opens, len(values))
-        self.window.push(values, opens)
-        self._past.push(values, opens)
+        elapsed = as_elapsed(len(values), elapsed, opens)
+        self.window.push(values, elapsed)
+        self._past.push(values, elapsed)
         self._labels = None
 
     def snapshot(self) -> dict[str, Any]:

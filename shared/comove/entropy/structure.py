@@ -37,18 +37,18 @@ class Past:
         self._window = window
         self._factors: dict[int, Floats] = {}
         self._ring: Floats = np.empty((length, 0))
-        self._opens = np.zeros(length, np.bool_)
+        self._elapsed = np.ones(length)
         self.next_step = window.next_step
 
     def grow(self, series: int) -> None:
         require_memory(f"the last {len(self._ring):,} steps of {series:,} series", 8 * series * len(self._ring))
         self._ring = np.ascontiguousarray(extended(self._ring.T, series, np.nan).T)
 
-    def push(self, block: Floats, opens: Flags) -> None:
+    def push(self, block: Floats, elapsed: Floats) -> None:
         self.next_step += len(block)
         kept = slice(-len(self._ring), None)
         rows = np.arange(self.next_step - len(block[kept]), self.next_step) % len(self._ring)
-        self._ring[rows], self._opens[rows] = block[kept], opens[kept]
+        self._ring[rows], self._elapsed[rows] = block[kept], elapsed[kept]
 
     def note_factor(self) -> None:
         """Call it after each evaluation. With the last two factors at hand, a few series can be clustered alone."""
@@ -68,7 +68,9 @@ class Past:
         factor, first = self._factors.get(step), max(0, step + 1 - self._settings.history)
         columns = np.flatnonzero(among | (self._settings.remove is not None and factor is None))
         window = Window(self._settings, len(columns), first)
-        window.push(self._steps(first, step + 1, columns), self._opens[np.arange(first, step + 1) % len(self._opens)])
+        window.push(
+            self._steps(first, step + 1, columns), self._elapsed[np.arange(first, step + 1) % len(self._elapsed)]
+        )
         if factor is None:
             window.factor_column = self._window.factor_column
             window.evaluate()

@@ -60,7 +60,7 @@ def find_outliers(
     """
     table = as_table(data)
     monitor = outlier_monitor_for(table, window, every, transform, top=top, **options)
-    windows = monitor.update(table.values, opens=table.opens)
+    windows = monitor.update(table.values, elapsed=table.elapsed)
     steps, series, distance, neighbor, correlation = (
         np.concatenate(column)
         for column in zip(

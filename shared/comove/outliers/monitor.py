@@ -12,6 +12,7 @@ from comove.clusters.members import members_of
 from comove.kernels.pairs.verify import recompute
 from comove.outliers.search import NeighborLists
 from comove.windows.attendance import Attendance
+from comove.windows.gaps import as_elapsed
 from comove.windows.keys import to_keys
 from comove.windows.settings import SIGNS, Sign, WindowSettings
 from comove.windows.transforms import Transform, as_block
@@ -73,17 +74,23 @@ class OutlierMonitor:
         self._lists = NeighborLists(series, neighbors)
         self.attendance = Attendance(self._window)
 
-    def update(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> list[Outliers]:
+    def update(
+        self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
+    ) -> list[Outliers]:
         """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
 
-        `opens` flags the steps that begin a trading session. No change is taken across a close.
+        `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
+        step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
         """
-        return list(self.stream(block, opens=opens))
+        return list(self.stream(block, opens=opens, elapsed=elapsed))
 
-    def stream(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> Iterator[Outliers]:
+    def stream(
+        self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
+    ) -> Iterator[Outliers]:
         """`update`, one window at a time. Steps are taken as you iterate."""
         window, sign = self._window, SIGNS[self._sign]
-        for step in window.feed(as_block(block, len(window)), opens):
+        values = as_block(block, len(window))
+        for step in window.feed(values, as_elapsed(len(values), elapsed, opens)):
             self.attendance.record()
             active = window.active()
             series = active[:0]

@@ -82,7 +82,7 @@ def find_pairs(
     """
     table = as_table(data)
     monitor = monitor_for(table, window, every, transform, threshold=threshold, **options)
-    runs = list(monitor.runs(table.values, opens=table.opens))
+    runs = list(monitor.runs(table.values, elapsed=table.elapsed))
     steps, counts, a, b, r, lag, watched, watched_lag = (np.concatenate(column) for column in zip(*runs, strict=True))
     times, lagged, summary = table.times[steps], monitor.settings.max_lag > 0, monitor.summary
     found = FoundPairs(np.repeat(times, counts), table.names[a], table.names[b], r, summary, lag if lagged else None)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.base.arrays import Flags, Floats
+from comove.base.arrays import Floats
 from comove.base.errors import require_count
 from comove.pairs.engine import PairEngine
 from comove.pairs.filters.parameters import GridParameters, StatStreamParameters
@@ -20,9 +20,10 @@ from comove.search.live import search_window
 from comove.search.question import Order, Period, Question
 from comove.search.scan import Similar
 from comove.windows.attendance import Attendance
+from comove.windows.gaps import as_elapsed
 from comove.windows.keys import from_keys
 from comove.windows.settings import Remove, Sign, require_removable
-from comove.windows.transforms import Transform, as_block, as_opens
+from comove.windows.transforms import Transform, as_block
 from comove.windows.window import Window
 
 
@@ -92,23 +93,37 @@ class PairMonitor:
         is_small = is_small_set(settings, series, horizon)
         self._small_set = SmallSet(settings, self._window, self.watch, self.summary) if is_small else None
 
-    def update(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> list[Pairs]:
+    def update(
+        self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
+    ) -> list[Pairs]:
         """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
 
-        `opens` flags the steps that begin a trading session. No change is taken across a close.
+        `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
+        step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
         """
-        return [pairs for run in self.runs(block, opens=opens) for pairs in run.windows()]
+        return [pairs for run in self.runs(block, opens=opens, elapsed=elapsed) for pairs in run.windows()]
 
-    def stream(self, block: ArrayLike, *, opens: ArrayLike | None = None) -> Iterator[Pairs]:
+    def stream(
+        self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
+    ) -> Iterator[Pairs]:
         """`update`, one window at a time, for results too large to hold. Steps are taken as you iterate."""
-        for run in self.runs(block, opens=opens, one_by_one=True):
+        for run in self.runs(block, opens=opens, elapsed=elapsed, one_by_one=True):
             yield from run.windows()
 
-    def runs(self, block: ArrayLike, *, opens: ArrayLike | None = None, one_by_one: bool = False) -> Iterator[Run]:
+    def runs(
+        self,
+        block: ArrayLike,
+        *,
+        opens: ArrayLike | None = None,
+        elapsed: ArrayLike | None = None,
+        one_by_one: bool = False,
+    ) -> Iterator[Run]:
         """`stream` as columns, which for a few series cover many windows at a time."""
         values = as_block(block, len(self._window))
-        flags = as_opens(opens, len(values))
-        yield from self._small_set.runs(values, flags, one_by_one) if self._small_set else self._filtered(values, flags)
+        elapsed = as_elapsed(len(values), elapsed, opens)
+        yield from (
+            self._small_set.runs(values, elapsed, one_by_one) if self._small_set else self._filtered(values, elapsed)
+        )
 
     def search(
         self,
@@ -133,9 +148,9 @@ class PairMonitor:
         """
         return search_window(self._window, like, query, Question(top, order, max_shift, hold_out))
 
-    def _filtered(self, block: Floats, opens: Flags) -> Iterator[Run]:
+    def _filtered(self, block: Floats, elapsed: Floats) -> Iterator[Run]:
         engine, summary = self._engine, self.summary
-        for step in self._window.feed(block, opens):
+        for step in self._window.feed(block, elapsed):
             method = self._planner.choose()
             strongest = float(self.settings.strength(np.array(summary.strongest[2]))) if summary.strongest else 0.0
             engine.evaluate(method, Request(strongest=None if summary.pairs else strongest))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from comove.base.arrays import Flags, Floats, Ints
+from comove.base.arrays import Floats, Ints
 from comove.kernels.pairs.small_set import verify_all
 from comove.kernels.pairs.verify import Verified
 from comove.pairs.filters.settings import PairSettings
@@ -36,17 +36,17 @@ class SmallSet:
         self._known = Verified(keys, np.full(len(keys), np.nan))
         self._levels = thresholds_for(settings)
 
-    def runs(self, block: Floats, opens: Flags, one_by_one: bool) -> Iterator[Run]:
+    def runs(self, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Run]:
         window, every, keys = self._window, self._settings.every, self._known.keys
         most = 0 if one_by_one else _CELLS_AT_ONCE // (len(keys) + every * len(window) + 32)
         first, taken = window.next_step, 0
-        while (step := next(window.feed(block[taken:], opens[taken:]), None)) is not None:
+        while (step := next(window.feed(block[taken:], elapsed[taken:]), None)) is not None:
             taken = step + 1 - first
             more = min(most, (len(block) - taken) // every)
             ahead = slice(taken, taken + more * every)
             taken = ahead.stop
             statuses = np.empty((1 + more, len(window)), np.int8)
-            r = verify_all(*window.hand_over(block[ahead], opens[ahead]), self._levels, keys, self._known, statuses)
+            r = verify_all(*window.hand_over(block[ahead], elapsed[ahead]), self._levels, keys, self._known, statuses)
             self._known = Verified(keys, r[-1].copy())
             self._summary.attendance.record(statuses)
             yield self._run(step + every * np.arange(len(r)), r.clip(-1, 1, out=r))

@@ -136,8 +136,9 @@ def on_shared_steps(table: Table, target: Any) -> tuple[Table, Table]:
     aligned = Calendar.of(table, "none").aligned(target, "the target")
     present = np.flatnonzero(~np.isnan(aligned.values).all(axis=1))
     span = slice(present[0], present[-1] + 1) if len(present) else slice(None)
-    opens = None if table.opens is None else table.opens[span]
+    elapsed = None if table.elapsed is None else table.elapsed[span]
     table, aligned = (
-        replace(each, values=each.values[span], times=each.times[span], opens=opens) for each in (table, aligned)
+        replace(each, values=each.values[span], times=each.times[span], opens=None, elapsed=elapsed)
+        for each in (table, aligned)
     )
     return table, aligned

@@ -50,7 +50,7 @@ def overview(
     length: int | None = None,
 ) -> Overview:
     steps, series = table.values.shape
-    table = Table(table.values, np.arange(series), np.arange(steps), opens=table.opens)
+    table = Table(table.values, np.arange(series), np.arange(steps), elapsed=table.elapsed)
     transform = transform or _suitable_transform(table.values)
     usable = steps - steps_used(transform)
     clusters = find_clusters(table, 1.0, transform=transform, method="exact")
@@ -124,7 +124,7 @@ def _mean_correlations(table: Table, transform: Transform, groups: list[Ints]) -
         return np.empty((0, 0))
     steps, series = table.values.shape
     window = Window(WindowSettings(window=steps - steps_used(transform), every=steps, transform=transform), series)
-    list(window.feed(table.values, table.opens))
+    list(window.feed(table.values, table.elapsed))
     sums = np.array([window.standardised(group).sum(axis=0, dtype=np.float64) for group in groups])
     sizes = np.array([len(group) for group in groups])
     # Leaving out each series' r with itself, unless it is alone.

@@ -106,7 +106,7 @@ class _Writer:
     def _add(self, table: Table) -> None:
         window = Window(whole_settings(table, self._transform, self._max_gap), len(table.names))
         attendance = Attendance(window)
-        for _ in window.feed(table.values, table.opens):
+        for _ in window.feed(table.values, table.elapsed):
             attendance.record()
         numbered = table.names.dtype.kind == "i"
         names = self._next_number + np.arange(len(window)) if numbered else table.names.astype(str)

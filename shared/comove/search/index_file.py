@@ -18,9 +18,10 @@ from comove.search.calibration import Calibration
 from comove.search.quantiser import CODEWORDS, Codebooks
 from comove.search.question import FEWEST_STEPS, Calendar
 from comove.search.subspace import Subspace
-from comove.windows.transforms import TRANSFORMS, as_opens
+from comove.windows.gaps import as_elapsed
+from comove.windows.transforms import TRANSFORMS
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"\x89comove index\r\n\x1a"
 # Magic, version and the file's size, padded so that rows start on a cache line.
 _HEADER = struct.Struct("<16sQQ32x")
@@ -71,7 +72,7 @@ def finish(sink: IO[bytes], contents: Contents) -> None:
         "times": calendar.times.astype(str) if calendar.times.dtype == object else calendar.times,
         "zone": calendar.zone or "",
         "transform": calendar.transform,
-        "opens": as_opens(calendar.opens, len(calendar.times)),
+        "elapsed": as_elapsed(len(calendar.times), calendar.elapsed),
         "max_gap": contents.max_gap,
         "names": contents.names,
         "mean": contents.mean,
@@ -105,8 +106,8 @@ def _check_header(file: IO[bytes], path: str | Path) -> None:
         raise InputError(f"{path} is not a comove index")
     _, version, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\xff"))
     actual = file.seek(0, 2)
-    if len(header) == _HEADER.size and version != VERSION:
-        raise InputError(f"{path} has index format {version}, and this comove reads format {VERSION}; build it again")
+    if len(header) == _HEADER.size and not 1 <= version <= VERSION:
+        raise InputError(f"{path} has index format {version}, and this comove reads up to {VERSION}; build it again")
     if actual < size:
         raise InputError(f"{path} is cut short, at {actual:,} bytes; copy it or build it again")
 
@@ -114,8 +115,10 @@ def _check_header(file: IO[bytes], path: str | Path) -> None:
 def _contents(file: IO[bytes], arrays: dict[str, Array]) -> Contents:
     times, names = _checked(arrays, "times", None, (-1,)), _checked(arrays, "names", None, (-1,))
     transform = TRANSFORMS[TRANSFORMS.index(str(arrays["transform"]))]
-    zone, opens = str(arrays["zone"]) or None, _checked(arrays, "opens", np.bool_, times.shape)
-    calendar = Calendar(times.astype(object) if times.dtype.kind == "U" else times, zone, transform, opens)
+    if "opens" in arrays:  # Format 1 knew of closes, but not of gaps.
+        arrays["elapsed"] = as_elapsed(len(times), opens=_checked(arrays, "opens", np.bool_, times.shape))
+    zone, elapsed = str(arrays["zone"]) or None, as_elapsed(len(times), arrays["elapsed"])
+    calendar = Calendar(times.astype(object) if times.dtype.kind == "U" else times, zone, transform, elapsed)
     if not len(names) or calendar.length < FEWEST_STEPS:
         raise ValueError("it is empty")
     return Contents(

@@ -12,7 +12,8 @@ from comove.kernels.search import correlate as kernels
 from comove.kernels.windows.transforms import LARGEST
 from comove.tables.lookup import on_steps_of
 from comove.tables.table import Table, as_table
-from comove.windows.transforms import Preparer, Transform, as_numbers, as_opens, steps_used
+from comove.windows.gaps import as_elapsed
+from comove.windows.transforms import Preparer, Transform, as_numbers, steps_used
 
 Order: TypeAlias = Literal["correlated", "opposed", "strongest", "uncorrelated"]
 Period: TypeAlias = tuple[Any, Any]
@@ -47,21 +48,25 @@ class Calendar:
     times: Array
     zone: str | None
     transform: Transform
-    opens: Flags | None = None
+    elapsed: Floats | None = None
 
     @classmethod
     def of(cls, table: Table, transform: Transform) -> "Calendar":
         table = _in_utc(table)
-        return cls(table.times, table.zone, transform, table.opens)
+        return cls(table.times, table.zone, transform, table.elapsed)
 
     @property
     def length(self) -> int:
         return len(self.times) - steps_used(self.transform)
 
     def has_steps_of(self, other: "Calendar") -> bool:
-        opens, other_opens = (as_opens(each.opens, len(each.times)) for each in (self, other))
         same_kind = self.times.dtype.kind == other.times.dtype.kind
-        return same_kind and np.array_equal(self.times, other.times) and np.array_equal(opens, other_opens)
+        return same_kind and np.array_equal(self.times, other.times) and np.array_equal(self._gaps(), other._gaps())
+
+    def _gaps(self) -> Array:
+        """As much of `elapsed` as the transform heeds."""
+        elapsed = as_elapsed(len(self.times), self.elapsed)[1:]
+        return elapsed if self.transform == "rate" else np.isinf(elapsed) & (self.transform != "none")
 
     def aligned(self, data: Any, what: str) -> Table:
         """`data` on these steps: by time, or by position if it is an array of the same length."""
@@ -69,10 +74,10 @@ class Calendar:
             values = as_numbers(data)
             if values.ndim in (1, 2) and len(values) == len(self.times):
                 values = values.reshape(len(values), -1)
-                return Table(values, np.arange(values.shape[1]), self.times, self.zone, self.opens)
+                return Table(values, np.arange(values.shape[1]), self.times, self.zone, elapsed=self.elapsed)
         table = _in_utc(as_table(data))
         try:
-            steps = Table(np.empty((len(self.times), 0)), np.empty(0), self.times, self.zone, self.opens)
+            steps = Table(np.empty((len(self.times), 0)), np.empty(0), self.times, self.zone, elapsed=self.elapsed)
             return on_steps_of(steps, table)
         except InputError as error:
             raise InputError(f"the series and {what} cannot be aligned: {error}") from error
@@ -83,7 +88,7 @@ class Calendar:
         values = as_numbers(data)[:, None] if bare else self.aligned(data, "the query").values
         if self.transform == "none" and np.abs(values).max(initial=0) <= LARGEST:
             return np.array(values.T, order="C")  # Nothing to prepare, and that would be a tenth of a look-up.
-        prepared = Preparer(values.shape[1], self.transform, max_gap).apply(values, self.opens)
+        prepared = Preparer(values.shape[1], self.transform, max_gap).apply(values, self.elapsed)
         return np.ascontiguousarray(prepared[steps_used(self.transform) :].T)
 
     def query(self, data: Any, max_gap: int = 0) -> Floats:

@@ -37,7 +37,7 @@ class WholeTable:
         if transform == "none" and self.values.flags.forc and _is_clean(self.values):
             self.preparer.present[:] = self.steps
         else:
-            prepared = self.preparer.apply(in_c_order(table.values), table.opens)
+            prepared = self.preparer.apply(in_c_order(table.values), table.elapsed)
             self.values = _read_only(prepared[steps_used(transform) :])
 
 

@@ -126,7 +126,7 @@ def within_hours(data: Any, hours: str, zone: str | None = None, days: str | Non
     if not len(inside):
         raise InputError(f"no row lies within the hours {hours}")
     inside = inside[np.argsort(times[inside], kind="stable")]
-    return replace(table.select(inside), opens=opening(sessions[inside]))
+    return replace(table.select(inside), opens=opening(sessions[inside])).timed()
 
 
 def _ends(span: str) -> tuple[str, ...]:

@@ -55,7 +55,7 @@ def on_steps_of(table: Table, other: Table) -> Table:
     if _kind_of_time(table) != _kind_of_time(other):
         raise InputError(f"the first set has {_kind_of_time(table)}, but the second has {_kind_of_time(other)}")
     if np.array_equal(table.times, other.times):
-        return replace(other, opens=table.opens)
+        return replace(other, opens=table.opens, elapsed=table.elapsed)
     if table.times.dtype.kind == "i" and table.times[0] == other.times[0] == 0 and table.times[-1] != other.times[-1]:
         raise InputError(
             f"without times, the two sets need the same rows, not {table.times[-1] + 1} and {other.times[-1] + 1}"
@@ -67,7 +67,7 @@ def on_steps_of(table: Table, other: Table) -> Table:
         raise InputError("the two sets have no time in common")
     values = np.full((len(table.times), other.values.shape[1]), np.nan)
     values[steps] = other.values[other_steps]
-    return replace(other, values=values, times=table.times, opens=table.opens)
+    return replace(other, values=values, times=table.times, opens=table.opens, elapsed=table.elapsed)
 
 
 def _kind_of_time(table: Table) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.base.errors import InputError
+from comove.windows.gaps import elapsed_of
 from comove.windows.transforms import as_numbers
 
 BLOCK_VALUES = 1 << 19
@@ -19,7 +20,7 @@ class Table:
     """`values` is steps x series. `names` and `times` are positions where the source had no labels.
 
     With a `zone`, `times` are in UTC and are to be shown in that zone. Under trading hours, `opens` marks the
-    steps that begin a session.
+    steps that begin a session. `elapsed` is as in `windows.gaps`, and None if every step follows the last.
     """
 
     values: Floats
@@ -27,20 +28,25 @@ class Table:
     times: Array
     zone: str | None = None
     opens: Flags | None = None
+    elapsed: Floats | None = None
 
-    def blocks(self, height: int | None = None) -> Iterator[tuple[Floats, Flags | None]]:
-        """`values` and `opens`, some steps at a time. A table mapped from a file gives its memory back as it goes."""
+    def blocks(self, height: int | None = None) -> Iterator[tuple[Floats, Floats | None]]:
+        """`values` and `elapsed`, some steps at a time. A table mapped from a file gives its memory back as it goes."""
         maps = [found for array in (self.values, self.times, self.opens) if (found := _map_of(array))]
         height = height or max(1, BLOCK_VALUES // max(1, len(self.names)) if maps else len(self.values))
         for top in range(0, len(self.values), height):
-            yield self.values[top : top + height], None if self.opens is None else self.opens[top : top + height]
+            yield self.values[top : top + height], None if self.elapsed is None else self.elapsed[top : top + height]
             for mapped in maps:
                 mapped.madvise(mmap.MADV_DONTNEED)
+
+    def timed(self, are_rows: bool = False) -> "Table":
+        """With `elapsed` worked out from its times, which may be the numbers of its rows."""
+        return replace(self, elapsed=elapsed_of(self.times, self.opens, are_rows))
 
     def select(self, steps: Array) -> "Table":
         """These steps, in this order. Where one that began a session is left out, the next that is kept begins it."""
         opens = None if self.opens is None else np.diff(np.cumsum(self.opens)[steps], prepend=0) != 0
-        return replace(self, values=self.values[steps], times=self.times[steps], opens=opens)
+        return replace(self, values=self.values[steps], times=self.times[steps], opens=opens).timed()
 
 
 def _map_of(array: Any) -> mmap.mmap | None:
@@ -62,13 +68,13 @@ def as_table(data: Any) -> Table:
     if hasattr(data, "to_frame"):
         data = data.to_frame()
     if hasattr(data, "columns"):
-        return without_empty_steps(_from_frame(data))
+        return without_empty_steps(_from_frame(data)).timed()
     values = as_numbers(data)
     if values.ndim not in (1, 2):
         raise InputError(f"expected steps x series, but the array's shape is {values.shape}")
     if values.ndim == 1:
         values = values[:, None]
-    return without_empty_steps(Table(values, np.arange(values.shape[1]), np.arange(len(values))))
+    return without_empty_steps(Table(values, np.arange(values.shape[1]), np.arange(len(values)))).timed(are_rows=True)
 
 
 def empty_steps(values: Floats) -> Ints:

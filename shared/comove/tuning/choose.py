@@ -90,7 +90,7 @@ def tune(
     for growth in _GROWTH:
         size = growth * max(pairs, 2 * needed)
         require_memory(f"a sample of {size:,} pairs, to measure a recall of {recall},", 40 * size * vectors.shape[1])
-        excerpt = Excerpt(table.values, settings, growth * _WINDOWS, _SERIES, table.opens)
+        excerpt = Excerpt(table.values, settings, growth * _WINDOWS, _SERIES, table.elapsed)
         sample = draw_sample(excerpt, size, vectors)
         wanted = recall_strata(sample, recall)
         if (judged := sample.sizes[wanted].sum()) < needed:

@@ -30,7 +30,7 @@ class Excerpt:
     settings: PairSettings
     windows: int
     series: int
-    opens: Flags | None = None
+    elapsed: Floats | None = None
 
     @property
     def steps(self) -> Ints:
@@ -44,8 +44,8 @@ class Excerpt:
         for step in self.steps:
             columns = np.sort(np.random.default_rng(step).permutation(self.values.shape[1])[: self.series])
             rows = slice(max(0, step + 1 - settings.history), step + 1)
-            raw, opens = self.values[rows, columns], None if self.opens is None else self.opens[rows]
-            yield Preparer(len(columns), settings.transform, settings.gap).apply(raw, opens)[-settings.window :]
+            raw, elapsed = self.values[rows, columns], None if self.elapsed is None else self.elapsed[rows]
+            yield Preparer(len(columns), settings.transform, settings.gap).apply(raw, elapsed)[-settings.window :]
 
 
 @dataclass(frozen=True)

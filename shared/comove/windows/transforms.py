@@ -5,14 +5,15 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.base.arrays import Flags, Floats, Ints, extended, in_c_order
+from comove.base.arrays import Floats, Ints, extended, in_c_order
 from comove.base.errors import InputError, require_choice, require_count
 from comove.base.threads import run_ranges
 from comove.kernels.windows import transforms as kernels
+from comove.windows.gaps import as_elapsed
 
 Transform: TypeAlias = Literal["none", "diff", "returns", "log-returns", "rate"]
 TRANSFORMS: tuple[Transform, ...] = get_args(Transform)
-_BLANK = np.nan, 0, False, np.nan, 0  # The `Memory` of a series that has had no value.
+_BLANK = np.nan, 0, 0.0, np.nan, 0  # The `Memory` of a series that has had no value.
 
 
 def default_gap(window: int) -> int:
@@ -27,14 +28,6 @@ def steps_used(transform: Transform) -> int:
 def steps_recalled(transform: Transform, max_gap: int) -> int:
     """How many steps before its own can decide a prepared value."""
     return steps_used(transform) + max_gap + (max_gap + 1) * (transform == "rate")
-
-
-def as_opens(opens: ArrayLike | None, steps: int) -> Flags:
-    """Which of a block's steps begin a session."""
-    flags = np.zeros(steps, np.bool_) if opens is None else np.atleast_1d(np.require(opens, np.bool_, ["C", "W"]))
-    if flags.shape != (steps,):
-        raise InputError(f"opens needs a flag for each of {steps} steps, but its shape is {flags.shape}")
-    return flags
 
 
 def as_numbers(values: ArrayLike) -> Floats:
@@ -94,11 +87,11 @@ class Preparer:
         """Carry nothing more forward in these columns, whose series have gone."""
         self._memory.previous[series] = np.nan
 
-    def apply(self, block: Floats, opens: Flags | None = None) -> Floats:
-        """The block's prepared values, step for step. Holes are NaN. No change is taken across one of `opens`."""
+    def apply(self, block: Floats, elapsed: Floats | None = None) -> Floats:
+        """The block's prepared values, step for step. Holes are NaN. `elapsed` is as in `gaps`."""
         block = np.require(in_c_order(block), requirements=["C", "W"])  # One layout, so that the kernel compiles once.
         out = np.empty(block.shape)
-        state = as_opens(opens, len(block)), self._transform, self._max_gap, self._memory, self._counts
+        state = as_elapsed(len(block), elapsed), self._transform, self._max_gap, self._memory, self._counts
         run_ranges(
             lambda start, stop: kernels.prepare(block, *state, out, start, stop),
             block.shape[1],

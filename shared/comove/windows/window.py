@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.base.arrays import Flags, Floats, Ints
+from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError, require_count, require_memory
 from comove.kernels.windows.moments import HOLE, IS_FACTOR, Side
 from comove.windows.factor import mean_of, series_of
+from comove.windows.gaps import as_elapsed
 from comove.windows.residuals import Removal
 from comove.windows.ring import Rings
 from comove.windows.settings import MEAN, WindowSettings
-from comove.windows.transforms import Preparer, as_opens
+from comove.windows.transforms import Preparer
 from comove.windows.view import View
 
 _BLOCK_VALUES = 1 << 21
@@ -69,24 +70,24 @@ class Window(View):
         if self._removal:
             self._removal.extend(self)
 
-    def feed(self, block: Floats, opens: ArrayLike | None = None) -> Iterator[int]:
+    def feed(self, block: Floats, elapsed: ArrayLike | None = None) -> Iterator[int]:
         """Take raw steps, pausing to yield each step that has been evaluated."""
-        opens = as_opens(opens, len(block))
+        elapsed = as_elapsed(len(block), elapsed)
         while len(block):
             due = self.settings.next_evaluation(self.next_step)
             count = due + 1 - self.next_step
-            self.push(block[:count], opens[:count])
-            block, opens = block[count:], opens[count:]
+            self.push(block[:count], elapsed[:count])
+            block, elapsed = block[count:], elapsed[count:]
             if self.next_step > due:
                 self.evaluate()
                 yield due
 
-    def push(self, block: Floats, opens: Flags | None = None) -> None:
+    def push(self, block: Floats, elapsed: Floats | None = None) -> None:
         """Take raw steps without evaluating."""
         rows = max(32, _BLOCK_VALUES // max(1, len(self)))
         for start in range(0, len(block), rows):
             some = slice(start, start + rows)
-            prepared = self.preparer.apply(block[some], None if opens is None else opens[some])
+            prepared = self.preparer.apply(block[some], None if elapsed is None else elapsed[some])
             column = self.next_step - self._evaluated_step - 1
             fits = self.settings.slides and column + len(prepared) <= self.settings.every
             self._rings.write(prepared, self.plain.change, column if fits else -1)
@@ -94,12 +95,12 @@ class Window(View):
     def evaluate(self) -> None:
         evaluate_together([self], None if self.factor_column is None else (0, self.factor_column))
 
-    def hand_over(self, block: Floats, opens: Flags) -> tuple[Floats, Side, Ints, Floats]:
+    def hand_over(self, block: Floats, elapsed: Floats) -> tuple[Floats, Side, Ints, Floats]:
         """Just after an evaluation, leave whole strides of `every` steps for a kernel to push and evaluate.
 
         It gets them prepared, with the window's arrays, its marks, and each evaluation's error limits.
         """
-        strides = (self.preparer.apply(block, opens) if len(block) else np.empty(0)).reshape(
+        strides = (self.preparer.apply(block, elapsed) if len(block) else np.empty(0)).reshape(
             -1, self.settings.every, len(self)
         )
         handed = strides, self.side, self._rings.marks, self._limits_at(self.evaluations + 1 + np.arange(len(strides)))

@@ -16,7 +16,8 @@ import msgspec
 import comove
 import comove.discords
 from comove_cli import main
-from comove_services.runtime.config import Config
+
+from comove_services.runtime.config import Config  # isort: skip (a module of the release)
 
 FOLDER = Path(sys.argv[1])
 PAGES = {str(path): path.read_text() for path in [Path("README.md"), *sorted(Path("docs").glob("*.md"))]}

@@ -39,7 +39,7 @@ def _data(title: str, table: Table, overview: Overview) -> dict[str, Any]:
     pairs = _pairs(overview)
     columns = sorted({column for pair in pairs for column in pair[:2]})
     transformed = Preparer(len(columns), overview.transform, default_gap(steps)).apply(
-        table.values[:, columns], table.opens
+        table.values[:, columns], table.elapsed
     )
     data = {
         "title": title,

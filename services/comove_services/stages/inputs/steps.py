@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Flags, Floats, Ints, extended
+from comove.base.arrays import Floats, Ints, extended
 from comove.base.errors import InputError
 from comove_services.protocol.blocks import Assembler, Block
 from comove_services.protocol.headers import StepsHeader
@@ -27,7 +27,7 @@ class Steps(NamedTuple):
     times: Ints
     values: Floats
     renamed: dict[int, str | None]
-    opens: Flags
+    elapsed: Floats
     live_from: int
 
 
@@ -90,8 +90,8 @@ class StepReader(Reader):
             self.read_through = block.header.first_step + stop - 1
             if stop == length:
                 self._pop()
-            times, values, opens = (block.arrays[name][start:stop] for name in ("times", "values", "opens"))
-            yield Steps(first, times, values, renamed, opens, block.header.live_from)
+            times, values, elapsed = (block.arrays[name][start:stop] for name in ("times", "values", "elapsed"))
+            yield Steps(first, times, values, renamed, elapsed, block.header.live_from)
 
     def _rename(self, header: StepsHeader) -> dict[int, str | None]:
         if header.names is None:

@@ -57,9 +57,9 @@ class MonitorWindow:
         if values.shape[1] > len(self.window):
             self.window.grow(values.shape[1])
         self.window.preparer.forget(self.selection.vacated)
-        self.window.push(values, steps.opens)
+        self.window.push(values, steps.elapsed)
         if self.levels:
-            self.levels.push(steps.first_step, values, steps.opens)
+            self.levels.push(steps.first_step, values, steps.elapsed)
 
 
 class ShardWindows:

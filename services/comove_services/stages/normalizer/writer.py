@@ -8,6 +8,7 @@ from comove.base.arrays import Array, Floats, Ints
 from comove.kernels.ticks import NEVER
 from comove.tables.hours import opening
 from comove.tables.steps import NANOSECONDS, Ticks, condensed, number_steps, on_grid
+from comove.windows.gaps import Spacing
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import Progress
@@ -69,14 +70,19 @@ class Writer:
             self._replace(ticks)
             yield self._blocks(starts[top:bottom], values, keyframe)
 
+    def _elapsed(self, starts: Ints) -> Floats:
+        progress, step, hours = self._progress, self._config.step_ns, self._config.trading_hours
+        starts = np.append(starts[0] if progress.last_step == NEVER else progress.last_step, starts)
+        spacing = Spacing(step, recent=progress.spacings) if progress.spacings else Spacing(step)
+        elapsed = spacing.elapsed(starts, opening(hours.of_steps(starts, step)) if hours else None)
+        progress.spacings = spacing.recent.tolist()
+        return elapsed[1:]
+
     def _blocks(self, starts: Ints, values: Floats, keyframe: bool) -> list[Output]:
         outputs, shards, progress = [], self._config.kafka.shards, self._progress
-        times, opens = starts // NANOSECONDS["ms"], np.zeros(len(starts), np.bool_)
-        if hours := self._config.trading_hours:
-            before = starts[0] if progress.last_step == NEVER else progress.last_step
-            opens = opening(hours.of_steps(np.append(before, starts), self._config.step_ns))[1:]
+        times, elapsed = starts // NANOSECONDS["ms"], self._elapsed(starts)
         for shard, names in enumerate(self._registry.names):
-            arrays = {"times": times, "values": values[:, shard::shards][:, : len(names)], "opens": opens}
+            arrays = {"times": times, "values": values[:, shard::shards][:, : len(names)], "elapsed": elapsed}
             header = self._registry.announce(shard, self.next_step, keyframe)
             header.live_from = progress.live_from // NANOSECONDS["ms"]
             outputs += block_outputs(STEPS, [shard], Block(header, arrays))

@@ -157,7 +157,7 @@ class Partition:
         key, state = encode((alert.monitor, alert.a, alert.b)), None
         if alert.reason is None and alert.correlation is not None:
             pair = alert.monitor, alert.ts, alert.a, alert.b, alert.correlation, alert.lag
-            state = encode(OpenPair(messages.FORMAT_VERSION, *pair))
+            state = encode(OpenPair(messages.PAIR_VERSION, *pair))
         stored = Output(messages.PAIRS, self._number, key, state)
         return (Output(messages.PAIR_ALERTS, self._number, key, encode(alert)), stored) if live else (stored,)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Flags, Floats, Ints
+from comove.base.arrays import Floats, Ints
 from comove.kernels.jit import kernel
 
 NONE, DIFF, RETURNS, LOG_RETURNS, RATE = range(5)
@@ -16,14 +16,14 @@ LARGEST = 1e290
 
 
 class Memory(NamedTuple):
-    """For each series: its last value, the steps missed since, and whether a close has come since.
+    """For each series: its last value, the steps missed since, and the time that has passed since, in steps.
 
     A counter also has its last measured rate, and that rate's age in steps.
     """
 
     previous: Floats
     missed: Ints
-    closed: Flags
+    waited: Floats
     rate: Floats
     age: Ints
 
@@ -31,7 +31,7 @@ class Memory(NamedTuple):
 @kernel
 def prepare(
     block: Floats,
-    opens: Flags,
+    elapsed: Floats,
     transform: int,
     max_gap: int,
     memory: Memory,
@@ -41,17 +41,16 @@ def prepare(
     stop: int,
 ) -> None:
     """Fill and transform columns `start:stop`. A hole comes out as NaN, and is never carried forward."""
-    previous, missed, closed, rate, age = memory
+    previous, missed, waited, rate, age = memory
     is_price = transform in (RETURNS, LOG_RETURNS)
     for step in range(block.shape[0]):
-        if opens[step]:
-            for series in range(np.uint64(start), np.uint64(stop)):
-                closed[series] = True
+        spacing = elapsed[step]
         for series in range(np.uint64(start), np.uint64(stop)):
             value, before = block[step, series], previous[series]
-            elapsed = 0  # Since the value that this one is compared with. 0 if there is no new change.
+            span = 0.0  # Since the value that this one is compared with. 0 if there is no new change.
             if math.isnan(value):
                 missed[series] += 1
+                waited[series] += spacing
                 if missed[series] <= max_gap and not math.isnan(before):
                     value = before
                     counts[CARRIED, series] += 1
@@ -60,11 +59,10 @@ def prepare(
                 if abs(value) > LARGEST or (is_price and value <= 0) or (transform == RATE and value < 0):
                     value = np.nan
                     counts[UNUSABLE, series] += 1
-                if closed[series] and not math.isnan(before):
-                    before = value
-                else:
-                    elapsed = missed[series] + 1
-                missed[series], closed[series] = 0, False
+                span = waited[series] + spacing
+                if math.isinf(span) and not math.isnan(before):
+                    before, span = value, 0.0
+                missed[series], waited[series] = 0, 0.0
             previous[series] = value
             if transform == DIFF:
                 value -= before
@@ -75,8 +73,8 @@ def prepare(
             elif transform == RATE:
                 # A rate of 0 and then a double one would pair all the counters that missed the same scrape.
                 age[series] += 1
-                if elapsed or math.isnan(value):
-                    rate[series], age[series] = (value if value < before else value - before) / max(1, elapsed), 0
+                if span or math.isnan(value):
+                    rate[series], age[series] = (value if value < before else value - before) / (span or 1.0), 0
                 value = rate[series] if age[series] <= max_gap + 1 else np.nan
             if abs(value) > LARGEST:
                 value = np.nan

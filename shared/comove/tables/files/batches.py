@@ -36,7 +36,8 @@ def column_batches(data: Any) -> Iterator[Table]:
     empty = [step for step in suspects if np.isnan(as_numbers(data[step])).all()]
     times = np.delete(np.arange(len(data)), empty)
     for span in _spans(data.shape[1], len(data)):
-        yield Table(as_numbers(data[times if empty else slice(None), span]), np.arange(span.start, span.stop), times)
+        values = as_numbers(data[times if empty else slice(None), span])
+        yield Table(values, np.arange(span.start, span.stop), times).timed(are_rows=True)
 
 
 def file_batches(path: str, layout: Layout, scratch: Path) -> Iterator[Table]:

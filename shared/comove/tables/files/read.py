@@ -39,7 +39,9 @@ def read_table(path: str, layout: Layout, scratch: Path | None = None) -> Table:
         [times] = _taped(((piece.astype(np.int64),) for piece in times.pieces()), scratch, 1)
     opens = _opens(times, rows.hours, step or 1, rows.zone is None, scratch) if rows.hours else None
     rows.report()
-    return Table(np.asarray(values.whole()), rows.names, np.asarray(times.whole()), rows.zone, opens)
+    return Table(np.asarray(values.whole()), rows.names, np.asarray(times.whole()), rows.zone, opens).timed(
+        rows.clock is None
+    )
 
 
 def tick_pieces(path: str, layout: Layout, step: int) -> Iterator[tuple[Array, Ticks]]:
@@ -79,15 +81,25 @@ def _gridded(rows: Rows, step: int | None, layout: Layout, scratch: Path | None)
 
     series, ticks = len(rows.names), len(rows.runs) * rows.runs.spills[1].width
     if len(rows.runs) * series > _LARGEST_SPARSE_GRID:  # It could be too large, so it is worth counting the steps.
-        steps = sum(1 + np.count_nonzero(np.diff(starts(times))) for [times] in rows.runs.in_order(1))
-        what = f"{steps:,} steps of {series:,} series (a longer --step makes fewer)"
-        require_room(what, 8 * int(steps) * series, scratch)
-        if step is None and steps * series > max(_LARGEST_SPARSE_GRID, 100 * ticks):
+        count = sum(1 + np.count_nonzero(np.diff(starts(times))) for [times] in rows.runs.in_order(1))
+        what = f"{count:,} steps of {series:,} series (a longer --step makes fewer)"
+        require_room(what, 8 * int(count) * series, scratch)
+        if step is None and count * series > max(_LARGEST_SPARSE_GRID, 100 * ticks):
             raise InputError(
-                f"with each distinct time as a step, {series:,} series would take {8e-9 * steps * series:,.1f} GB "
+                f"with each distinct time as a step, {series:,} series would take {8e-9 * count * series:,.1f} GB "
                 "and be almost all gaps; pass --step, such as 1s or 1m"
             )
-    return _taped(_steps(((starts(p.times), p) for p in rows.in_order()), series, layout), scratch)
+    steps = _steps(((starts(p.times), p) for p in rows.in_order()), series, layout)
+    return _taped(_with_zeros(steps, series) if layout.aggregate == "sum" else steps, scratch)
+
+
+def _with_zeros(steps: Iterator[tuple[Array, Floats]], series: int) -> Iterator[tuple[Array, Floats]]:
+    """Once a series has begun, the sum of no ticks is 0."""
+    begun = np.zeros(series, np.bool_)
+    for starts, values in steps:
+        since = np.logical_or.accumulate(~np.isnan(values), axis=0) | begun
+        begun = since[-1] if len(since) else begun
+        yield starts, np.where(since & np.isnan(values), 0.0, values)
 
 
 def _steps(pieces: Iterator[tuple[Array, Piece]], series: int, layout: Layout) -> Iterator[tuple[Array, Floats]]:
