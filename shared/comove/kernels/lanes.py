@@ -62,6 +62,10 @@ def _times(typing: Any, x: Any, y: Any) -> Any:
     return _on_values(_lanes(_lanes, _lanes), lambda builder, x, y: builder.fmul(x, y))
 
 
+def _plus(typing: Any, x: Any, y: Any) -> Any:
+    return _on_values(_lanes(_lanes, _lanes), lambda builder, x, y: builder.fadd(x, y))
+
+
 def _multiply_add(typing: Any, x: Any, y: Any, total: Any) -> Any:
     def emit(builder: Any, *values: Any) -> Any:
         kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
@@ -99,5 +103,5 @@ def _lane(typing: Any, x: Any, index: Any) -> Any:
 
 
 load, store, splat, lane = map(intrinsic, (_load, _store, _splat, _lane))
-times, multiply_add, larger = map(intrinsic, (_times, _multiply_add, _larger))
+plus, times, multiply_add, larger = map(intrinsic, (_plus, _times, _multiply_add, _larger))
 with_sign, at_least = map(intrinsic, (_with_sign, _at_least))
