@@ -133,7 +133,7 @@ class Tiled(Peer):
 class Incremental(Tiled):
     """Keeps every float32 sum, and adds the entering and subtracts the leaving steps in one GEMM per tile.
 
-    Float32 sums drift by more than 1e-6, so the pairs that they find are followed in float64. They are never
+    Float32 sums drift by more than 1e-6, so the pairs that they find are tracked in float64. They are never
     refreshed, as in a long run they would have to be.
     """
 

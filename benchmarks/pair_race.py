@@ -14,7 +14,7 @@ from benchmarks.pair_peers import BAND, Corrcoef, Found, Incremental, Peer, Tile
 from comove.base.arrays import Floats
 from comove.windows.keys import places_in, to_keys
 
-# Evaluations that follow the first and are not timed: caches and each side's followed pairs settle in them.
+# Evaluations that follow the first and are not timed: caches and each side's tracked pairs settle in them.
 WARM_UP = 2
 # A peer is given as many bands as keep it to about this many multiplications.
 _PEER_BUDGET = 3e10

@@ -1,4 +1,4 @@
-"""Recall where it is worst: pairs just above the threshold, in the first window, before anything is followed."""
+"""Recall where it is worst: pairs just above the threshold, in the first window, before anything is tracked."""
 
 import numpy as np
 

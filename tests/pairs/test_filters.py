@@ -8,6 +8,7 @@ from comove.kernels.tiles import Operand
 from comove.pairs.filters import bound
 from comove.pairs.filters.boxes import blocks_within, grid_order
 from comove.pairs.filters.exhaustive import ExhaustiveFilter
+from comove.pairs.filters.projection import Projection
 from comove.pairs.filters.proposal import Request
 from comove.pairs.filters.scan import NOTHING, Scan
 from comove.pairs.filters.settings import PairSettings
@@ -68,6 +69,20 @@ def test_an_exhaustive_filter_between_two_windows_misses_nothing(method, room):
     ):
         true = to_keys(*np.nonzero(np.abs(oracles.correlations(window)[:300, 300:]) >= 0.8))
         assert len(true) and np.isin(true, exhaustive.propose(Request(room)).keys).all()
+
+
+def test_filters_that_share_a_window_project_it_once(monkeypatch):
+    settings, projected = PairSettings(window=20, every=20, threshold=0.8), []
+    monkeypatch.setattr(
+        Projection, "_project", lambda self, rows, _: (projected.extend(rows), self.coordinates.fill(0))
+    )
+    left, right = Window(settings, 3), Window(settings, 4)
+    filters = [ExhaustiveFilter(settings, "dft", *tile, 0.8) for tile in ((left, left), (left, right), (right, right))]
+    for window in (left, right):
+        list(window.feed(np.random.default_rng(0).standard_normal((20, len(window)))))
+    for each in filters:
+        each.propose(Request())
+    assert len(projected) == 3 + 4
 
 
 @pytest.mark.parametrize("every", [7, 30])

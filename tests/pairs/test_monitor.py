@@ -82,6 +82,17 @@ def test_summary_gives_the_strongest_pair_when_none_qualifies():
         assert r == pytest.approx(np.corrcoef(values[:, a], values[:, b])[0, 1])
 
 
+@pytest.mark.parametrize("method", ["dft", "dwt"])
+@pytest.mark.parametrize("sign", ["both", "negative"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bound_names_the_same_strongest_pair_as_a_product(method, sign, seed):
+    values = np.random.default_rng(seed).standard_normal((200, 900)).cumsum(axis=0)
+    options = {"threshold": 0.999, "window": 120, "every": 16, "sign": sign}
+    found, exact = (comove.find_pairs(values, method=each, **options).summary for each in (method, "exact"))
+    assert found.strongest == pytest.approx(exact.strongest)
+    assert found.candidates < 0.05 * found.attendance.windows * 900 * 899 / 2
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_frames_keep_their_labels_and_are_put_in_time_order(frame):
     days = np.arange("2024-01-01", "2024-01-06", dtype="datetime64[D]").astype("datetime64[us]")[::-1]

@@ -6,6 +6,7 @@ import click
 
 from comove.base.wording import counted
 from comove.clusters.find import Clusters, find_clusters
+from comove.pairs.filters.settings import PairSettings
 from comove.tables.lookup import on_steps_of
 from comove_cli.common import options
 from comove_cli.common.output import open_output
@@ -26,7 +27,7 @@ from comove_cli.common.summary import describe_attendance
     default="auto",
     help="A sketch is far faster on a huge set, and may miss a link.",
 )
-@click.option("--recall", type=float, default=0.999, help="A sketch's least chance of finding a link.")
+@click.option("--recall", type=float, default=PairSettings.recall, help="A sketch's least chance of finding a link.")
 @options.max_gap
 @options.output
 @options.table_file

@@ -1,12 +1,14 @@
 """`comove pairs`."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, get_args
 
 import click
 import numpy as np
 
 from comove.base.arrays import Array, Ints
 from comove.base.wording import counted
+from comove.pairs.filters.settings import METHODS, PairSettings, Wavelet
 from comove.pairs.find import monitor_for
 from comove.pairs.results import PairSummary, Run
 from comove.tables.table import Table
@@ -14,6 +16,10 @@ from comove_cli.common import options, parameters
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import followed, note
 from comove_cli.common.summary import describe_attendance
+
+
+def _setting(name: str, kind: Any, explanation: str) -> Callable[[options.Command], options.Command]:
+    return click.option(f"--{name.replace('_', '-')}", type=kind, default=getattr(PairSettings, name), help=explanation)
 
 
 @click.command()
@@ -24,15 +30,10 @@ from comove_cli.common.summary import describe_attendance
 @options.remove
 @options.sign
 @click.option("--watch", nargs=2, multiple=True, metavar="A B", help="List this pair whatever its r. Repeatable.")
-@click.option(
-    "--method",
-    type=click.Choice(["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]),
-    default="auto",
-    help="How candidates are found.",
-)
-@click.option("--recall", type=float, default=0.999, help="A sketch's least chance of finding a new pair.")
-@click.option("--wavelet", type=click.Choice(["haar", "db2"]), default="haar", help="For the method dwt.")
-@click.option("--max-lag", type=int, default=0, help="Also look for one series following another by up to this.")
+@_setting("method", click.Choice(METHODS), "How candidates are found.")
+@_setting("recall", float, "A sketch's least chance of finding a new pair.")
+@_setting("wavelet", click.Choice(get_args(Wavelet)), "For the method dwt.")
+@_setting("max_lag", int, "Also look for one series following another by up to this.")
 @options.max_gap
 @options.output
 @parameters.filter_parameters

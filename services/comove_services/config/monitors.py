@@ -53,16 +53,16 @@ class Spread(Section, kw_only=True):
 
 
 class Correlation(Monitor, kw_only=True):
-    every: int = 1
+    every: int = PairSettings.every
     threshold: float
     transform: Transform
     release: float | None = None
-    sign: Sign = "both"
-    method: Method = "auto"
-    recall: float = 0.999
+    sign: Sign = PairSettings.sign
+    method: Method = PairSettings.method
+    recall: float = PairSettings.recall
     remove: str | None = None
-    max_lag: int = 0
-    wavelet: Wavelet = "haar"
+    max_lag: int = PairSettings.max_lag
+    wavelet: Wavelet = PairSettings.wavelet
     grid: GridParameters | None = None
     spread: Spread | None = None
     watch: list[tuple[str, str]] = []
@@ -115,10 +115,10 @@ class Discord(Monitor, kw_only=True):
 
 
 class Entropy(Monitor, kw_only=True):
-    every: int = 1
+    every: int = PairSettings.every
     threshold: float
     transform: Transform
-    sign: Sign = "both"
+    sign: Sign = PairSettings.sign
     remove: str | None = None
 
     def __post_init__(self) -> None:

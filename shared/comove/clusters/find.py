@@ -81,7 +81,7 @@ def find_clusters(
     remove: Any = None,
     sign: Sign = "both",
     method: Method = "auto",
-    recall: float = 0.999,
+    recall: float = PairSettings.recall,
     max_gap: int | None = None,
 ) -> Clusters:
     """Single linkage of an array (steps x series) or a pandas or Polars frame, at `threshold` or to `count` clusters.

@@ -24,7 +24,7 @@ from comove.kernels.pairs import verify
 from comove.kernels.tiles import BAND
 from comove.windows.keys import from_keys, to_keys
 from comove.windows.products import for_each_tile
-from comove.windows.settings import Sign
+from comove.windows.settings import Sign, strength_of
 from comove.windows.window import Window
 
 _SAMPLE_ONE_IN = 16
@@ -111,7 +111,7 @@ class _Shortcuts:
 
 def _exact(members: Members, keys: Ints) -> Edges:
     correlations = verify.recompute(members.ring, members.ring, keys, members.factor)
-    return Edges(keys, correlations * members.sign if members.sign else np.abs(correlations))
+    return Edges(keys, strength_of(correlations, members.sign))
 
 
 def _strongest(parts: Iterable[Edges], series: int) -> Edges:

@@ -14,7 +14,7 @@ from comove.outliers.search import NeighborLists
 from comove.windows.attendance import Attendance
 from comove.windows.gaps import as_elapsed
 from comove.windows.keys import to_keys
-from comove.windows.settings import SIGNS, Sign, WindowSettings
+from comove.windows.settings import SIGNS, Sign, WindowSettings, strength_of
 from comove.windows.transforms import Transform, as_block
 from comove.windows.window import Window
 
@@ -98,5 +98,5 @@ class OutlierMonitor:
                 series = self._lists.farthest(members_of(window, active, self._sign), self._top)
             neighbor = self._lists.neighbors[series, -1]
             r = recompute(window.ring, window.ring, to_keys(series, neighbor))
-            distance = np.sqrt(2 * window.settings.window * (1 - (r * sign if sign else np.abs(r))))
+            distance = np.sqrt(2 * window.settings.window * (1 - strength_of(r, sign)))
             yield Outliers(step, series, distance, neighbor, r)

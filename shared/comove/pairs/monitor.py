@@ -1,6 +1,6 @@
-"""`PairMonitor`: the whole engine in one process."""
+"""`PairMonitor`: the pair engine on one set of series, in one process."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from comove.base.arrays import Floats
 from comove.base.errors import require_count
+from comove.kernels.pairs.verify import Verified
 from comove.pairs.engine import PairEngine
-from comove.pairs.filters.parameters import GridParameters, StatStreamParameters
 from comove.pairs.filters.proposal import Request
-from comove.pairs.filters.settings import Method, PairSettings, Wavelet
+from comove.pairs.filters.settings import Method, PairSettings
 from comove.pairs.planner import HORIZON, Planner
 from comove.pairs.results import Pairs, PairSummary, Run
 from comove.pairs.small_set import SmallSet, is_small_set
@@ -22,21 +22,24 @@ from comove.search.scan import Similar
 from comove.windows.attendance import Attendance
 from comove.windows.gaps import as_elapsed
 from comove.windows.keys import from_keys
-from comove.windows.settings import Remove, Sign, require_removable
-from comove.windows.transforms import Transform, as_block
+from comove.windows.settings import require_removable
+from comove.windows.transforms import as_block
 from comove.windows.window import Window
 
 
 class PairMonitor:
     """Reports, every `every` steps, the pairs whose correlation over the last `window` reaches `threshold`.
 
-    Every r is computed from the values, so no pair is false. A sketch may miss one: `recall` is the least
-    chance of finding a new pair that sits exactly at the threshold. `steps`, if you know how many will come,
-    lets `auto` weigh a method's set-up against its speed. With `max_lag`, each pair is reported at its best lag,
-    which is negative if `a` follows `b`. `search` finds the series most like a given one.
+    Every r is computed from the values, so no pair is false. `watch` lists pairs of columns whose r is always
+    reported. `steps`, if you know how many will come, lets `auto` weigh a method's set-up against its speed.
+    The `options` are:
 
-    `remove` is "mean" or a column: what is correlated is then what is left after regressing out, in each window, the
-    mean of the series that take part, or that series. `watch` lists pairs of columns whose r is always reported.
+    - `transform`, `max_gap` and `sign`: what is correlated, and which way.
+    - `max_lag`: each pair is reported at its best lag, which is negative if `a` follows `b`.
+    - `remove`: "mean" or a column. What is correlated is then what is left after regressing out, in each window, the
+      mean of the series that take part, or that series.
+    - `method`, with its `wavelet`, `grid` or `statstream`. A sketch may miss a pair: `recall` is the least chance of
+      finding a new one that sits exactly at the threshold.
 
     >>> monitor = PairMonitor(series=3, window=4, threshold=0.9)
     >>> [pairs] = monitor.update([[1, 8, 0], [2, 6, 5], [3, 4, 1], [4, 2, 2]])
@@ -53,36 +56,13 @@ class PairMonitor:
         every: int = 1,
         *,
         threshold: float,
-        transform: Transform = "none",
-        sign: Sign = "both",
-        method: Method = "auto",
-        recall: float = 0.999,
-        max_gap: int | None = None,
-        max_lag: int = 0,
-        remove: Remove = None,
         watch: Sequence[Sequence[int]] = (),
-        wavelet: Wavelet = "haar",
         steps: int | None = None,
-        grid: GridParameters | None = None,
-        statstream: StatStreamParameters | None = None,
+        **options: Any,
     ) -> None:
         require_count("series", series, 1)
-        self.settings = settings = PairSettings(
-            window=window,
-            every=every,
-            threshold=threshold,
-            transform=transform,
-            sign=sign,
-            method=method,
-            recall=recall,
-            max_gap=max_gap,
-            max_lag=max_lag,
-            remove=remove,
-            wavelet=wavelet,
-            grid=grid,
-            statstream=statstream,
-        )
-        require_removable(remove, series)
+        self.settings = settings = PairSettings(window=window, every=every, threshold=threshold, **options)
+        require_removable(settings.remove, series)
         self._window = Window(settings, series)
         self._engine = PairEngine(settings, self._window, self._window)
         self.watch = as_watch_list(watch, series)
@@ -91,7 +71,7 @@ class PairMonitor:
         self._planner = Planner(settings, self._window, horizon=horizon)
         self.summary = PairSummary(Attendance(self._window))
         is_small = is_small_set(settings, series, horizon)
-        self._small_set = SmallSet(settings, self._window, self.watch, self.summary) if is_small else None
+        self._small_set = SmallSet(settings, self._window, self._engine.watch.keys) if is_small else None
 
     def update(
         self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
@@ -118,11 +98,12 @@ class PairMonitor:
         elapsed: ArrayLike | None = None,
         one_by_one: bool = False,
     ) -> Iterator[Run]:
-        """`stream` as columns, which for a few series cover many windows at a time."""
+        """`stream` as columns, which for a small set of series cover many windows at a time."""
         values = as_block(block, len(self._window))
         elapsed = as_elapsed(len(values), elapsed, opens)
+        small_set = self._small_set
         yield from (
-            self._small_set.runs(values, elapsed, one_by_one) if self._small_set else self._filtered(values, elapsed)
+            self._unfiltered(small_set, values, elapsed, one_by_one) if small_set else self._filtered(values, elapsed)
         )
 
     def search(
@@ -156,14 +137,25 @@ class PairMonitor:
             engine.evaluate(method, Request(strongest=None if summary.pairs else strongest))
             engine.audit(summary.audit)
             found, (watched, lags) = engine.verifier.reaching(), engine.watch.results()
+            run = Run(np.array([step]), np.array([len(found.a)]), *found, watched[None], lags[None])
             summary.attendance.record()
-            summary.methods[method] += 1
-            summary.candidates += engine.candidates
-            summary.pairs += len(found.a)
-            if summary.pairs:
-                summary.strongest = None
-            elif len((seen := engine.verifier.verified()).keys):
-                best = np.argmax(self.settings.strength(seen.correlations), keepdims=True)
-                (a, b), r = from_keys(seen.keys[best]), float(seen.correlations[best][0])
-                summary.note_strongest(int(a[0]), int(b[0]), r)
-            yield Run(np.array([step]), np.array([len(found.a)]), *found, watched[None], lags[None])
+            self._record(run, method, engine.candidates, engine.verifier.verified)
+            yield run
+
+    def _unfiltered(self, small_set: SmallSet, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Run]:
+        for run, statuses in small_set.runs(block, elapsed, one_by_one):
+            self.summary.attendance.record(statuses)
+            self._record(run, "dense", len(run.steps) * small_set.pairs, small_set.verified)
+            yield run
+
+    def _record(self, run: Run, method: Method, candidates: int, verified: Callable[[], Verified]) -> None:
+        summary = self.summary
+        summary.methods[method] += len(run.steps)
+        summary.candidates += candidates
+        summary.pairs += len(run.a)
+        if summary.pairs:
+            summary.strongest = None
+        elif not np.isnan((seen := verified()).correlations).all():
+            best = int(np.nanargmax(self.settings.strength(seen.correlations)))
+            a, b = from_keys(seen.keys[best % len(seen.keys)])
+            summary.note_strongest(int(a), int(b), float(seen.correlations.flat[best]))

@@ -1,15 +1,15 @@
-"""Every pair of a few series, many windows at a time. With so few, any filter costs more than it saves."""
+"""Every pair of a small set of series, many windows at a time. Any filter would cost more than it saves."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints
+from comove.base.arrays import Array, Floats, Ints
 from comove.kernels.pairs.small_set import verify_all
 from comove.kernels.pairs.verify import Verified
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.results import PairSummary, Run
+from comove.pairs.results import Run
 from comove.pairs.verifier import thresholds_for
 from comove.windows.keys import to_keys
 from comove.windows.window import Window
@@ -28,16 +28,24 @@ def is_small_set(settings: PairSettings, series: int, windows: int) -> bool:
 
 
 class SmallSet:
-    def __init__(self, settings: PairSettings, window: Window, watch: Ints, summary: PairSummary) -> None:
-        self._settings, self._window, self._summary = settings, window, summary
-        self._a, self._b = np.triu_indices(len(window), 1)
-        keys = to_keys(self._a, self._b)
-        self._watched = np.searchsorted(keys, to_keys(*np.sort(watch).T))
-        self._known = Verified(keys, np.full(len(keys), np.nan))
-        self._levels = thresholds_for(settings)
+    """Runs the verifier's kernel on all pairs. Nothing can be missed, and the `watched` keys are among them."""
 
-    def runs(self, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Run]:
-        window, every, keys = self._window, self._settings.every, self._known.keys
+    def __init__(self, settings: PairSettings, window: Window, watched: Ints) -> None:
+        self._settings, self._window, self._levels = settings, window, thresholds_for(settings)
+        self._a, self._b = np.triu_indices(len(window), 1)
+        self._keys = to_keys(self._a, self._b)
+        self.pairs = len(self._keys)
+        self._watched = np.searchsorted(self._keys, watched)
+        self._known = Verified(self._keys, np.full(self.pairs, np.nan))
+        self._latest: Floats = np.empty((0, self.pairs))
+
+    def verified(self) -> Verified:
+        """With a row of r for each window of the last run, and NaN where a member sat out."""
+        return Verified(self._keys, self._latest)
+
+    def runs(self, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[tuple[Run, Array]]:
+        """Each comes with the series' statuses, a row for each window."""
+        window, every, keys = self._window, self._settings.every, self._keys
         most = 0 if one_by_one else _CELLS_AT_ONCE // (len(keys) + every * len(window) + 32)
         first, taken = window.next_step, 0
         while (step := next(window.feed(block[taken:], elapsed[taken:]), None)) is not None:
@@ -48,21 +56,12 @@ class SmallSet:
             statuses = np.empty((1 + more, len(window)), np.int8)
             r = verify_all(*window.hand_over(block[ahead], elapsed[ahead]), self._levels, keys, self._known, statuses)
             self._known = Verified(keys, r[-1].copy())
-            self._summary.attendance.record(statuses)
-            yield self._run(step + every * np.arange(len(r)), r.clip(-1, 1, out=r))
+            self._latest = r.clip(-1, 1, out=r)
+            yield self._run(step + every * np.arange(len(r)), r), statuses
 
     def _run(self, steps: Ints, r: Floats) -> Run:
-        strength, summary = self._settings.strength(r), self._summary
-        reaching = np.flatnonzero(strength >= self._settings.threshold)
-        windows, pairs = np.divmod(reaching, r.shape[1])
-        summary.methods["dense"] += len(r)
-        summary.candidates += r.size
-        summary.pairs += len(pairs)
-        if summary.pairs:
-            summary.strongest = None
-        elif not np.isnan(r).all():
-            at, best = np.unravel_index(np.nanargmax(strength), r.shape)
-            summary.note_strongest(int(self._a[best]), int(self._b[best]), float(r[at, best]))
+        reaching = np.flatnonzero(self._settings.strength(r) >= self._settings.threshold)
+        windows, pairs = np.divmod(reaching, self.pairs)
         watched = r[:, self._watched]
         found = self._a[pairs], self._b[pairs], r.take(reaching), np.zeros(len(pairs), np.int64)
         return Run(steps, np.bincount(windows, minlength=len(r)), *found, watched, np.zeros(watched.shape, np.int64))

@@ -48,7 +48,7 @@ def tune(
     transform: Transform = "none",
     sign: Sign = "both",
     method: Literal["sketch", "statstream"] = "sketch",
-    recall: float = 0.999,
+    recall: float = PairSettings.recall,
     precision: float = 0.02,
     pairs: int = 20_000,
     max_gap: int | None = None,

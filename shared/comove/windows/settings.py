@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
+from comove.base.arrays import Array
 from comove.base.errors import InputError, require_choice, require_count
 from comove.windows.transforms import TRANSFORMS, Transform, default_gap, steps_recalled, steps_used
 
@@ -11,6 +14,11 @@ Sign: TypeAlias = Literal["both", "positive", "negative"]
 Remove: TypeAlias = str | int | None
 MEAN = "mean"
 SIGNS: dict[Sign, int] = {"both": 0, "positive": 1, "negative": -1}
+
+
+def strength_of(correlations: Array, sign: int) -> Array:
+    """What is compared with a threshold. `sign` is one of the values of `SIGNS`."""
+    return correlations * sign if sign else np.abs(correlations)
 
 
 def removed_name(remove: Any) -> Any:

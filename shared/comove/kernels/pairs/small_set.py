@@ -1,4 +1,4 @@
-"""Many windows of a few series in one call, since Python's share of a window would be nearly all of its cost."""
+"""Many windows of a small set in one call, since Python's share of a window would be nearly all of its cost."""
 
 import numpy as np
 

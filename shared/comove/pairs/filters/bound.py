@@ -34,7 +34,7 @@ _ROWS_FOR_AXES = 1000
 # Far more than the float64 coefficients can be off by, in a squared length.
 _DRIFT = 1e-8
 # What looking for the strongest pair may add to an evaluation: a share of its cost, and so many nanoseconds.
-_EXTRA_SHARE, _EXTRA_COST = 0.25, 1e6
+_EXTRA_SHARE, _EXTRA_COST = 0.05, 1e6
 
 
 @lru_cache(maxsize=4)

@@ -1,14 +1,12 @@
-"""What a pair is, and when windows are evaluated."""
+"""What a pair is, and when windows are evaluated. The config and the command take their defaults from here."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
-import numpy as np
-
 from comove.base.arrays import Array
 from comove.base.errors import InputError, require_choice, require_threshold
 from comove.pairs.filters.parameters import GridParameters, StatStreamParameters
-from comove.windows.settings import SIGNS, Sign, WindowSettings
+from comove.windows.settings import SIGNS, Sign, WindowSettings, strength_of
 
 Method: TypeAlias = Literal["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]
 Wavelet: TypeAlias = Literal["haar", "db2"]
@@ -50,8 +48,7 @@ class PairSettings(WindowSettings):
                 raise InputError(f"these parameters are for method '{method}', but the method is '{self.method}'")
 
     def strength(self, correlations: Array) -> Array:
-        """What is compared with the threshold."""
-        return correlations * SIGNS[self.sign] if SIGNS[self.sign] else np.abs(correlations)
+        return strength_of(correlations, SIGNS[self.sign])
 
     @property
     def release_level(self) -> float:
