@@ -79,5 +79,5 @@ def test_an_overview_chooses_the_transform_and_keeps_the_sessions(case):
 def test_the_spread_of_counters_is_of_their_rates():
     levels = Levels(WindowSettings(window=3, transform="rate"))
     levels.push(0, np.array([[100.0], [104], [110], [5]]))
-    assert levels.latest(np.array([0])) == 5
+    assert levels.latest_with(levels, np.array([0]), np.array([0])) == (5, 5)
     assert levels.centred(np.array([0]))[0] == 5

@@ -73,15 +73,17 @@ def calm():
     return settled(configured(1, 1), *MARKET)
 
 
-def expected_alerts(monitor, a, b, open_at):
+def expected_alerts(monitor, a, b, both_reported, open_at):
     """(step, type, hedge ratio, z) for one pair, whose state at each evaluation is in `open_at`."""
     rule, fit, state, since, alerts = monitor.spread_settings, None, None, 0, []
     for step, is_open in open_at.items():
-        z = (a[step] - fit[0] * b[step] - fit[1]) / fit[2] if state else np.nan
+        at = max((at for at in range(step - monitor.every + 1, step + 1) if both_reported[at]), default=None)
+        z = (a[at] - fit[0] * b[at] - fit[1]) / fit[2] if state and at else np.nan
+        is_back = -rule.entry < z * state <= rule.exit if state in (-1, 1) else False
         if state in (-1, 1):
-            if not (z * state <= rule.exit or step - since >= rule.timeout):
+            if not (is_back or step - since >= rule.timeout):
                 continue
-            alerts.append((step, "spread.returned" if z * state <= rule.exit else "spread.expired", fit[0], z))
+            alerts.append((step, "spread.returned" if is_back else "spread.expired", fit[0], z))
             state = None
         elif abs(z) >= rule.entry:
             alerts.append((step, "spread.diverged", fit[0], z))
@@ -113,7 +115,8 @@ def test_alerts_equal_the_oracle(calm):
         steps = range(monitor.window, len(values), monitor.every)
         for a, b in combinations(sorted(names), 2):
             open_at = np.cumsum([(monitor.name, a, b, step) in toggles for step in steps]) % 2
-            expected = expected_alerts(monitor, levels[a], levels[b], dict(zip(steps, open_at, strict=True)))
+            both = ~np.isnan(values[:, [names.index(a), names.index(b)]]).any(axis=1)
+            expected = expected_alerts(monitor, levels[a], levels[b], both, dict(zip(steps, open_at, strict=True)))
             alerts = found[monitor.name, a, b]
             assert [alert[:2] for alert in alerts] == [alert[:2] for alert in expected]
             np.testing.assert_allclose([x[2:] for x in alerts], [x[2:] for x in expected], atol=1e-6)
@@ -154,6 +157,45 @@ def test_a_spread_keeps_its_hedge_ratio_past_the_break():
     assert 260 <= step_of(returned) < 265
     assert diverged["hedge_ratio"] == returned["hedge_ratio"] == pytest.approx(2, abs=0.02)
     assert "spread.diverged  m: a ~ b  z = +" in in_words(json.dumps(diverged).encode())
+
+
+@pytest.mark.parametrize("every", [1, 4])
+@pytest.mark.parametrize("halted", [0, 1])
+@pytest.mark.parametrize("transform", ["diff", "returns"])
+def test_a_halted_leg_raises_no_alert_while_the_market_moves(transform, halted, every):
+    values = twins()
+    values[202:] *= 1.05
+    values[200:209, halted] = np.nan
+    config = parse_config(ONE_PAIR.replace("diff", transform) + f"every={every}\nspread={{}}")
+    assert not [alert for alert in spread_alerts(settled(config, ["a", "b"], values)) if step_of(alert) < 220]
+
+
+def test_a_halted_leg_ends_no_divergence():
+    values = twins()
+    values[200:260, 0] += 40
+    values[210:215, 0] = np.nan
+    values[210:215, 1] = values[209, 1] + 20
+    diverged, returned = spread_alerts(settled(parse_config(ONE_PAIR + "spread={}"), ["a", "b"], values))[:2]
+    assert step_of(diverged) == 200
+    assert step_of(returned) >= 260
+
+
+def test_a_leg_that_misses_every_evaluation_is_judged_at_its_last_step():
+    values = twins()
+    values[200:, 0] += 40
+    values[152::4, 0] = np.nan
+    diverged = spread_alerts(settled(parse_config(ONE_PAIR + "every=4\nspread={}"), ["a", "b"], values))[0]
+    assert (diverged["type"], step_of(diverged)) == ("spread.diverged", 204)
+
+
+def test_a_bad_print_on_the_far_side_is_no_return():
+    values = twins()
+    values[200:260, 0] -= 2
+    values[220, 0] *= 1.05
+    diverged, returned = spread_alerts(settled(parse_config(ONE_PAIR + "spread={}"), ["a", "b"], values))[:2]
+    assert (step_of(diverged), returned["type"]) == (200, "spread.returned")
+    assert step_of(returned) >= 260
+    assert abs(returned["z"]) < 3
 
 
 def test_a_silent_stream_keeps_its_slot_until_its_spread_expires():

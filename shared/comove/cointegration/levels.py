@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints
+from comove.base.arrays import Flags, Floats, Ints, extended
 from comove.windows.settings import WindowSettings
 from comove.windows.transforms import Transform
 from comove.windows.window import Window
@@ -28,17 +28,35 @@ class Levels:
             window=monitor.window, every=monitor.window, transform=transform, max_gap=monitor.gap
         )
         self._window = Window(self._settings, 0)
+        # For each series and each step since the last evaluation, oldest first: whether it had a value of its own.
+        self._reported: Flags = np.zeros((0, min(monitor.every, monitor.window)), np.bool_)
 
     def push(self, first_step: int, block: Floats, elapsed: Floats | None = None) -> None:
         """Take raw steps. There may be more series than last time."""
         if self._window.next_step != first_step:
             self._window = Window(self._settings, 0, first_step)
+            self._reported = self._reported[:0]
         if block.shape[1] > len(self._window):
             self._window.grow(block.shape[1])
+            self._reported = extended(self._reported, block.shape[1], False)
+        kept = self._reported.shape[1]
+        self._reported = np.hstack([self._reported, ~np.isnan(block[-kept:].T)])[:, -kept:]
         self._window.push(log_levels(block) if self.log else block, elapsed)
 
-    def latest(self, series: Ints) -> Floats:
-        return self._window.ring[:, (self._window.next_step - 1) % self._settings.window][series]
+    def latest_with(self, other: "Levels", own: Ints, others: Ints) -> tuple[Floats, Floats]:
+        """Each pair's values at the last step in which both reported, or NaN if that was before the last evaluation.
+
+        A value that was carried forward would make any move of the other series look like a divergence.
+        """
+        values, pending = np.full((2, len(own)), np.nan), np.arange(len(own))
+        for back in range(1, self._reported.shape[1] + 1):
+            both = self._reported[own[pending], -back] & other._reported[others[pending], -back]
+            found, pending = pending[both], pending[~both]
+            position = (self._window.next_step - back) % self._settings.window
+            values[:, found] = self._window.ring[own[found], position], other._window.ring[others[found], position]
+            if not len(pending):
+                break
+        return values[0], values[1]
 
     def centred(self, series: Ints) -> tuple[Floats, Floats]:
         """The series' means, and their windows less those means."""

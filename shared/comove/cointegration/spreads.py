@@ -51,7 +51,7 @@ class SpreadSettings:
 
 
 class Events(NamedTuple):
-    """What happened to some spreads, which are as they were before it. NaN is for a member with no value."""
+    """What happened to some spreads, which are as they were before it. NaN is for a member with no fresh value."""
 
     kinds: Ints
     spreads: Array
@@ -82,7 +82,7 @@ class SpreadBook:
         is_open = self._admit(open_pairs, step)
         spreads = self.spreads
         left, right = from_keys(spreads["key"])
-        a, b = _oriented(spreads["flipped"], self._left.latest(left), self._right.latest(right))
+        a, b = _oriented(spreads["flipped"], *self._left.latest_with(self._right, left, right))
         with np.errstate(all="ignore"):
             values = a - spreads["hedge_ratio"] * b
             z = (values - spreads["mean"]) / spreads["deviation"]
@@ -115,7 +115,8 @@ class SpreadBook:
         out, orphaned, overdue = np.abs(phase) == 1, phase == ORPHANED, age >= settings.timeout
         # One of age 0 was dealt with before a restart, and its fit may already hold this step.
         diverged = (age > 0) & ~out & (np.abs(z) >= settings.entry) & np.isfinite(z)
-        returned = out & (z * phase <= settings.exit)
+        # One that jumps to the far side of its range, as on a bad print, is still out.
+        returned = out & (z * phase <= settings.exit) & (np.abs(z) < settings.entry)
         kinds = np.select([diverged, returned, out & overdue], [DIVERGED, RETURNED, EXPIRED])
         ended, calm = kinds > DIVERGED, ~out & ~diverged
         stale = age >= max(1, settings.window // _FITS_PER_WINDOW)
