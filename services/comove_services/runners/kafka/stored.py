@@ -66,7 +66,8 @@ def read_state(
     cluster: KafkaCluster, partition: int, header: type[Header], settled: bool = True
 ) -> dict[int, Block[Header]]:
     assembler, latest = Assembler(header), {}
-    for message in read_to_end(cluster, [Source(STATE, partition)], settled):
+    # From 0, since librdkafka takes half a second to look up the beginning.
+    for message in read_to_end(cluster, [Source(STATE, partition)], settled, start=0):
         if block := assembler.add(message.value(), message.offset() or 0):
             latest[block.sender] = block
     return latest
