@@ -18,7 +18,7 @@ class ViewConsumer:
         self._names = {cluster.config.topic(name): name for name in TOPICS}
         ends = cluster.ends(source for name in TOPICS for source in cluster.sources(name))
         self._behind = {(source.topic, source.partition): end for source, end in ends.items() if end}
-        self._consumer = cluster.consumer()
+        self._consumer = cluster.consumer(frugal=True)
         self._consumer.assign(
             [
                 cluster.partition(s, end - _LOOK_BACK if s.topic != PAIRS and end > _LOOK_BACK else OFFSET_BEGINNING)

@@ -43,7 +43,8 @@ class KafkaPipeline:
             with closing(await asyncio.to_thread(ViewConsumer, self._cluster)) as consumer:
                 view.clear()
                 while not stop.is_set():
-                    await view.take(await asyncio.to_thread(consumer.read))
+                    batch = await asyncio.to_thread(consumer.read)
+                    await view.take(batch, catching_up=not consumer.has_caught_up)
                     if consumer.has_caught_up and not self._has_caught_up:
                         await _compile_kernels(self.config, view)
                         self._has_caught_up = True

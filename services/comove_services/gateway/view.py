@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,7 @@ Published = tuple[str, int, bytes | None, bytes | None]
 
 # Per partition, so that what is kept does not depend on the order in which partitions were read.
 ALERTS_KEPT, POINTS_KEPT, _WATCHED_KEPT = 250, 2000, 500
-_ANSWERS_KEPT = 8
+_ANSWERS_KEPT, _STALE_WHILE_CATCHING_UP = 8, 10.0
 
 _KINDS: dict[str, tuple[type[Any], ...]] = {
     messages.PAIR_ALERTS: (messages.PairAlert, messages.SpreadAlert),
@@ -66,20 +67,26 @@ class MaterializedView:
     def clear(self) -> None:
         self._pairs = OpenPairs(self._config)
         self._answer.cache_clear()
+        # When the pairs first changed under the remembered answers.
+        self._stale_since: float | None = None
         self._alerts: dict[tuple[str, int], deque[Any]] = defaultdict(lambda: deque(maxlen=ALERTS_KEPT))
         self._points: dict[int, deque[EntropyPoint]] = defaultdict(lambda: deque(maxlen=POINTS_KEPT))
         self._watched: dict[tuple[str, str, str], deque[WatchPoint]] = defaultdict(lambda: deque(maxlen=_WATCHED_KEPT))
         # Only those of evaluations with an alert, newest first.
         self.digests: deque[Digest] = deque(maxlen=ALERTS_KEPT)
 
-    async def take(self, batch: Sequence[Published]) -> None:
+    async def take(self, batch: Sequence[Published], catching_up: bool = False) -> None:
         strays: Counter[str] = Counter()
         # Before the alerts, so that a listener who is woken by one finds its pair.
         if records := [message[1:] for message in batch if message[0] == messages.PAIRS]:
             before = self._pairs.strays.total()
             await asyncio.wrap_future(self._pairs_thread.submit(self._pairs.take, records))
-            self._answer.cache_clear()
+            self._stale_since = self._stale_since or time.monotonic()
             strays[messages.PAIRS] = self._pairs.strays.total() - before
+        # Answering afresh after every batch would let one open dashboard double the time to catch up.
+        if self._stale_since and time.monotonic() >= self._stale_since + catching_up * _STALE_WHILE_CATCHING_UP:
+            self._answer.cache_clear()
+            self._stale_since = None
         for topic, partition, _, value in batch:
             if topic in _DECODERS:
                 if message := _decoded(topic, value):

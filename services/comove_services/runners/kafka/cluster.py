@@ -33,6 +33,8 @@ _CONSUMER = {
     "queued.max.messages.kbytes": 32_768,
     "queued.min.messages": 200_000,
 }
+# A full fetch of small, compressed messages such as open pairs would take hundreds of megabytes once unpacked.
+_FRUGAL = {"max.partition.fetch.bytes": 128 << 10, "queued.min.messages": 30_000}
 _PRODUCER = {"partitioner": "murmur2_random", "transaction.timeout.ms": 10_000}
 _REQUIRED = {
     "isolation.level": "read_committed",
@@ -85,10 +87,10 @@ class KafkaCluster:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._last_error = error
 
-    def consumer(self, group: str = "reader", when_deleted: str = "earliest") -> Consumer:
+    def consumer(self, group: str = "reader", when_deleted: str = "earliest", frugal: bool = False) -> Consumer:
         """`when_deleted` is what to do about an offset that the log no longer has: `earliest` or `error`."""
         required = _REQUIRED | {"group.id": self.group(group), "auto.offset.reset": when_deleted}
-        consumer: Consumer = self._client(Consumer, _CONSUMER, required)
+        consumer: Consumer = self._client(Consumer, _CONSUMER | (_FRUGAL if frugal else {}), required)
         return consumer
 
     def producer(

@@ -31,7 +31,7 @@ def read_to_end(
     ends = {(cluster.config.topic(s.topic), s.partition): end for s, end in cluster.ends(sources).items() if end}
     if not ends:
         return
-    with closing(cluster.consumer()) as consumer:
+    with closing(cluster.consumer(frugal=True)) as consumer:
         consumer.assign([cluster.partition(source, start) for source in sources])
         heard = time.monotonic()
         while ends:
