@@ -41,7 +41,7 @@ def _rates(counter, max_gap, sessions):
         if usable and sessions[earlier] != sessions[step]:
             rate = rates[step - 1]
         else:
-            rate, measured = (new if new < old else new - old) / (step - earlier) if usable else np.nan, step
+            rate, measured = (new if new < 0.9 * old else new - old) / (step - earlier) if usable else np.nan, step
         rates[step:] = np.nan
         rates[step : min(step + max_gap + 1, measured + max_gap + 2)] = rate
     return rates

@@ -24,3 +24,12 @@ def test_other_grids_count_from_the_epoch():
     times = np.arange(-5, 500) * 7919 * SECOND
     for grid in Grid(DAY), Grid(7 * DAY), Grid.local(DAY // 4, "Asia/Kolkata"):
         assert np.array_equal(grid.starts(grid.numbers(times)), times // grid.step * grid.step)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "given", "step"),
+    [([0, 60, 120, 600, 660], None, 60), ([0, 7, 9, 30, 31], None, None), ([0, 600, 1200], "1m", 60)],
+)
+def test_a_table_has_the_step_that_is_given_or_evident(read, seconds, given, step):
+    table = read("ts,a\n" + "".join(f"{1_700_000_000 + second},1\n" for second in seconds), step=given)
+    assert table.step == (step and step * SECOND)

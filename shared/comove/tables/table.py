@@ -13,6 +13,7 @@ from comove.windows.gaps import elapsed_of
 from comove.windows.transforms import as_numbers
 
 BLOCK_VALUES = 1 << 19
+_STEPS_SAMPLED = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Table:
 
     With a `zone`, `times` are in UTC and are to be shown in that zone. Under trading hours, `opens` marks the
     steps that begin a session. `elapsed` is as in `windows.gaps`, and None if every step follows the last.
+    `step` is a step's length in nanoseconds, if it was given or if most rows are that far apart.
     """
 
     values: Floats
@@ -29,6 +31,7 @@ class Table:
     zone: str | None = None
     opens: Flags | None = None
     elapsed: Floats | None = None
+    step: int | None = None
 
     def blocks(self, height: int | None = None) -> Iterator[tuple[Floats, Floats | None]]:
         """`values` and `elapsed`, some steps at a time. A table mapped from a file gives its memory back as it goes."""
@@ -40,13 +43,21 @@ class Table:
                 mapped.madvise(mmap.MADV_DONTNEED)
 
     def timed(self, are_rows: bool = False) -> "Table":
-        """With `elapsed` worked out from its times, which may be the numbers of its rows."""
-        return replace(self, elapsed=elapsed_of(self.times, self.opens, are_rows))
+        """With `elapsed` and `step` worked out from its times, which may be the numbers of its rows."""
+        return replace(self, elapsed=elapsed_of(self.times, self.opens, are_rows), step=self.step or _step(self.times))
 
     def select(self, steps: Array) -> "Table":
         """These steps, in this order. Where one that began a session is left out, the next that is kept begins it."""
         opens = None if self.opens is None else np.diff(np.cumsum(self.opens)[steps], prepend=0) != 0
         return replace(self, values=self.values[steps], times=self.times[steps], opens=opens).timed()
+
+
+def _step(times: Array) -> int | None:
+    if times.dtype.kind != "M" or len(times) < 2:
+        return None
+    spacings, counts = np.unique(np.diff(times[:_STEPS_SAMPLED]).astype("m8[ns]").view(np.int64), return_counts=True)
+    step = int(spacings[counts.argmax()])
+    return step if step > 0 and 2 * counts.max() > counts.sum() else None
 
 
 def _map_of(array: Any) -> mmap.mmap | None:

@@ -13,6 +13,8 @@ PRESENT, CARRIED, UNUSABLE = range(3)
 
 # Beyond this, the difference of two values or the sum of a window could overflow.
 LARGEST = 1e290
+# A counter that falls less than this has been corrected, or read from a replica that lags, and has not restarted.
+RESET_BELOW = 0.9
 
 
 class Memory(NamedTuple):
@@ -74,7 +76,8 @@ def prepare(
                 # A rate of 0 and then a double one would pair all the counters that missed the same scrape.
                 age[series] += 1
                 if span or math.isnan(value):
-                    rate[series], age[series] = (value if value < before else value - before) / (span or 1.0), 0
+                    rise = value if value < RESET_BELOW * before else value - before
+                    rate[series], age[series] = rise / (span or 1.0), 0
                 value = rate[series] if age[series] <= max_gap + 1 else np.nan
             if abs(value) > LARGEST:
                 value = np.nan

@@ -39,9 +39,8 @@ def read_table(path: str, layout: Layout, scratch: Path | None = None) -> Table:
         [times] = _taped(((piece.astype(np.int64),) for piece in times.pieces()), scratch, 1)
     opens = _opens(times, rows.hours, step or 1, rows.zone is None, scratch) if rows.hours else None
     rows.report()
-    return Table(np.asarray(values.whole()), rows.names, np.asarray(times.whole()), rows.zone, opens).timed(
-        rows.clock is None
-    )
+    table = Table(np.asarray(values.whole()), rows.names, np.asarray(times.whole()), rows.zone, opens, step=step)
+    return table.timed(rows.clock is None)
 
 
 def tick_pieces(path: str, layout: Layout, step: int) -> Iterator[tuple[Array, Ticks]]:
