@@ -15,6 +15,7 @@ from tests.pipeline.simulation import START, Simulation, step_of, tick
 
 YEARS = 1e8 * 2
 WEEKEND = 2 * 86_400
+FIXED = 'step = "1s"\nlateness = "2s"'
 
 
 def pipeline(partitions=1, top='step = "1s"', window=10, transform="none"):
@@ -71,14 +72,15 @@ def test_wobbling_about_the_threshold_forms_once():
     assert [alert["type"] for alert in simulation.public(messages.PAIR_ALERTS)] == ["pair.formed"]
 
 
-def test_a_partition_with_no_ticks_does_not_stop_time():
-    simulation = pipeline(partitions=2)
-    for second in range(30):
+@pytest.mark.parametrize(("top", "seconds", "closed"), [(FIXED, 30, 27), ('step = "1s"', 140, 138)])
+def test_a_partition_with_no_ticks_does_not_stop_time(top, seconds, closed):
+    simulation = pipeline(partitions=2, top=top)
+    for second in range(seconds):
         simulation.send(0, tick("a", second, 1))
         simulation.wait(1)
         if second == 5:
             assert not simulation.steps()
-    assert list(simulation.steps()) == list(range(27))
+    assert list(simulation.steps()) == list(range(closed))
 
 
 def test_a_partition_with_a_backlog_is_never_idle(monkeypatch):
@@ -107,12 +109,13 @@ def test_after_a_silence_the_first_partition_to_speak_does_not_run_off():
     assert not reasons(simulation)
 
 
-def test_silence_closes_the_last_step_and_invents_none():
-    simulation = pipeline()
+@pytest.mark.parametrize(("top", "silence"), [(FIXED, 40), ('step = "1s"', 130)])
+def test_silence_closes_the_last_step_and_invents_none(top, silence):
+    simulation = pipeline(top=top)
     simulation.send(0, tick("a", 0, 1), tick("a", 1.2, 2))
-    simulation.wait(40)
+    simulation.wait(silence)
     simulation.send(0, tick("a", 2, 3))
-    simulation.wait(40)
+    simulation.wait(silence)
     assert simulation.steps() == {0: {"a": 1}, 1: {"a": 2}, 2: {"a": 3}}
 
 
@@ -136,7 +139,7 @@ def test_a_tick_years_ahead_is_alone_set_aside(live, position):
 
 
 def test_a_silence_within_a_long_step_makes_nothing_late():
-    simulation = pipeline(top='step = "1m"')
+    simulation = pipeline(top='step = "1m"\nlateness = "2s"')
     minute = -START // 1000 % 60
     simulation.send(0, tick("a", minute + 10, 1))
     simulation.wait(30)
@@ -204,7 +207,7 @@ def test_the_wrong_time_unit_is_named(ts):
 
 
 def test_a_tick_for_a_closed_step_is_a_counted_dead_letter():
-    simulation = pipeline()
+    simulation = pipeline(top=FIXED)
     simulation.send(0, *(tick("a", second, 1) for second in range(70)))
     simulation.settle()
     simulation.send(0, tick("a", 66.5, 5), tick("a", 67.5, 6))
@@ -266,7 +269,7 @@ def test_fields_and_unit_can_be_configured():
 
 
 def test_a_partition_with_nothing_but_heartbeats_holds_nothing_back():
-    simulation = pipeline(partitions=2, top='step = "1s"\nticks.unless = {type = "heartbeat"}')
+    simulation = pipeline(partitions=2, top=FIXED + '\nticks.unless = {type = "heartbeat"}')
     for second in range(30):
         simulation.send(1, b'{"type": "heartbeat"}')
         if second == 1:

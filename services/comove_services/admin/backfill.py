@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from comove.base.arrays import Array
 from comove.base.errors import InputError
 from comove.kernels.ticks import NEVER
 from comove.tables.steps import SECOND, Ticks, in_parts
+from comove_services.admin.explain import utc_text
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import BackfillHeader, Progress
 from comove_services.protocol.messages import BACKFILL
@@ -77,4 +77,4 @@ def _require_usable(cluster: KafkaCluster, names: list[str], last: int) -> None:
 
 
 def _shown(nanoseconds: int) -> str:
-    return f"{datetime.fromtimestamp(nanoseconds // SECOND, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return utc_text(nanoseconds // SECOND)

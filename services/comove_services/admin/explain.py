@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from comove.base.wording import counted
-from comove.tables.steps import format_duration
+from comove.tables.steps import SECOND, format_duration
 from comove.windows.attendance import SITTING_OUT
 from comove.windows.transforms import steps_used
 from comove_services.config.monitors import Correlation, Discord, Entropy
@@ -43,10 +43,9 @@ def _ticks(config: Config, summed: _Summed, steps: int) -> Iterator[str]:
     figures = summed.figures
     line = f"{figures['ticks_total']:,} ticks read; {figures['streams']:,} streams; {steps:,} steps closed"
     if steps:
-        line += f", up to {datetime.fromtimestamp(figures['watermark_seconds'], UTC):%Y-%m-%d %H:%M:%S} UTC"
+        line += f", up to {utc_text(figures['watermark_seconds'])}"
     yield line + "."
-    if figures["ticks_open"] + figures["ticks_held"] and not steps:
-        yield f"A step closes when each tick partition is {config.lateness} past it, or idle for {config.idle}."
+    yield from _timing(figures, steps)
     if figures["messages_total"] and not figures["ticks_total"]:
         yield f"None of the {figures['messages_total']:,} messages held a tick. `comove preview` shows why."
     if outside := figures["ticks_outside_hours_total"]:
@@ -64,6 +63,28 @@ def _ticks(config: Config, summed: _Summed, steps: int) -> Iterator[str]:
             f"{counted(figures['streams_seldom'], 'stream')} cannot take part, reporting only every {stride:,} "
             f'steps ({summed.note("seldom")}). Try step = "{longer}", or max_gap = {stride}.'
         )
+
+
+def _timing(figures: Counter[str], steps: int) -> Iterator[str]:
+    def duration(name: str) -> str:
+        return format_duration(figures[f"{name}_seconds"] * SECOND) if figures[f"{name}_seconds"] else "0s"
+
+    if figures["ticks_open"] and not steps:
+        yield f"A step closes when most streams are {duration('lateness')} past its end, or all have fallen silent."
+    if figures["silent_seconds"]:
+        yield f"The feed is silent: no tick has come since {utc_text(figures['last_tick_seconds'])}."
+    elif figures["last_tick_seconds"] and figures["lateness_seconds"]:
+        yield f"The last tick came at {utc_text(figures['last_tick_seconds'])}. Steps wait {duration('lateness')}."
+    if figures["ticks_late_total"] and (needed := figures["lateness_needed_seconds"]):
+        yield f'The latest late ticks were up to {needed:,} s behind. lateness = "{needed + 1}s" would have kept them.'
+    if gaps := figures["gaps_total"]:
+        yield f"{counted(gaps, 'gap')} in the whole feed, across which no change was taken."
+    if rewinds := figures["rewinds_total"]:
+        yield f"Most clocks jumped ahead and were put right {counted(rewinds, 'time')}, so some steps have wrong times."
+
+
+def utc_text(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _filling(steps: int, needed: int) -> str:

@@ -37,8 +37,8 @@ class Kafka(Section, kw_only=True):
 
 class Config(Section, kw_only=True):
     step: str
-    lateness: str = "2s"
-    idle: str = "10s"
+    lateness: str = "auto"
+    idle: str | None = None
     max_jump: str | None = None
     aggregate: Aggregate = "last"
     start: Any = "earliest"
@@ -72,17 +72,18 @@ class Config(Section, kw_only=True):
         return parse_duration("step", self.step)
 
     @cached_property
-    def lateness_ns(self) -> int:
-        return parse_duration("lateness", self.lateness, allow_zero=True)
+    def lateness_ns(self) -> int | None:
+        """None if it is learnt from the feed."""
+        return None if self.lateness == "auto" else parse_duration("lateness", self.lateness, allow_zero=True)
 
     @cached_property
     def idle_ns(self) -> int:
-        return parse_duration("idle", self.idle)
+        return parse_duration("idle", "10s" if self.idle is None else self.idle)
 
     @cached_property
     def max_jump_ns(self) -> int:
         if self.max_jump is None:
-            return max(60 * SECOND, 20 * self.step_ns, 2 * self.lateness_ns)
+            return max(60 * SECOND, 20 * self.step_ns, 2 * (self.lateness_ns or 0))
         return parse_duration("max_jump", self.max_jump)
 
     @cached_property

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from comove.kernels.ticks import NEVER
 from comove.pairs.filters.settings import Method
+from comove.tables.steps import Grid
 from comove_services.config.pipeline import Config
 from comove_services.protocol.messages import BrokenPair
 
@@ -126,7 +127,8 @@ class StoredConfig(Struct):
 class Progress(msgspec.Struct):
     """Times that a checkpoint keeps, in nanoseconds. `last_step` is the start of the last one written.
 
-    Ticks before `start` or `live_from` are passed over, and steps before `live_from` raise no alert.
+    Steps that end by `open_from` may close. Ticks before `start` or `history_end` are passed over, and steps before
+    `live_from` raise no alert. `days_in` is the zone whose calendar steps of whole days follow, if any does.
     `history_step` is the latest step of a backfill that is being read. `spacings` are those of the latest steps.
     """
 
@@ -135,9 +137,15 @@ class Progress(msgspec.Struct):
     live_from: int = NEVER
     start: int = NEVER
     history_step: int = NEVER
+    history_end: int = NEVER
     spacings: list[float] | None = None
+    gaps: int = 0
+    days_in: str | None = None
 
     @classmethod
     def of(cls, saved: Checkpoint, config: Config) -> "Progress":
-        start = NEVER if config.start_ns is None else config.start_ns
-        return msgspec.convert(saved.state.get("progress", {"start": start}), cls)
+        new = {"start": NEVER if config.start_ns is None else config.start_ns, "days_in": config.zone or "UTC"}
+        return msgspec.convert(saved.state.get("progress", new), cls)
+
+    def grid(self, config: Config) -> Grid:
+        return Grid.local(config.step_ns, self.days_in) if self.days_in else Grid(config.step_ns)

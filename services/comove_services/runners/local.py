@@ -69,7 +69,11 @@ class LocalPipeline:
 
     def __init__(self, config: Config, services: Sequence[Service]) -> None:
         self.config = config = msgspec.structs.replace(
-            config, kafka=msgspec.structs.replace(config.kafka, shards=1, partitions=1), ticks=TickFormat(), retired=[]
+            config,
+            kafka=msgspec.structs.replace(config.kafka, shards=1, partitions=1),
+            ticks=TickFormat(),
+            lateness="0s",
+            retired=[],
         )
         self._logs: dict[Source, Log] = defaultdict(Log)
         self._replicas = {

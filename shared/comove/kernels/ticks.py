@@ -1,14 +1,12 @@
-"""Passes over ticks: folding those of a step into one value, and vetting their times."""
+"""Passes over ticks: folding those of a step into one value, and following their times."""
 
 import numpy as np
 
-from comove.base.arrays import Array, Floats, Ints
+from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.kernels.jit import kernel
 
 LAST, MEAN, SUM = range(3)
-ACCEPTED, REFUSED = range(2)
 NEVER = -(2**63)
-_VOTES = 64
 
 
 @kernel
@@ -41,26 +39,28 @@ def reduce(
 
 
 @kernel
-def judge_jumps(times: Ints, reached: int, max_jump: int, now: int, final: bool) -> tuple[Array, int]:
-    """Verdicts up to the first tick that must wait for more votes, and the time reached by then.
+def follow_streams(streams: Array, times: Ints, partition: int, latest: Ints, origin: Array, heard: Flags) -> None:
+    """Keep each stream's latest time, and the partition that it came from.
 
-    A tick far ahead is believed if it is now, or if most of the next ones agree. With `final`, the votes at
-    hand decide, if there are any.
+    Only the partition that gave a time can take it back, since another may simply have been read later.
     """
-    verdicts = np.empty(len(times), np.int8)
     for tick in range(len(times)):
-        time = times[tick]
-        verdicts[tick] = ACCEPTED
-        if time - max_jump > reached and not now - max_jump <= time <= now + max_jump:
-            votes = times[tick + 1 : tick + 1 + _VOTES]
-            agreeing = 0
-            for vote in votes:
-                agreeing += vote >= time - max_jump
-            decided = 2 * agreeing > _VOTES or 2 * (len(votes) - agreeing) >= _VOTES
-            if not (decided or (final and len(votes) > 0)):
-                return verdicts[:tick], reached
-            if 2 * agreeing <= len(votes):
-                verdicts[tick] = REFUSED
-                continue
-        reached = max(reached, time)
-    return verdicts, reached
+        stream, time = np.uint32(streams[tick]), times[tick]
+        if time >= latest[stream] or origin[stream] == partition:
+            latest[stream], origin[stream] = time, partition
+        heard[stream] = True
+
+
+@kernel
+def disorder(times: Ints, newest: int, now: int, most: int) -> tuple[int, int]:
+    """The newest time after these, and the most that one lay behind the newest before it, or behind `now`.
+
+    Where two are over `most` apart, one of them is wrong, so it starts again from the later arrival.
+    """
+    worst = 0
+    for time in times:
+        if time >= newest or newest - most > time:
+            newest = time
+        else:
+            worst = max(worst, min(newest, now) - time)
+    return newest, worst

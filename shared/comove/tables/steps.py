@@ -143,9 +143,9 @@ def on_grid(ticks: Ticks, rows: Ints, shape: tuple[int, int], aggregate: Aggrega
     return _reduce(ticks, rows * shape[1] + ticks.streams, shape[0] * shape[1], aggregate)[0].reshape(shape)
 
 
-def condensed(ticks: Ticks, step: int, aggregate: Aggregate) -> Ticks:
+def condensed(ticks: Ticks, grid: Grid, aggregate: Aggregate) -> Ticks:
     """One tick per stream and step, which counts for as much as those it replaces."""
-    rows = number_steps(ticks.times, step)[1]
+    rows = number_steps(grid.numbers(ticks.times), 1)[1]
     distinct, cells = number_steps(rows * (int(ticks.streams.max(initial=0)) + 1) + ticks.streams, 1)
     values, latest, weights = _reduce(ticks, cells, len(distinct), aggregate)
     return ticks.select(latest)._replace(values=values, weights=weights)

@@ -17,14 +17,17 @@ from comove_services.protocol.blocks import Assembler, Block
 from comove_services.protocol.headers import BackfillHeader, Checkpoint, Progress, Report
 from comove_services.protocol.messages import BACKFILL, DEAD_LETTERS, DeadLetter, Refusal, encode
 from comove_services.protocol.stage import Assignment, Batch, Output, Parsed, Reader, Source, TickStage
+from comove_services.stages.normalizer.clocks import PartitionTime
 from comove_services.stages.normalizer.streams import StreamRegistry
-from comove_services.stages.normalizer.watermark import PartitionWatermark, Watermark
+from comove_services.stages.normalizer.vitals import Vitals
+from comove_services.stages.normalizer.watermark import Learnt, Watermark
 from comove_services.stages.normalizer.writer import Writer
 
-# The rank of backfilled ticks, which have no lane.
+# The rank of backfilled ticks, which come from no tick partition.
 _HISTORY = -1
 # With more ticks than this in open steps, the partitions that are ahead wait.
 _FULL_TICKS = 1_000_000
+_REPORT_SILENCE_EVERY = 10 * SECOND
 
 
 def parsers_for(config: Config, registry: StreamRegistry) -> dict[str, Parser]:
@@ -32,16 +35,16 @@ def parsers_for(config: Config, registry: StreamRegistry) -> dict[str, Parser]:
 
 
 class _TickReader(Reader):
-    def __init__(self, stage: "NormalizerStage", lane: int, source: Source, offset: int, parser: Parser) -> None:
+    def __init__(self, stage: "NormalizerStage", rank: int, source: Source, offset: int, parser: Parser) -> None:
         super().__init__(source, offset)
         self.parser = parser
-        self._lane = lane
+        self._rank = rank
         self.next_offset = offset
         self._stage = stage
 
     def take(self, batch: Batch) -> None:
         self._stage.totals["messages_total"] += len(batch.values)
-        self._stage.take_parsed(self._lane, self.parser.parse(batch))
+        self._stage.take_parsed(self._rank, self.parser.parse(batch))
         self.next_offset = batch.offset(len(batch.values) - 1) + 1
 
 
@@ -68,45 +71,63 @@ class NormalizerStage(TickStage):
         arrays = assignment.checkpoints[0].arrays if assignment.checkpoints else {}
         self._config = config
         self._progress = Progress.of(saved, config)
+        self._vitals = msgspec.convert(saved.state.get("vitals", {}), Vitals)
         self.registry = StreamRegistry(config, saved.state.get("names"), arrays.get("seen"))
         parsers = parsers_for(config, self.registry)
         self._tick_readers = [
-            _TickReader(self, lane, source, assignment.offset(0, source, start), parsers[source.topic])
-            for lane, (source, start) in enumerate(assignment.ticks.items())
+            _TickReader(self, rank, source, assignment.offset(0, source, start), parsers[source.topic])
+            for rank, (source, start) in enumerate(assignment.ticks.items())
         ]
         self._backfill = _BackfillReader(self, assignment.offset(0, Source(BACKFILL, 0)))
         self.readers = [*self._tick_readers, self._backfill]
         # Until it is known that no history is waiting, since that has to come first.
         self._backfilling = True
-        # Topics and partitions may have come or gone, and a tick's rank is its lane.
-        lanes = {source: PartitionWatermark() for source in assignment.ticks}
-        held, unwritten = _unpack(arrays, "held"), _unpack(arrays, "open")
-        ranks = unwritten.ranks.copy()
-        for rank, (topic, partition, time, ended) in enumerate(saved.state.get("lanes", [])):
-            source, own = Source(topic, partition), held.select(held.ranks == rank)
-            own.ranks[:] = unwritten.ranks[ranks == rank] = list(lanes).index(source) if source in lanes else 0
-            if source in lanes:
-                lanes[source] = PartitionWatermark(time, own, ended)
-        self._watermark = Watermark(config, list(lanes.values()), self._progress.open_from)
-        self._writer = Writer(config, self.registry, self._progress, saved.step + 1, unwritten)
-        self._written_until = NEVER
+        # A backfill's last step stays open for live ticks, unless it is a whole bar, stamped at its start.
+        self._history_is_bars = True
         self._letters: list[DeadLetter] = []
         self.totals: Counter[str] = saved.totals()
         self._notes = {key: note for report in saved.reports for key, note in report.notes.items()}
+        self._now = self._reported_silence = 0
+        # The feed's time when the last step closed, which in a silence runs ahead of its ticks.
+        self._closed_at = NEVER
+        self._restore(saved, arrays, list(assignment.ticks))
         self._steer()
+
+    def _restore(self, saved: Checkpoint, arrays: dict[str, Array], sources: list[Source]) -> None:
+        # Topics and partitions may have come or gone, and a tick's rank is its partition's place among them.
+        partitions, ranks = [PartitionTime() for _ in sources], []
+        for topic, number, newest, ended in saved.state.get("lanes", []):
+            ranks.append(sources.index(source) if (source := Source(topic, number)) in sources else 0)
+            if source in sources:
+                partitions[ranks[-1]] = PartitionTime(newest, ended)
+        moved = np.array([*ranks, _HISTORY], np.int32)
+        learnt = msgspec.convert(saved.state.get("watermark", {}), Learnt)
+        latest, origins = arrays.get("latest", np.empty(0, np.int64)), arrays.get("origins", np.empty(0, np.int32))
+        self._watermark = Watermark(self._config, partitions, learnt, latest, moved[origins])
+        ticks, held = (_unpack(arrays, label) for label in ("open", "held"))
+        self._writer = Writer(
+            self._config, self.registry, self._progress, saved.step + 1, ticks._replace(ranks=moved[ticks.ranks])
+        )
+        self._watermark.note_steps(ticks.times)
+        # Format 1 held some ticks back, to vote on their times.
+        for rank in np.unique(held.ranks).tolist():
+            own = held.select(held.ranks == rank)
+            self._admit(ranks[rank], own._replace(ranks=moved[own.ranks]))
 
     def ids_of(self, names: Sequence[str]) -> Sequence[int]:
         return self.registry.ids_of(names)
 
     def take_history(self, ticks: Ticks) -> None:
-        progress, step = self._progress, self._config.step_ns
+        progress, grid = self._progress, self._progress.grid(self._config)
         self.totals["ticks_total"] += len(ticks.times)
-        self._backfilling, self._written_until = True, NEVER
-        usable = (ticks.times >= max(progress.history_step, progress.last_step + step)) & (ticks.streams >= 0)
+        self._backfilling = True
+        usable = (ticks.times >= max(progress.history_step, self._writer.open_from)) & (ticks.streams >= 0)
         if len((ticks := self._only(ticks, usable, "skipped")).times):
-            progress.history_step = int(ticks.times[-1]) // step * step
-            progress.live_from = max(progress.live_from, progress.history_step + step)
-            self._watermark.open_from = max(self._watermark.open_from, progress.live_from)
+            numbers = grid.numbers(ticks.times)
+            self._history_is_bars &= np.array_equal(grid.starts(numbers), ticks.times)
+            progress.history_step, end = grid.starts(numbers[-1] + np.arange(2)).tolist()
+            progress.live_from = max(progress.live_from, end)
+            progress.history_end = max(progress.history_end, int(ticks.times[-1]))
             self._writer.add(self._within_hours(ticks))
 
     def take_parsed(self, partition: int, parsed: Parsed) -> None:
@@ -115,42 +136,66 @@ class NormalizerStage(TickStage):
         self.totals["ticks_total"] += len(ticks.times) + len(parsed.refused)
         if len(ticks.times) and (earliest := ticks.times.min()) < EARLY_1970.stop:
             ticks = self._without_wrong_unit(ticks, earliest)
-        self._watermark.admit(partition, ticks, parsed.ends_replay)
-        self._collect()
+        self._watermark.partitions[partition].replay_ended = parsed.ends_replay
+        if len(ticks.times):
+            self._vitals.last_tick = self._now
+            self._admit(partition, ticks)
 
     def _without_wrong_unit(self, ticks: Ticks, earliest: int) -> Ticks:
         unit = self._config.tick_formats[self._tick_readers[ticks.ranks[0]].source.topic].time_unit
         # Data may also really come through 1970.
-        if unit == "s" or earliest < EARLY_1970.start or NEVER < self._watermark.newest < EARLY_1970.stop:
+        if unit == "s" or earliest < EARLY_1970.start or NEVER < self._watermark.streams.median < EARLY_1970.stop:
             return ticks
         suspect = ticks.times < EARLY_1970.stop
         detail = f'read in {unit}, the time is in early 1970; set ticks.time_unit to its unit, such as "s"'
         self._set_aside(ticks.select(suspect), "time-unit", detail)
         return ticks.select(~suspect)
 
+    def _admit(self, partition: int, ticks: Ticks) -> None:
+        watermark, progress = self._watermark, self._progress
+        watermark.note_streams(partition, ticks)
+        earliest, times = int(ticks.times.min()), ticks.times
+        if earliest < progress.last_step and (time := watermark.put_back_to(progress.last_step)) is not None:
+            self._writer.go_back(time)
+            self.totals["rewinds_total"] += 1
+        if earliest < self._writer.open_from:
+            times = times[(times >= self._writer.open_from) | (times <= progress.history_end)]
+        if len(times):
+            watermark.note_partition(partition, times)
+        if earliest < max(progress.start, progress.live_from, progress.history_end + 1):
+            ticks = self._after_history(self._only(ticks, ticks.times >= progress.start, "skipped"))
+        ticks = self._within_hours(ticks)
+        if earliest < self._writer.open_from and (late := ticks.times < self._writer.open_from).any():
+            self._set_aside_as_late(ticks.select(late))
+            ticks = ticks.select(~late)
+        self._writer.add(ticks)
+
+    def _after_history(self, ticks: Ticks) -> Ticks:
+        """Without what a backfill has brought already. If that ended within a step, the rest of the step counts."""
+        progress, known = self._progress, Ticks.joined(self._writer.open)
+        last = known.streams[(known.ranks == _HISTORY) & (known.times == progress.history_end)]
+        new = (ticks.times > progress.history_end) | (
+            (ticks.times == progress.history_end) & ~np.isin(ticks.streams, last)
+        )
+        ticks = self._only(ticks, new & (ticks.times >= min(progress.live_from, self._writer.open_from)), "skipped")
+        if (ticks.times < progress.live_from).any():
+            grid = progress.grid(self._config)  # The step is no longer history alone, so it may alert.
+            progress.live_from = int(grid.starts(grid.numbers(ticks.times)).min())
+        return ticks
+
+    def _set_aside_as_late(self, ticks: Ticks) -> None:
+        needed = max(self._watermark.learnt.time, self._closed_at) - int(ticks.times.min())
+        self._vitals.note_late(self._now, len(ticks.times), needed)
+        self._set_aside(ticks, "late", f"its step had closed; lateness is {self._config.lateness}")
+
     def confirm_ends(self, ended: set[Source] | None, now: float) -> None:
-        partitions = (
-            None if ended is None else {n for n, reader in enumerate(self._tick_readers) if reader.source in ended}
+        readers, self._now = enumerate(self._tick_readers), int(now * SECOND)
+        self._watermark.confirm(
+            None if ended is None else {n for n, each in readers if each.source in ended}, self._now
         )
         if ended and self._backfill.source in ended:
             # A backfill is one transaction, so it has been read whole.
-            self._backfilling, self._progress.history_step = False, NEVER
-        self._collect(self._watermark.confirm(partitions, int(now * SECOND)))
-
-    def _collect(self, regardless: int = NEVER) -> None:
-        """Move what the watermark has judged into open steps or dead letters. Only then may more steps close."""
-        watermark = self._watermark
-        for ticks in watermark.refused:
-            self._set_aside(ticks, "ahead", "it is more than max_jump ahead, and the ticks after it do not agree")
-        for ticks in watermark.accepted:
-            ticks = self._only(ticks, ticks.times >= max(self._progress.start, self._progress.live_from), "skipped")
-            ticks = self._within_hours(ticks)
-            if (late := ticks.times < watermark.open_from).any():
-                self._set_aside(ticks.select(late), "late", f"its step had closed; lateness is {self._config.lateness}")
-                ticks = ticks.select(~late)
-            self._writer.add(ticks)
-        watermark.accepted, watermark.refused = [], []
-        watermark.close(regardless)
+            self._backfilling = False
 
     def _only(self, ticks: Ticks, wanted: Flags, others: str) -> Ticks:
         """The others are counted. They are no fault of the sender's, so they are not dead letters."""
@@ -171,17 +216,41 @@ class NormalizerStage(TickStage):
             self._letters.append(DeadLetter(reason, detail, *place, None, payload))
 
     def work(self) -> Iterator[list[Output]]:
+        progress, writer = self._progress, self._writer
+        yield from writer.write(progress.history_step)
+        if progress.history_step > NEVER and not self._backfilling:
+            if self._history_is_bars and writer.has_every_stream(progress.history_step):
+                progress.open_from = max(progress.open_from, progress.live_from)
+            progress.history_step = NEVER
+        until = NEVER if self._backfilling else max(progress.open_from, self._advance())
         if self._letters:
             letters, self._letters = self._letters, []
             self.totals.update(f"ticks_{letter.reason.replace('-', '_')}_total" for letter in letters)
             self._notes |= {letter.reason: letter.detail for letter in letters}
             yield [Output(DEAD_LETTERS, 0, None, encode(letter)) for letter in letters]
-        closed = self._progress.history_step if self._backfilling else self._watermark.open_from
-        if closed > self._written_until:
-            self._written_until = closed
-            yield from self._writer.write(closed, [lane.held.streams for lane in self._watermark.lanes])
-        self._writer.condense(slack=_FULL_TICKS // 4)
+        for outputs in writer.write(until):
+            self._closed_at = writer.open_from + self._watermark.lateness
+            yield outputs
+        writer.condense(slack=_FULL_TICKS // 4)
         self._steer()
+        if abs((silence := self._silence()) - self._reported_silence) >= _REPORT_SILENCE_EVERY:
+            self._reported_silence = silence
+            yield []  # So that it is committed.
+
+    def _advance(self) -> int:
+        watermark, writer, crowded = self._watermark, self._writer, self._writer.count > _FULL_TICKS
+        if crowded:
+            watermark.learnt.lateness.drop_first_guess()
+        if (beyond := watermark.absurd_from(crowded)) is not None:
+            detail = "it is more than max_jump ahead, and neither the other streams nor the clock agree"
+            self._set_aside(writer.take_from(beyond), "ahead", detail)
+        return watermark.closed_until()
+
+    def _silence(self) -> int:
+        watermark = self._watermark
+        if watermark.finished or not (watermark.all_read or self._reported_silence):
+            return 0
+        return self._vitals.silence(self._config, self._now, self._progress.spacings or [], watermark.lateness)
 
     def _steer(self) -> None:
         for reader, ahead in zip(self._tick_readers, self._watermark.leaders(), strict=True):
@@ -189,29 +258,30 @@ class NormalizerStage(TickStage):
             reader.full = self._backfilling or (ahead and crowded)
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
-        lanes, self._progress.open_from = self._watermark.lanes, self._watermark.open_from
-        sources = [reader.source for reader in self._tick_readers]
+        watermark = self._watermark
+        partitions = zip(self._tick_readers, watermark.partitions, strict=True)
         state = {
             "names": self.registry.names,
-            "lanes": [(*source, lane.time, lane.replay_ended) for source, lane in zip(sources, lanes, strict=True)],
-            "progress": msgspec.to_builtins(self._progress),
+            "lanes": [(*reader.source, each.newest, each.replay_ended) for reader, each in partitions],
+            **msgspec.to_builtins({"progress": self._progress, "watermark": watermark.learnt, "vitals": self._vitals}),
         }
-        arrays = (
-            {"seen": self.registry.seen}
-            | _pack(self._writer.open, "open")
-            | _pack([lane.held for lane in lanes], "held")
-        )
+        arrays = {"seen": self.registry.seen, "latest": watermark.streams.latest, "origins": watermark.streams.origins}
+        arrays |= {f"open.{name}": column for name, column in Ticks.joined(self._writer.open)._asdict().items()}
         offsets = [(*reader.source, reader.next_offset) for reader in self.readers]
         return {0: Block(Checkpoint(offsets, self._writer.next_step - 1, "", [self._report()], state), arrays)}
 
     def _report(self) -> Report:
-        watermark, strides = self._watermark, self.registry.seen[:, 1]
-        figures: dict[str, float] = {**self.totals, "streams": len(self.registry), "ticks_open": self._writer.count}
-        figures["ticks_held"] = sum(len(lane.held.times) for lane in watermark.lanes)
+        watermark, vitals, writer, strides = self._watermark, self._vitals, self._writer, self.registry.seen[:, 1]
+        figures: dict[str, float] = {**self.totals, "streams": len(self.registry), "ticks_open": writer.count}
+        figures["ticks_held"] = watermark.count_ahead(writer.open)
+        figures["ticks_late_recent"] = vitals.recently_late(self._now)
+        figures["gaps_total"] = self._progress.gaps
+        times = {"lateness": watermark.lateness, "lateness_needed": vitals.needed, "last_tick": vitals.last_tick}
+        times |= {"silent": self._silence()} | ({"watermark": writer.open_from} if writer.next_step else {})
+        figures |= {f"{name}_seconds": time / SECOND for name, time in times.items()}
         notes = dict(self._notes, seldom="")
-        if watermark.open_from > NEVER:
-            figures["watermark_seconds"] = watermark.open_from / SECOND
-        seldom = np.flatnonzero(strides > 1 + min(monitor.gap for monitor in self._config.monitors))
+        longest = 1 + min(monitor.gap for monitor in self._config.monitors)
+        seldom = np.flatnonzero((strides > longest) & (self._config.aggregate != "sum"))
         figures["streams_seldom"] = len(seldom)
         if len(seldom):
             figures["seldom_stride_steps"] = float(np.median(strides[seldom]))
@@ -219,9 +289,6 @@ class NormalizerStage(TickStage):
         return Report("", figures, notes)
 
 
-def _pack(parts: list[Ticks], label: str) -> dict[str, Array]:
-    return {f"{label}.{name}": column for name, column in Ticks.joined(parts)._asdict().items()}
-
-
 def _unpack(arrays: dict[str, Array], label: str) -> Ticks:
-    return Ticks(*(arrays[f"{label}.{name}"] for name in Ticks._fields)) if arrays else Ticks.joined([])
+    columns = [arrays[key] for name in Ticks._fields if (key := f"{label}.{name}") in arrays]
+    return Ticks(*columns) if columns else Ticks.joined([])

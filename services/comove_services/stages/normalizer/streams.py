@@ -63,13 +63,15 @@ class StreamRegistry:
     def name_of(self, stream: int) -> str:
         return str(self.names[stream % self._shards][stream // self._shards])
 
-    def record(self, first_step: int, values: Floats) -> None:
-        """Note who had a value in these steps, which are indexed by id."""
+    def record(self, first_step: int, values: Floats, zeros_for: int) -> None:
+        """Note who had a value in these steps, which are indexed by id. A silence is 0 for `zeros_for` steps."""
         self._cover_ids()
         last, stride = self.seen.T
         for step, present in enumerate(~np.isnan(values), first_step):
             np.subtract(step, last, out=stride, where=present & (last >= 0))
             np.copyto(last, step, where=present)
+            if zeros_for:
+                values[step - first_step, ~present & (last >= max(0, step - zeros_for))] = 0
 
     def retire(self, silent_since: int, waiting: Array) -> None:
         """Free the slots of streams with no value from that step on, and no tick among `waiting`."""

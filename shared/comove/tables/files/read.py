@@ -13,7 +13,7 @@ from comove.tables.files.pieces import Piece
 from comove.tables.files.rows import Rows
 from comove.tables.files.spill import SpillFile, piece_height, require_room
 from comove.tables.hours import CLOSED, Hours, opening
-from comove.tables.steps import NANOSECONDS, Ticks, condensed, on_grid, parse_duration
+from comove.tables.steps import NANOSECONDS, Grid, Ticks, condensed, on_grid, parse_duration
 from comove.tables.table import Table
 
 _LARGEST_SPARSE_GRID = 1 << 27
@@ -117,7 +117,7 @@ def _steps(pieces: Iterator[tuple[Array, Piece]], series: int, layout: Layout) -
             values = on_grid(these, these.times - top, (bottom - top, series), layout.aggregate)
             filled = np.bincount(these.times - top, minlength=len(values)) > 0
             yield (starts[top:bottom], values) if filled.all() else (starts[top:bottom][filled], values[filled])
-        carried = condensed(ticks.select(slice(ticks.times.searchsorted(done), None)), 1, layout.aggregate)
+        carried = condensed(ticks.select(slice(ticks.times.searchsorted(done), None)), Grid(1), layout.aggregate)
         carried, last = carried._replace(times=np.zeros_like(carried.times)), starts[-1:]
     if last is not None and len(carried.times):
         yield last, on_grid(carried, carried.times, (1, series), layout.aggregate)
