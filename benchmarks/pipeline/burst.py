@@ -19,7 +19,9 @@ def main():
     with (
         running_broker() as broker,
         tempfile.TemporaryDirectory() as folder,
-        Deployment(folder, broker.bootstrap, monitor(WINDOW, WINDOW), 'step = "1s"\nidle = "1s"') as deployment,
+        Deployment(
+            folder, broker.bootstrap, monitor(WINDOW, WINDOW), 'step = "1s"\nidle = "1s"\nlateness = "0s"'
+        ) as deployment,
     ):
         prepare(deployment.cluster)
         market, publisher, progress = Market(STREAMS), Publisher(deployment.cluster), Progress(deployment.cluster)

@@ -42,7 +42,7 @@ def pairs_at(port):
 
 def test_an_event_arrives_live_and_a_killed_gateway_comes_back_the_same(deploy, page):
     deployment, port = (
-        deploy(f"[[correlation]]\n{SHAPE}[[entropy]]\n{SHAPE}", top='step = "1s"\nidle = "1s"'),
+        deploy(f"[[correlation]]\n{SHAPE}[[entropy]]\n{SHAPE}", top='step = "1s"\nidle = "1s"\nlateness = "0s"'),
         free_port(),
     )
     deployment.start_all()
@@ -162,7 +162,9 @@ def test_it_is_not_ready_while_the_broker_is_away(broker, deploy):
 
 
 def test_stray_messages_stop_neither_a_verifier_nor_the_gateway(deploy):
-    deployment = deploy(f"[[correlation]]\n{SHAPE}", top='step = "1s"\nidle = "1s"', shards=1, partitions=1)
+    deployment = deploy(
+        f"[[correlation]]\n{SHAPE}", top='step = "1s"\nidle = "1s"\nlateness = "0s"', shards=1, partitions=1
+    )
     prepare(deployment.cluster)
     topic, values = deployment.config.topic, np.random.default_rng(0).standard_normal(30)
     with deployment.cluster.producer() as producer:
