@@ -125,16 +125,42 @@ def compare_lagged(found, expected, threshold, sign):
     return true, missed
 
 
-def pair_alerts(values, names, threshold, release, sign="both", remove=None, **window):
+def without_each_step(values, factor=None):
+    """A column for each step: the other steps, less their own fit of the factor, standardised."""
+    others = np.array([np.delete(np.arange(len(values)), step) for step in range(len(values))]).T
+    left = standardised(values[others])
+    if factor is not None:
+        unit = np.nan_to_num(standardised(factor[others]))
+        left -= unit * (left * unit).sum(axis=0)
+    lengths = np.linalg.norm(left, axis=0)
+    return left / np.where(lengths > 1e-7, lengths, np.nan)
+
+
+def factor_of(window, remove):
+    if remove != "mean":
+        return None if remove is None else window[:, remove]
+    members = window[:, ~np.isnan(standardised(window)).any(axis=0)]
+    return np.array([math.fsum([*step, *-members[0]]) for step in members])
+
+
+def has_support(recent, a, b, r, release, remove=None, lag=0, length=None):
+    """Of a pair in which `b` follows `a` by `lag`, in windows of `length` that end with the `recent` steps."""
+    first, second = (recent[: len(recent) - max(0, delay)][-(length or len(recent)) :] for delay in (lag, -lag))
+    x, y = (without_each_step(window[:, i], factor_of(window, remove)) for window, i in ((first, a), (second, b)))
+    return (np.sign(r) * (x * y).sum(axis=0) >= max(release - 1e-7, 1e-7)).all()
+
+
+def pair_alerts(values, names, threshold, release, sign="both", remove=None, support=True, **window):
     """(step, type, a, b, reason) of every alert."""
     alerts, opened = [], set()
     for step, recent in windows(values, **window):
-        size = strength(correlations(recent, remove), sign)
+        size = strength(r := correlations(recent, remove), sign)
         for a, b in zip(*np.triu_indices(len(names), 1), strict=True):
             pair = tuple(sorted((names[a], names[b])))
             if pair not in opened and size[a, b] >= threshold:
-                opened.add(pair)
-                alerts.append((step, "pair.formed", *pair, None))
+                if not support or has_support(recent, a, b, r[a, b], release, remove):
+                    opened.add(pair)
+                    alerts.append((step, "pair.formed", *pair, None))
             elif pair in opened and not size[a, b] >= release:
                 opened.remove(pair)
                 alerts.append((step, "pair.broken", *pair, "sat-out" if np.isnan(size[a, b]) else "fell"))

@@ -49,7 +49,9 @@ def assert_includes(found, released, where):
 def test_a_released_pipeline_resumes_with_no_result_lost_or_repeated(broker, deploy):
     run = recorded("run.json.xz")
     load_topics(broker.bootstrap, recorded("topics.json.xz"))
-    deployment = deploy("", top=(FIXTURES / "pipeline.toml").read_text(), **run["kafka"])
+    # The upgrade step that keeps the release's alerts.
+    config = (FIXTURES / "pipeline.toml").read_text().replace("[[correlation]]\n", "[[correlation]]\nsupport = false\n")
+    deployment = deploy("", top=config, **run["kafka"])
     ports = {service: free_port() for service in run["metrics"]}
     for service, port in ports.items():
         deployment.start(service, "--listen", port)

@@ -75,6 +75,7 @@ def expected_pairs(config, names, values):
             monitor.threshold,
             monitor.settings.release_level,
             monitor.sign,
+            support=monitor.support,
             window=monitor.window,
             every=monitor.every,
             transform=monitor.transform,

@@ -87,13 +87,16 @@ def test_lagged_alerts_equal_the_oracle_through_crashes(market, method):
     values[100:110, ::4] = np.nan
     expected, opened = [], set()
     order = np.argsort(names)
+    recent = dict(oracles.windows(values[:, order], 33, 4, "diff", max_gap=3))
     for step, by_lag in oracles.lagged_correlations(values[:, order], max_lag=3, **SHAPE):
         sizes = np.nan_to_num(np.abs(by_lag), nan=-1)
         for a, b in zip(*np.triu_indices(len(names), 1), strict=True):
             best = sizes[:, a, b].argmax()
             if ((a, b) in opened) != (sizes[best, a, b] >= (0.8 if (a, b) in opened else 0.85)):
-                opened ^= {(a, b)}
                 lag, r = (best - 3, by_lag[best, a, b]) if sizes[best, a, b] >= 0 else (None, None)
+                if (a, b) not in opened and not oracles.has_support(recent[step], a, b, r, 0.8, lag=lag, length=30):
+                    continue
+                opened ^= {(a, b)}
                 kind = "pair.formed" if (a, b) in opened else "pair.broken"
                 expected.append((step, names[order[a]], names[order[b]], kind, lag, pytest.approx(r, abs=1e-6)))
     simulation = simulated(names, values, moves=150, method=method, max_lag=3, recall=0.999999)

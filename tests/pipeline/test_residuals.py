@@ -35,12 +35,19 @@ def test_alerts_and_watched_pairs_are_the_librarys(cramped, remove, method, max_
         f'[[entropy]]\nname = "e"\nthreshold = 0.8\n{keys}'
     )
     found = comove.find_pairs(FRAME, 0.8, method="exact", max_lag=max_lag, watch=WATCHED, **options)
+    supported = comove.find_pairs(FRAME, 0.8, max_lag=max_lag, support=True, release=0.8, **options)
     expected = {
         (time, *sorted(pair)): r for time, *pair, r in zip(found.time, found.a, found.b, found.correlation, strict=True)
     }
-    formed = {key: r for key, r in expected.items() if (key[0] - 5, *key[1:]) not in expected}
+    held = {(time, *sorted(pair)) for time, *pair in zip(supported.time, supported.a, supported.b, strict=True)}
+    formed, opened = {}, set()
+    for (time, *pair), r in expected.items():
+        was_open = (time - 5, *pair) in opened
+        if was_open or (time, *pair) in held:
+            opened.add((time, *pair))
+            formed |= {} if was_open else {(time, *pair): r}
     alerts = [alert for alert in simulation.public(messages.PAIR_ALERTS) if alert["type"] == "pair.formed"]
-    assert len(formed) > 50
+    assert len(formed) > 30 and len(opened) < len(expected)
     assert {(step_of(alert), alert["a"], alert["b"]): alert["correlation"] for alert in alerts} == pytest.approx(formed)
 
     points = {(step_of(point), point["a"], point["b"]): point for point in simulation.public(messages.WATCH)}

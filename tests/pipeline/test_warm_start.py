@@ -172,6 +172,18 @@ def test_a_new_threshold_applies_to_the_stored_window_and_pairs():
     assert min(open_pairs(simulation).values()) == min(before.values()) < START + 200_000
 
 
+def test_support_can_be_turned_off_on_a_running_pipeline():
+    without = configured(FAST.replace("threshold =", "support = false\nthreshold ="))
+    assert reconciled(stored_settings(configured(FAST)), without) == stored_settings(without)
+    kept, changed = Simulation(configured(FAST)), Simulation(configured(FAST))
+    for simulation in (kept, changed):
+        run(simulation, 0, 200)
+    changed.reconfigure(without)
+    for simulation in (kept, changed):
+        run(simulation, 200, 255)
+    assert set(open_pairs(kept)) < set(open_pairs(changed))
+
+
 def test_monitors_may_only_come_and_retire():
     stored = reconciled(stored_settings(configured(FAST)), configured(FAST.replace("0.85", "0.9") + SHAPES))
     for config, message in (

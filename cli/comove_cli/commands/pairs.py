@@ -29,6 +29,8 @@ def _setting(name: str, kind: Any, explanation: str) -> Callable[[options.Comman
 @options.transform
 @options.remove
 @options.sign
+@click.option("--support", is_flag=True, help="Leave out pairs that fall below --release without some one step.")
+@_setting("release", float, "For --support.  [default: 0.05 below the threshold]")
 @click.option("--watch", nargs=2, multiple=True, metavar="A B", help="List this pair whatever its r. Repeatable.")
 @_setting("method", click.Choice(METHODS), "How candidates are found.")
 @_setting("recall", float, "A sketch's least chance of finding a new pair.")
@@ -82,6 +84,8 @@ def _describe(summary: PairSummary, table: Table) -> list[str]:
     )
     windows = counted(summary.attendance.windows, "window")
     lines = [f"{counted(summary.pairs, 'pair')} in {windows} of {len(table.names):,} series. Method: {methods}."]
+    if summary.unsupported:
+        lines.append(f"Left out for resting on one step: {counted(summary.unsupported, 'pair')}.")
     if (audit := summary.audit).recall is not None:
         lines.append(f"Audited recall: {audit.recall:.2%} ({audit.found:,} of {counted(audit.pairs, 'pair')}).")
     elif audit.windows:

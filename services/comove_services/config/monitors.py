@@ -57,6 +57,7 @@ class Correlation(Monitor, kw_only=True):
     threshold: float
     transform: Transform
     release: float | None = None
+    support: bool = True
     sign: Sign = PairSettings.sign
     method: Method = PairSettings.method
     recall: float = PairSettings.recall

@@ -1,5 +1,7 @@
 """The pair engine: filter, verify, watch and audit. `PairMonitor` drives one, and the pipeline one for each tile."""
 
+import numpy as np
+
 from comove.base.arrays import Ints
 from comove.pairs.audit import Audit, audit_due
 from comove.pairs.filters.exhaustive import ExhaustiveFilter
@@ -7,14 +9,14 @@ from comove.pairs.filters.proposal import Filter, Proposal, Request
 from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
 from comove.pairs.filters.sketch import SketchFilter
 from comove.pairs.filters.statstream.voting import StatStreamFilter
-from comove.pairs.verifier import verifier_for
+from comove.pairs.verifier import Reaching, verifier_for
 from comove.pairs.watch import Watch
-from comove.windows.keys import NO_KEYS, places_in, union
+from comove.windows.keys import NO_KEYS, places_in, to_keys, union
 from comove.windows.window import Window
 
 
 class PairEngine:
-    """The pairs between two windows, or within one. After `evaluate`, read them from `verifier` and `watch`.
+    """The pairs between two windows, or within one. After `evaluate`, read `pairs`, `verifier` or `watch`.
 
     `lowest` is the least strength at which the caller will still ask for a pair's r, if that is below the threshold.
     """
@@ -49,6 +51,14 @@ class PairEngine:
         keys = union(proposal.keys, *extra) if any(map(len, extra)) else proposal.keys
         self.verifier.verify(keys, method, proposal.settled)
         self._audit_due = method in MAY_MISS and audit_due(self.settings, self._left.next_step - 1)
+
+    def pairs(self) -> tuple[Reaching, int]:
+        """The pairs of the last evaluation, and how many more reached the threshold but lacked support."""
+        reaching = self.verifier.reaching()
+        if not self.settings.support:
+            return reaching, 0
+        kept = self.verifier.supported(to_keys(reaching.a, reaching.b), reaching.correlation)
+        return Reaching._make(column[kept] for column in reaching), int(np.count_nonzero(~kept))
 
     def audit(self, totals: Audit) -> None:
         """Add the last evaluation to `totals`, if it is due. That can wait until the windows are about to move on."""

@@ -23,7 +23,10 @@ class Changes(NamedTuple):
 
 
 class Hysteresis:
-    """A pair opens at the threshold and stays open until it falls below the release level. `open` has sorted keys."""
+    """A pair opens at the threshold and stays open until it falls below the release level. `open` has sorted keys.
+
+    Support is asked of a pair only until it opens.
+    """
 
     def __init__(self, settings: PairSettings, left: Window, right: Window) -> None:
         self.engine = PairEngine(settings, left, right, settings.release_level)
@@ -39,6 +42,9 @@ class Hysteresis:
         was_open = np.zeros(len(keys), np.bool_)
         was_open[places[defined]] = True
         is_open = settings.strength(r) >= np.where(was_open, settings.release_level, settings.threshold)
+        if settings.support:
+            forming = np.flatnonzero(is_open & ~was_open)
+            is_open[forming] = verifier.supported(keys[forming], r[forming])
         formed, fell, sat_out = keys[is_open & ~was_open], keys[was_open & ~is_open], self.open[~defined]
         self.open = keys[is_open]
         return Changes(formed, verifier.recompute(formed), fell, verifier.recompute(fell), sat_out)

@@ -38,6 +38,7 @@ class PairMonitor:
     - `max_lag`: each pair is reported at its best lag, which is negative if `a` follows `b`.
     - `remove`: "mean" or a column. What is correlated is then what is left after regressing out, in each window, the
       mean of the series that take part, or that series.
+    - `support`: a pair must still reach `release`, by default 0.05 below the threshold, with any one step left out.
     - `method`, with its `wavelet`, `grid` or `statstream`. A sketch may miss a pair: `recall` is the least chance of
       finding a new one that sits exactly at the threshold.
 
@@ -136,22 +137,25 @@ class PairMonitor:
             strongest = float(self.settings.strength(np.array(summary.strongest[2]))) if summary.strongest else 0.0
             engine.evaluate(method, Request(strongest=None if summary.pairs else strongest))
             engine.audit(summary.audit)
-            found, (watched, lags) = engine.verifier.reaching(), engine.watch.results()
+            (found, unsupported), (watched, lags) = engine.pairs(), engine.watch.results()
             run = Run(np.array([step]), np.array([len(found.a)]), *found, watched[None], lags[None])
             summary.attendance.record()
-            self._record(run, method, engine.candidates, engine.verifier.verified)
+            self._record(run, method, engine.candidates, unsupported, engine.verifier.verified)
             yield run
 
     def _unfiltered(self, small_set: SmallSet, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Run]:
-        for run, statuses in small_set.runs(block, elapsed, one_by_one):
+        for run, unsupported, statuses in small_set.runs(block, elapsed, one_by_one):
             self.summary.attendance.record(statuses)
-            self._record(run, "dense", len(run.steps) * small_set.pairs, small_set.verified)
+            self._record(run, "dense", len(run.steps) * small_set.pairs, unsupported, small_set.verified)
             yield run
 
-    def _record(self, run: Run, method: Method, candidates: int, verified: Callable[[], Verified]) -> None:
+    def _record(
+        self, run: Run, method: Method, candidates: int, unsupported: int, verified: Callable[[], Verified]
+    ) -> None:
         summary = self.summary
         summary.methods[method] += len(run.steps)
         summary.candidates += candidates
+        summary.unsupported += unsupported
         summary.pairs += len(run.a)
         if summary.pairs:
             summary.strongest = None

@@ -62,11 +62,13 @@ class Run(NamedTuple):
 class PairSummary:
     """`methods` counts windows by filter. `strongest` is `(a, b, r)`, and is kept until the first pair.
 
-    `audit` has the recall that was measured in windows whose filter could miss a pair.
+    `audit` has the recall that was measured in windows whose filter could miss a pair. Under `support`,
+    `unsupported` counts the pairs that were left out for resting on one step.
     """
 
     attendance: Attendance
     pairs: int = 0
+    unsupported: int = 0
     candidates: int = 0
     methods: Counter[str] = field(default_factory=Counter)
     audit: Audit = field(default_factory=Audit)

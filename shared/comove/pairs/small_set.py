@@ -7,6 +7,7 @@ import numpy as np
 
 from comove.base.arrays import Array, Floats, Ints
 from comove.kernels.pairs.small_set import verify_all
+from comove.kernels.pairs.support import workspace_for
 from comove.kernels.pairs.verify import Verified
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.results import Run
@@ -38,13 +39,15 @@ class SmallSet:
         self._watched = np.searchsorted(self._keys, watched)
         self._known = Verified(self._keys, np.full(self.pairs, np.nan))
         self._latest: Floats = np.empty((0, self.pairs))
+        suspects = np.zeros(len(window), np.int64)
+        self._support = (suspects, workspace_for(window.side, window.side)) if settings.support else None
 
     def verified(self) -> Verified:
         """With a row of r for each window of the last run, and NaN where a member sat out."""
         return Verified(self._keys, self._latest)
 
-    def runs(self, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[tuple[Run, Array]]:
-        """Each comes with the series' statuses, a row for each window."""
+    def runs(self, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[tuple[Run, int, Array]]:
+        """Each comes with its number of unsupported pairs, and the series' statuses, a row for each window."""
         window, every, keys = self._window, self._settings.every, self._keys
         most = 0 if one_by_one else _CELLS_AT_ONCE // (len(keys) + every * len(window) + 32)
         first, taken = window.next_step, 0
@@ -54,14 +57,18 @@ class SmallSet:
             ahead = slice(taken, taken + more * every)
             taken = ahead.stop
             statuses = np.empty((1 + more, len(window)), np.int8)
-            r = verify_all(*window.hand_over(block[ahead], elapsed[ahead]), self._levels, keys, self._known, statuses)
+            flags = np.empty((len(statuses), self.pairs), np.bool_)
+            support = (*self._support, flags) if self._support else None
+            handed = window.hand_over(block[ahead], elapsed[ahead])
+            r = verify_all(*handed, self._levels, keys, self._known, statuses, support)
             self._known = Verified(keys, r[-1].copy())
             self._latest = r.clip(-1, 1, out=r)
-            yield self._run(step + every * np.arange(len(r)), r), statuses
+            reaching = self._settings.strength(r) >= self._settings.threshold
+            run = self._run(step + every * np.arange(len(r)), r, np.flatnonzero(flags if support else reaching))
+            yield run, int(np.count_nonzero(reaching)) - len(run.a), statuses
 
-    def _run(self, steps: Ints, r: Floats) -> Run:
-        reaching = np.flatnonzero(self._settings.strength(r) >= self._settings.threshold)
-        windows, pairs = np.divmod(reaching, self.pairs)
+    def _run(self, steps: Ints, r: Floats, chosen: Ints) -> Run:
+        windows, pairs = np.divmod(chosen, self.pairs)
         watched = r[:, self._watched]
-        found = self._a[pairs], self._b[pairs], r.take(reaching), np.zeros(len(pairs), np.int64)
+        found = self._a[pairs], self._b[pairs], r.take(chosen), np.zeros(len(pairs), np.int64)
         return Run(steps, np.bincount(windows, minlength=len(r)), *found, watched, np.zeros(watched.shape, np.int64))

@@ -1,15 +1,16 @@
 """The verifier: exact correlations for candidates, updated cheaply for as long as they stay close."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints
+from comove.base.arrays import Flags, Floats, Ints, extended
 from comove.base.threads import run_ranges, run_tasks, thread_count
 from comove.kernels.bits import KEY_SHIFT
-from comove.kernels.pairs import verify
+from comove.kernels.pairs import support, verify
 from comove.kernels.pairs.verify import Verified
 from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
 from comove.pairs.filters.sign_grid import SignGrid
@@ -48,6 +49,7 @@ class Verifier:
         self._levels = thresholds_for(settings)
         # In consecutive ranges of rows, as the threads left them.
         self._parts = [_NONE_VERIFIED]
+        self._suspects = NO_KEYS
 
     def verified(self) -> Verified:
         keys, correlations = zip(*self._parts, strict=True)
@@ -139,11 +141,29 @@ class Verifier:
         r[defined], lags[defined] = correlations[places[defined]].clip(-1, 1), self.lags(keys[defined])
         return r, lags
 
+    def supported(self, keys: Ints, r: Floats) -> Flags:
+        """Which of these verified pairs reach the threshold, and the release level without any one step."""
+        flags = np.empty(len(keys), np.bool_)
+        if not len(keys):
+            return flags
+        if len(self._suspects) != len(self._left):
+            self._suspects = extended(self._suspects, len(self._left), 0)
+        sides = self._left.side, self._right.side
+
+        def check(start: int, stop: int) -> None:
+            pairs, workspace = Verified(keys[start:stop], r[start:stop]), support.workspace_for(*sides)
+            support.supported(*sides, self._levels, pairs, self._suspects, workspace, flags[start:stop])
+
+        run_ranges(check, len(keys), len(keys) * (30 + self._settings.window))
+        return flags
+
     def recompute(self, keys: Ints) -> Floats:
         """r by two passes over the window: the same to the last bit whatever came before it.
 
         The keys are sorted, and none of their series sits out.
         """
+        if not len(keys):
+            return np.empty(0)
         left, right, length = self._left.side, self._right.side, self._settings.window
         levels = self._levels._replace(doubt=math.inf)
 
@@ -199,11 +219,21 @@ class BestLagVerifier(Verifier):
     def lags(self, keys: Ints) -> Ints:
         return self._lags[places_in(self._parts[0].keys, keys)]
 
+    def supported(self, keys: Ints, r: Floats) -> Flags:
+        flags = np.empty(len(keys), np.bool_)
+        for verifier, chosen in self._by_best_lag(keys):
+            flags[chosen] = verifier.supported(keys[chosen], r[chosen])
+        return flags
+
     def recompute(self, keys: Ints) -> Floats:
-        lags, r = self.lags(keys), np.empty(len(keys))
-        for lag in np.unique(lags).tolist():
-            r[lags == lag] = self._verifiers[lag].recompute(keys[lags == lag])
+        r = np.empty(len(keys))
+        for verifier, chosen in self._by_best_lag(keys):
+            r[chosen] = verifier.recompute(keys[chosen])
         return r
+
+    def _by_best_lag(self, keys: Ints) -> Iterator[tuple[Verifier, Flags]]:
+        lags = self.lags(keys)
+        return ((self._verifiers[lag], lags == lag) for lag in np.unique(lags).tolist())
 
 
 def verifier_for(settings: PairSettings, left: Window, right: Window) -> Verifier:

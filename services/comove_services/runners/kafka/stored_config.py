@@ -21,7 +21,7 @@ from comove_services.runners.kafka.stored import read_state, state_outputs
 # Each service has a partition of `state` below this one, and there is room for more.
 CONFIG_PARTITION = 15
 # No stored state depends on these.
-_FREE_TO_CHANGE = {"threshold", "release", "method", "recall", "grid", "wavelet", "margin"}
+_FREE_TO_CHANGE = {"threshold", "release", "support", "method", "recall", "grid", "wavelet", "margin"}
 _AFRESH = "or start afresh under another kafka.prefix"
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from comove.base.arrays import Array, Floats, Ints
+from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.kernels.jit import kernel
+from comove.kernels.pairs.support import Workspace, supported
 from comove.kernels.pairs.verify import Thresholds, Verified, verify
 from comove.kernels.windows.moments import HOLE, Ring, Side, advance, push
 
@@ -18,10 +19,12 @@ def verify_all(
     keys: Ints,
     known: Verified,
     statuses: Array,
+    support: tuple[Ints, Workspace, Flags] | None,
 ) -> Floats:
     """Windows x `keys`: r in the current window and after each of `strides`, or NaN where a member sits out.
 
-    `known` has the r of the window before, and `statuses` gets each window's.
+    `known` has the r of the window before, and `statuses` gets each window's. `support` has the suspects and
+    the workspace of `supported`, and a row of flags for it to fill for each window.
     """
     ring, moments, change, status, _ = side
     series, length = ring.values.shape
@@ -46,4 +49,6 @@ def verify_all(
         for row in range(series):
             statuses[window, row] = status[row]
         known = Verified(keys, out[window])
+        if support is not None:
+            supported(now, now, levels, known, support[0], support[1], support[2][window])
     return out

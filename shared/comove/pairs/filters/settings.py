@@ -22,6 +22,7 @@ class PairSettings(WindowSettings):
     method: Method = "auto"
     recall: float = 0.999
     release: float | None = None
+    support: bool = False
     wavelet: Wavelet = "haar"
     grid: GridParameters | None = None
     statstream: StatStreamParameters | None = None
@@ -36,6 +37,8 @@ class PairSettings(WindowSettings):
             raise InputError(f"recall must be between 0 and 1, not {self.recall!r}; method 'exact' misses nothing")
         if not 0 <= self.release_level <= self.threshold:
             raise InputError(f"release must be from 0 to the threshold, {self.threshold}, not {self.release!r}")
+        if self.support and self.window < (least := 3 + (self.remove is not None)):
+            raise InputError(f"support leaves a step out, so it needs a window of at least {least}: or turn it off")
         if self.max_lag and self.method == "statstream":
             raise InputError("method 'statstream' takes no max_lag; every other method does")
         for given, kind, method in (
