@@ -85,3 +85,11 @@ def test_a_kernel_is_compiled_again_only_when_a_file_that_it_uses_changes(tmp_pa
     assert python("-B", script).stdout == "21 cached\n-10 cached\n"
     (package / "constants.py").write_text("FACTOR = 3")
     assert python("-B", script).stdout == "31 compiled\n-10 cached\n"
+
+
+def test_a_cache_that_names_a_class_which_has_gone_is_passed_over(tmp_path):
+    (tmp_path / "inner.py").write_text("from comove.kernels.jit import kernel\nfirst = kernel(lambda pair: pair.a)")
+    for name in ("Old", "New"):
+        (tmp_path / "kinds.py").write_text(f"import collections\n{name} = collections.namedtuple('{name}', 'a b')")
+        (tmp_path / "script.py").write_text(f"import inner, kinds\nprint(inner.first(kinds.{name}(1, 2)))")
+        assert python("-B", tmp_path / "script.py").stdout == "1\n"
