@@ -50,7 +50,7 @@ def main():
             f"{STREAMS * (LIFETIME + step) // LIFETIME:,} streams in all; "
             f"{len(deployment.read(messages.DEAD_LETTERS))} dead letters"
         )
-        print(deployment.command("status").stdout)
+        print(deployment.command("status", check=False).stdout)
 
 
 if __name__ == "__main__":

@@ -45,6 +45,10 @@ def _properties(ports, controller, interface):
         **{f"{topic}.min.isr": 1 for topic in single_node[1:]},
         **{f"{topic}.num.partitions": 2 for topic in single_node},
         "auto.create.topics.enable": "false",
+        # Only a user who logs in is held to ACLs, and only where there are any.
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS",
+        "allow.everyone.if.no.acl.found": "true",
         "group.initial.rebalance.delay.ms": 0,
         "group.min.session.timeout.ms": 1000,
         "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
@@ -75,6 +79,12 @@ class Broker:
                 time.sleep(0.2)
         raise RuntimeError(f"the broker did not start on {self.bootstrap}:\n{self.log()[-3000:]}")
 
+    def limit_producers(self, client_id, bytes_a_second):
+        """confluent-kafka cannot set a quota, so Kafka's own tool does."""
+        entity = ["--entity-type", "clients", "--entity-name", client_id]
+        quota = ["--alter", "--add-config", f"producer_byte_rate={bytes_a_second}"]
+        self.configure(["--bootstrap-server", self.bootstrap, *entity, *quota])
+
     def restart(self, away=0.0):
         self.kill()
         time.sleep(away)
@@ -103,6 +113,9 @@ class JavaBroker(Broker):
 
     def is_running(self):
         return self.process.poll() is None
+
+    def configure(self, arguments):
+        subprocess.run([*self._java, "kafka.admin.ConfigCommand", *arguments], check=True, capture_output=True)
 
     def log(self):
         return (self._folder / "log").read_text()
@@ -150,6 +163,10 @@ class DockerBroker(Broker):
     def is_running(self):
         self._started.reload()
         return self._started.status != "exited"
+
+    def configure(self, arguments):
+        status, output = self._started.exec_run(["/opt/kafka/bin/kafka-configs.sh", *arguments])
+        assert status == 0, output
 
     def log(self):
         return self._started.logs().decode()

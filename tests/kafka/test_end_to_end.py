@@ -43,7 +43,7 @@ def test_a_day_of_exchange_ticks_with_two_verifiers(data, deploy):
     deployment = deploy(monitors, top='step = "1m"', shards=2)
     file = [data / "nse_ticks/ticks_long_2021-06-04.parquet", "--stream", "symbol", "--value", "ltp"]
     up = deployment.start("up", "--replicas", "verifier", 2, "--listen", 0)
-    wait_for(lambda: "verifier: 2 running" in deployment.command("status").stdout)
+    wait_for(lambda: "verifier: 2 running" in deployment.command("status", check=False).stdout)
     deployment.command("replay", *file)
     expected = json_lines(deployment.command("run", *file).stdout)
     table = read_table(str(file[0]), Layout(stream="symbol", value="ltp", step="1m"))
@@ -81,7 +81,7 @@ def test_faults_in_all_services_change_no_alert(broker, deploy, tmp_path):
 
 def test_operating_a_pipeline(deploy):
     deployment, port = deploy(PLAIN, top='step = "1s"\nidle = "1s"\nlateness = "0s"'), free_port()
-    assert "No service has run" in deployment.command("status").stdout
+    assert "No service has run" in deployment.command("status", check=False).stdout
     deployment.start("normalizer", "--listen", port)
     wait_for(lambda: fetch(port, "/readyz"))
     assert fetch(port, "/healthz")
@@ -98,9 +98,11 @@ def test_operating_a_pipeline(deploy):
     wait_for(lambda: 'comove_ticks_late_total{monitor="",partition="0"} 1.0' in fetch(port, "/metrics"))
     assert "comove_watermark_seconds" in fetch(port, "/metrics")
     assert [letter["reason"] for letter in deployment.read(messages.DEAD_LETTERS)] == ["malformed", "late"]
-    status = deployment.command("status").stdout
-    assert "the window is 40% full" in status
-    assert "sketcher: NOT RUNNING" in status
+    status = deployment.command("status", check=False)
+    assert "the window is 40% full" in status.stdout
+    assert "sketcher: NOT RUNNING" in status.stdout
+    assert "UNWELL: sketcher, grid-partitioner, verifier, digest are not running." in status.stdout
+    assert status.returncode == 1
 
     for service in ("sketcher", "grid-partitioner", "verifier", "digest"):
         deployment.start(service)

@@ -55,9 +55,9 @@ def produce(deployment, topic, records, partition=0):
     assert producer.flush(30) == 0
 
 
-def make_topics(deployment, *topics):
+def make_topics(deployment, *topics, partitions=2):
     """With no retention, since the timestamps are old."""
-    wanted = [NewTopic(topic, 2, config={"retention.ms": "-1"}) for topic in topics]
+    wanted = [NewTopic(topic, partitions, config={"retention.ms": "-1"}) for topic in topics]
     for outcome in deployment.cluster.admin.create_topics(wanted).values():
         outcome.result()
     create_topics(deployment.cluster, [OUTSIDE + topic for topic in topics])  # Waits for their leaders.
@@ -180,6 +180,7 @@ def test_replay_goes_to_the_first_topic_whose_format_it_can_spell(deploy, theirs
     deployment = deploy(
         nested + ticks_section(topic=theirs, stream="s", time="t", value='"p.q"', time_unit="s"), partitions=1
     )
+    make_topics(deployment, theirs, partitions=1)
     publisher = Publisher(deployment.cluster)
     pieces = [
         (np.array([name], object), Ticks.of(np.zeros(1), np.array([START + ms]) * 10**6, np.ones(1)))

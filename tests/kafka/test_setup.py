@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from comove import InputError
-from comove_services.runners.kafka import task
+from comove_services.runners.kafka import task, transactions
 from comove_services.runners.kafka.health import Health
 from comove_services.runners.kafka.topics import prepare
 from comove_services.stages.catalog import NORMALIZER
@@ -74,7 +74,7 @@ def test_a_service_gets_past_a_commit_that_never_returns(deploy, monkeypatch):
         producer.produce(deployment.config.topic("ticks"), b"not a tick")
     stuck, real = [StuckProducer(cluster.producer("normalizer.0"), stop)], cluster.producer
     monkeypatch.setattr(cluster, "producer", lambda *given, **more: stuck.pop() if stuck else real(*given, **more))
-    monkeypatch.setattr(task, "_OFFSETS_DEADLINE", 1.0)
+    monkeypatch.setattr(transactions, "_OFFSETS_DEADLINE", 1.0)
     (service := threading.Thread(target=task.serve, args=(cluster, NORMALIZER, health, stop))).start()
     try:
         wait_for(lambda: any(saved.totals()["messages_total"] for saved in deployment.checkpoints(NORMALIZER)), 60)

@@ -3,6 +3,7 @@
 import click
 
 from comove_cli.common.connection import config_option, connected, topics_option
+from comove_cli.common.progress import note
 from comove_cli.common.sentences import print_messages
 from comove_services.admin.tail import committed_messages
 from comove_services.protocol.messages import ALERTS
@@ -18,5 +19,5 @@ def tail(path: str, topics: tuple[str, ...], new: bool, follow: bool) -> None:
     if new and not follow:
         raise click.UsageError("--new with --no-follow would print nothing")
     with connected(path) as cluster:
-        for messages in committed_messages(cluster, list(topics or ALERTS), new, follow):
+        for messages in committed_messages(cluster, list(topics or ALERTS), new, follow, note):
             print_messages(messages)

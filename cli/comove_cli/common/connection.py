@@ -1,10 +1,12 @@
 """What the commands that use Kafka share."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
+import structlog
 from confluent_kafka import KafkaException
 
 from comove_services.config.pipeline import load_config
@@ -17,6 +19,7 @@ config_option = click.option("--config", "path", metavar="FILE", required=True, 
 def connected(path: str) -> Iterator[KafkaCluster]:
     # A failure to connect is reported once, below, and not on every attempt.
     logging.getLogger("librdkafka").setLevel(logging.CRITICAL)
+    structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))  # Not among the results.
     try:
         cluster = KafkaCluster(load_config(path))
         cluster.connect()

@@ -18,6 +18,7 @@ from comove_services.protocol.stage import Service
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.health import Health
 from comove_services.runners.kafka.task import serve
+from comove_services.runners.kafka.tick_topics import require_own_prefix, require_tick_topics
 from comove_services.runners.kafka.topics import prepare
 from comove_services.stages.catalog import GATEWAY, NORMALIZER, services_for
 from comove_services.stages.normalizer.stage import parsers_for
@@ -65,7 +66,7 @@ def run_service(config: Config, service: Service, listen: str | None) -> None:
         parsers_for(
             config, StreamRegistry(config)
         )  # Or a replica that stands by would meet a bad setting only on taking over.
-        threading.Thread(target=keep_trimming, args=(KafkaCluster(config), stop), daemon=True).start()
+        threading.Thread(target=keep_trimming, args=(KafkaCluster(config), health, stop), daemon=True).start()
     serve(KafkaCluster(config), service, health, stop)
 
 
@@ -81,9 +82,11 @@ def _free_port(preferred: int) -> str:
 def run_all(cluster: KafkaCluster, serve_command: list[str], replicas: Mapping[str, int], listen: str | None) -> None:
     """Start `serve_command` plus a service's name for each replica, and stop them all when one ends."""
     config = cluster.config
+    log_as_json("up")
+    require_tick_topics(cluster, config.tick_formats)
     prepare(cluster)
     stop = stop_on_signals()
-    log_as_json("up")
+    require_own_prefix(cluster, NORMALIZER, stop)
     names = [service.name for service in services_for(config) for _ in range(replicas.get(service.name, 1))]
     options = {GATEWAY: ["--listen", listen or _free_port(8080)]}
     names.append(GATEWAY)

@@ -15,6 +15,7 @@ from comove_services.protocol.messages import END_OF_REPLAY, encode
 from comove_services.protocol.stage import Batch
 from comove_services.runners.kafka.cluster import KafkaCluster, flush, send
 from comove_services.runners.kafka.stored import read_to_end
+from comove_services.runners.kafka.tick_topics import require_tick_topics
 from comove_services.runners.kafka.topics import create_topics
 
 _AT_ONCE = 10_000
@@ -31,6 +32,7 @@ class Publisher:
                 f"which reads comove's own topic {cluster.config.topic(TICKS)}, or use `comove backfill`"
             )
         self._name, self._form = spellable[0]
+        require_tick_topics(cluster, [self._name])
         create_topics(cluster, [self._name])
         self._cluster = cluster
         self.topic = cluster.config.topic(self._name)

@@ -1,42 +1,113 @@
-"""Looking at a pipeline from outside: its alerts, and its status."""
+"""Looking at a pipeline from outside: how far it has come, and whether it is well."""
 
+import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
-from comove_services.admin.explain import explain
+from comove.base.errors import InputError
+from comove.base.wording import counted
+from comove_services.admin.explain import Checkpoints, explain
 from comove_services.protocol.headers import Checkpoint
 from comove_services.protocol.messages import BACKFILL, STATE
-from comove_services.protocol.stage import Service, oldest_offsets
-from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster
+from comove_services.protocol.stage import Service, Source, oldest_offsets
+from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.stored import current_checkpoints
+from comove_services.runners.kafka.stored_config import check_stored_config, has_state_topic
+from comove_services.runners.kafka.tick_topics import Resumption, require_tick_topics, resumption, topics_read
+from comove_services.runners.kafka.topics import check_topics
 from comove_services.stages.catalog import NORMALIZER, services_for
+
+# Starts each line that gives a reason to act. They come last.
+UNWELL = "UNWELL: "
+
+_STUCK_AFTER, _LOSS_IS_NEWS_FOR = 300.0, 900.0
 
 
 def status_lines(cluster: KafkaCluster) -> Iterator[str]:
-    config = cluster.config
-    if not cluster.sources(STATE):
-        yield f"No service has run with the prefix {config.kafka.prefix!r}. Start them with `comove up`."
-        return
-    services = services_for(config)
+    config, reasons = cluster.config, []
+    try:
+        require_tick_topics(cluster, config.tick_formats)
+    except InputError as error:
+        reasons.append(str(error))
+    if has_state_topic(cluster):
+        yield from _report(cluster, reasons)
+    else:
+        reasons.append(f"No service has run with the prefix {config.kafka.prefix!r}. Start them with `comove up`")
+    yield from (f"{UNWELL}{reason}." for reason in reasons)
+
+
+def _report(cluster: KafkaCluster, reasons: list[str]) -> Iterator[str]:
+    """Yields the facts, and adds to `reasons`."""
+    config, services = cluster.config, services_for(cluster.config)
     checkpoints = {service.name: current_checkpoints(cluster, service) for service in services}
-    groups = cluster.admin.describe_consumer_groups([cluster.group(s.name) for s in services], request_timeout=TIMEOUT)
-    closed = max((saved.step for saved in checkpoints[NORMALIZER.name]), default=-1)
+    saved = next(iter(checkpoints[NORMALIZER.name]), Checkpoint([], -1))
+    topic_ids = {name: topic.id for name, topic in cluster.describe([*config.tick_formats, STATE]).items()}
+    resumed = resumption(cluster, saved, topic_ids)
+    replicas = {service.name: cluster.replicas(service.name) for service in services}
     for service in services:
-        outcome = groups[cluster.group(service.name)]
-        replicas = 0 if outcome.exception() else len(outcome.result().members)
-        running = f"{replicas} running" if replicas else f"NOT RUNNING (comove serve {service.name})"
-        yield f"{service.name}: {running}; {_progress(cluster, service, checkpoints[service.name], closed)}."
+        name = service.name
+        running = f"{replicas[name]} running" if replicas[name] else f"NOT RUNNING (comove serve {name})"
+        ahead = _unread(cluster, saved, resumed) if service is NORMALIZER else _behind(cluster, service, checkpoints)
+        yield f"{name}: {running}; {ahead}."
     yield from explain(config, checkpoints)
+    for topic, count in saved.runner.expired.items():
+        yield f"In all, {counted(count, 'message')} of {topic} expired unread."
+    for topic, at in saved.runner.recreated.items():
+        yield f"{topic} was found recreated at {_clock(at)}, and read from its start. What was unread in it is gone."
+    reasons += _service_reasons(replicas, checkpoints)
+    reasons += _feed_reasons(cluster, saved, resumed)
+    if replicas[NORMALIZER.name] and (theirs := topics_read(saved)) and theirs != set(config.tick_formats):
+        reasons.append(f"the normalizer has another config, and reads {', '.join(sorted(map(config.topic, theirs)))}")
+    try:
+        if check_stored_config(cluster):
+            yield from (f"Note: {doubt}." for doubt in check_topics(cluster))
+    except InputError as error:
+        reasons.append(str(error))
 
 
-def _progress(cluster: KafkaCluster, service: Service, checkpoints: list[Checkpoint], closed: int) -> str:
-    if service is NORMALIZER:
-        ends, read = cluster.ends([*cluster.tick_sources(), *cluster.sources(BACKFILL)]), oldest_offsets(checkpoints)
-        if not any(ends.values()):
-            return f"topic {', '.join(map(cluster.config.topic, cluster.config.tick_formats))} is empty"
-        return f"{sum(max(0, end - read.get(source, 0)) for source, end in ends.items()):,} messages to read"
-    done = (
-        min(saved.step for saved in checkpoints)
-        if len(checkpoints) == len(service.active_partitions(cluster.config))
-        else -1
-    )
-    return "nothing evaluated yet" if done < 0 else f"{max(0, closed - done):,} steps closed since its latest result"
+def _unread(cluster: KafkaCluster, saved: Checkpoint, resumed: Resumption) -> str:
+    ends = cluster.ends([*cluster.tick_sources(), *cluster.sources(BACKFILL)])
+    if not any(ends.values()):
+        return f"topic {', '.join(map(cluster.config.topic, cluster.config.tick_formats))} is empty"
+    read = cluster.starts(ends) | oldest_offsets([saved]) | resumed.offsets
+    for topic, partition, position in saved.runner.positions:
+        if (source := Source(topic, partition)) in read and topic not in resumed.recreated:
+            read[source] = max(read[source], position)
+    return f"{sum(max(0, end - read[source]) for source, end in ends.items()):,} messages to read"
+
+
+def _behind(cluster: KafkaCluster, service: Service, checkpoints: Checkpoints) -> str:
+    steps = [saved.step for saved in checkpoints[service.name]]
+    if len(steps) < len(service.active_partitions(cluster.config)) or min(steps) < 0:
+        return "nothing evaluated yet"
+    closed = max((saved.step for saved in checkpoints[NORMALIZER.name]), default=-1)
+    return f"{max(0, closed - min(steps)):,} steps closed since its latest result"
+
+
+def _service_reasons(replicas: dict[str, int], checkpoints: Checkpoints) -> Iterator[str]:
+    if stopped := [name for name, count in replicas.items() if not count]:
+        yield f"{', '.join(stopped)} {'is' if len(stopped) == 1 else 'are'} not running"
+    for name, count in replicas.items():
+        since = min((saved.runner.progress_at for saved in checkpoints[name]), default=0)
+        if count and 0 < since < time.time() - _STUCK_AFTER:
+            yield f"{name} is stuck: it has made no progress since {_clock(since)}. Its log may say why"
+
+
+def _feed_reasons(cluster: KafkaCluster, saved: Checkpoint, resumed: Resumption) -> Iterator[str]:
+    figures = next((report.figures for report in saved.reports if not report.monitor), {})
+    if figures.get("silent_seconds"):
+        yield f"the feed is silent: no tick has come since {_clock(figures['last_tick_seconds'])}"
+    if late := round(figures.get("ticks_late_recent", 0)):
+        yield f"{counted(late, 'tick')} came too late to count in the last few minutes"
+    longer = "Give the tick topics a longer retention"
+    if resumed.expired:
+        topics = ", ".join(sorted({cluster.config.topic(source.topic) for source in resumed.expired}))
+        yield f"{counted(sum(resumed.expired.values()), 'message')} of {topics} expired unread. {longer}"
+    elif time.time() < saved.runner.expired_at + _LOSS_IS_NEWS_FOR:
+        yield f"at {_clock(saved.runner.expired_at)}, messages were found to have expired unread. {longer}"
+    if saved.runner.trim_refusal:
+        yield f"the internal topics grow without limit: {saved.runner.trim_refusal}"
+
+
+def _clock(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -1,21 +1,50 @@
 """Following a pipeline's public topics."""
 
-from collections.abc import Iterator
-from contextlib import closing
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import cache
+from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException
+import msgspec
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message
 
+from comove.base.wording import counted
+from comove_services.protocol.schemas import MESSAGE_TYPES
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.stored import read_to_end
-from comove_services.runners.kafka.topics import create_topics
 
 
-def committed_messages(cluster: KafkaCluster, topics: list[str], only_new: bool, follow: bool) -> Iterator[list[bytes]]:
-    """Committed messages, in batches. It joins no group and stores no offsets."""
-    create_topics(cluster, topics)
+def committed_messages(
+    cluster: KafkaCluster, topics: list[str], only_new: bool, follow: bool, note: Callable[[str], None]
+) -> Iterator[list[bytes]]:
+    """The pipeline's own committed messages, in batches. It creates no topic, joins no group and stores no offset."""
+    names = {cluster.config.topic(topic): topic for topic in topics}
+    if not all(map(cluster.sources, topics)):
+        note(f"No service has created {', '.join(names)} yet.")
+        while follow and not all(map(cluster.sources, topics)):
+            time.sleep(0.5)
+        only_new = False  # All that they hold has come since.
+    strays = 0
+    for batch in _batches(cluster, topics, only_new, follow):
+        valued = [(message, value) for message in batch if (value := message.value())]
+        ours = [value for message, value in valued if _is_ours(names[message.topic() or ""], value)]
+        yield ours
+        strays += len(valued) - len(ours)
+        if strays and follow and len(ours) < len(valued):
+            note(_passed_over(strays))
+    if strays:
+        note(_passed_over(strays))
+
+
+def _passed_over(count: int) -> str:
+    return f"Passed over {counted(count, 'message')} that comove did not write."
+
+
+def _batches(cluster: KafkaCluster, topics: list[str], only_new: bool, follow: bool) -> Iterator[list[Message]]:
     sources = [source for topic in topics for source in cluster.sources(topic)]
     if not follow:
-        yield from ([value] for message in read_to_end(cluster, sources) if (value := message.value()))
+        yield from ([message] for message in read_to_end(cluster, sources))
         return
     with closing(cluster.consumer()) as consumer:
         consumer.assign([cluster.partition(source, OFFSET_END if only_new else OFFSET_BEGINNING) for source in sources])
@@ -24,4 +53,18 @@ def committed_messages(cluster: KafkaCluster, topics: list[str], only_new: bool,
             for error in filter(None, (message.error() for message in batch)):
                 if error.code() != KafkaError._PARTITION_EOF:
                     raise KafkaException(error)
-            yield [value for message in batch if not message.error() and (value := message.value())]
+            yield [message for message in batch if not message.error()]
+
+
+@cache
+def _decoders(topic: str) -> list[Callable[[bytes], Any]]:
+    kinds = MESSAGE_TYPES[topic]
+    return [msgspec.json.Decoder(kind).decode for kind in (kinds if isinstance(kinds, tuple) else [kinds])]
+
+
+def _is_ours(topic: str, value: bytes) -> bool:
+    for decode in _decoders(topic):
+        with suppress(ValueError, RecursionError):
+            decode(value)
+            return True
+    return False

@@ -5,19 +5,28 @@ from collections.abc import Callable
 from functools import partial
 
 import structlog
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 
 from comove.base.errors import InputError
 from comove_services.config.pipeline import Config
 from comove_services.protocol.headers import Checkpoint
 from comove_services.protocol.messages import TRIMMED
 from comove_services.protocol.stage import Service, Source, oldest_offsets
-from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster
+from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster, explained
+from comove_services.runners.kafka.health import Health
 from comove_services.runners.kafka.stored import current_checkpoints
 from comove_services.runners.kafka.stored_config import check_stored_config
 from comove_services.stages.catalog import services_for
 
 _EVERY = 60.0
+# Other errors pass by themselves.
+_REFUSALS = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.UNSUPPORTED_VERSION,
+    KafkaError._UNSUPPORTED_FEATURE,
+)
 
 log = structlog.get_logger()
 
@@ -32,18 +41,37 @@ def needed_from(config: Config, checkpoints_of: Callable[[Service], list[Checkpo
     return {source: at for source, at in oldest_offsets(checkpoints).items() if source.topic in set(TRIMMED) - held}
 
 
-def trim(cluster: KafkaCluster) -> None:
+def trim(cluster: KafkaCluster) -> str:
+    """Returns why the broker refused, or "" if it did not."""
     # A newer config may have a monitor that needs steps, and that this one knows nothing of.
     check_stored_config(cluster)
     oldest = needed_from(cluster.config, partial(current_checkpoints, cluster))
-    if places := [cluster.partition(*place) for place in oldest.items() if place[1]]:
-        for outcome in cluster.admin.delete_records(places, request_timeout=TIMEOUT).values():
-            outcome.result()
+    return _delete_before(cluster, oldest)
 
 
-def keep_trimming(cluster: KafkaCluster, stop: threading.Event) -> None:
-    while not stop.wait(_EVERY):
+def _delete_before(cluster: KafkaCluster, offsets: dict[Source, int]) -> str:
+    # Offset 0 deletes nothing, but shows whether deleting is allowed.
+    offsets = {Source(topic, 0): 0 for topic in TRIMMED} | offsets
+    outcomes = cluster.admin.delete_records([cluster.partition(*at) for at in offsets.items()], request_timeout=TIMEOUT)
+    for place, outcome in outcomes.items():
+        if error := outcome.exception():
+            if error.args[0].code() not in _REFUSALS:
+                raise error
+            why = explained(error.args[0], "Delete", place.topic)
+            log.error("the internal topics cannot be trimmed", cause=why)
+            return why
+    return ""
+
+
+def keep_trimming(cluster: KafkaCluster, health: Health, stop: threading.Event) -> None:
+    while not health.ready:
+        if stop.wait(0.5):
+            return
+    attempt = partial(_delete_before, cluster, {})
+    while not stop.is_set():
         try:
-            trim(cluster)
+            health.trim_refusal = attempt()
         except (KafkaException, InputError) as error:
             log.warning("could not trim the internal topics", cause=str(error))
+        attempt = partial(trim, cluster)
+        stop.wait(_EVERY)

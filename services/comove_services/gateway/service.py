@@ -20,7 +20,7 @@ from comove_services.protocol.messages import STEPS
 from comove_services.protocol.stage import Batch, Source, Unreachable, oldest_offsets
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.stored import current_checkpoints, read_to_end
-from comove_services.runners.kafka.topics import prepare
+from comove_services.runners.kafka.topics import wait_until_prepared
 from comove_services.stages.catalog import GATEWAY, SKETCHER
 
 log = structlog.get_logger()
@@ -82,8 +82,9 @@ async def serve_gateway(cluster: KafkaCluster, address: str | None, stop: thread
         while not stop.is_set():
             try:
                 await asyncio.to_thread(cluster.connect, stop)
-                await asyncio.to_thread(prepare, cluster)
-                await pipeline.follow(view, stop)
+                await asyncio.to_thread(wait_until_prepared, cluster, stop)
+                if not stop.is_set():
+                    await pipeline.follow(view, stop)
             except (KafkaException, Unreachable) as error:
                 log.warning("starting again from the topics", cause=str(error))
                 await asyncio.sleep(0.5)

@@ -102,6 +102,23 @@ class Report(Struct):
     notes: dict[str, str] = {}
 
 
+class RunnerState(Struct, omit_defaults=True):
+    """What the Kafka runner adds to a stage's checkpoint. Times are the wall clock's, in epoch seconds.
+
+    At `progress_at` the stage last moved on, or had nothing to do. The rest is the normalizer's: the ids of its topics,
+    the [topic, partition, offset] that it has fetched up to, how many messages of each topic have `expired` unread,
+    when each was last found `recreated`, and why the broker will not let the internal topics be trimmed.
+    """
+
+    progress_at: float = 0
+    topic_ids: dict[str, str] = {}
+    positions: list[tuple[str, int, int]] = []
+    expired: dict[str, int] = {}
+    expired_at: float = 0
+    recreated: dict[str, float] = {}
+    trim_refusal: str = ""
+
+
 class Checkpoint(Struct):
     """How far one partition of a service has come, and the [topic, partition, offset] to read again from."""
 
@@ -110,6 +127,7 @@ class Checkpoint(Struct):
     monitor: str = ""
     reports: list[Report] = []
     state: dict[str, Any] = {}
+    runner: RunnerState = field(default_factory=RunnerState)
 
     def totals(self, monitor: str = "") -> Counter[str]:
         """The counters that a new stage carries on from."""
@@ -118,10 +136,14 @@ class Checkpoint(Struct):
 
 
 class StoredConfig(Struct):
-    """The settings that stored state depends on: the pipeline's, and each monitor's, which are null once it retires."""
+    """The settings that stored state depends on: the pipeline's, and each monitor's, which are null once it retires.
+
+    `topic_ids` has Kafka's id for each topic that holds state, which changes if the topic is deleted and made again.
+    """
 
     settings: dict[str, Any]
     monitors: dict[str, dict[str, Any] | None]
+    topic_ids: dict[str, str] = {}
 
 
 class Progress(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""A JSON Schema for each message. `python -m comove_services.runtime.schemas` rewrites `schemas/`."""
+"""A JSON Schema for each message. `python -m comove_services.protocol.schemas` rewrites `schemas/`."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from comove_services.config.ticks import TICKS
 from comove_services.protocol import headers, messages
 from comove_services.protocol.blocks import Envelope
 
-_TYPES: dict[str, Any] = {
+MESSAGE_TYPES: dict[str, Any] = {
     TICKS: messages.Tick | list[messages.Tick],
     "ticks.end-of-replay": messages.EndOfReplay,
     messages.STEPS: Envelope[headers.StepsHeader],
@@ -35,7 +35,7 @@ _TYPES: dict[str, Any] = {
 def schemas() -> dict[str, dict[str, Any]]:
     """By file name."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return {f"{name}.json": dialect | _schema(kind) for name, kind in _TYPES.items()}
+    return {f"{name}.json": dialect | _schema(kind) for name, kind in MESSAGE_TYPES.items()}
 
 
 def _schema(kind: Any) -> dict[str, Any]:

@@ -5,9 +5,17 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from comove.base.errors import InputError
@@ -35,7 +43,8 @@ _CONSUMER = {
 }
 # A full fetch of small, compressed messages such as open pairs would take hundreds of megabytes once unpacked.
 _FRUGAL = {"max.partition.fetch.bytes": 128 << 10, "queued.min.messages": 30_000}
-_PRODUCER = {"partitioner": "murmur2_random", "transaction.timeout.ms": 10_000}
+# Under a quota, a transaction may take a while. One that is abandoned is aborted by the next owner, long before this.
+_PRODUCER = {"partitioner": "murmur2_random", "transaction.timeout.ms": 100_000}
 _REQUIRED = {
     "isolation.level": "read_committed",
     "enable.auto.commit": False,
@@ -65,6 +74,24 @@ class _OnlyNews(logging.Filter):
 
 _LOGGER = logging.getLogger("librdkafka")
 _LOGGER.addFilter(_OnlyNews())
+
+
+class Description(NamedTuple):
+    """A topic that is deleted and made again has another `id`."""
+
+    id: str
+    partitions: int
+
+
+def explained(error: KafkaError, operation: str, topic: str) -> str:
+    """The broker's refusals name neither the topic nor the operation."""
+    if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+        return f"the Kafka user is not allowed the operation {operation} on topic {topic}"
+    return f"the operation {operation} on topic {topic} failed: {error.str()}"
+
+
+def failure(error: KafkaError, operation: str, topic: str) -> KafkaException:
+    return KafkaException(KafkaError(error.code(), explained(error, operation, topic)))
 
 
 class KafkaCluster:
@@ -142,14 +169,34 @@ class KafkaCluster:
         name = self.config.topic(topic)
         found = self.admin.list_topics(name, timeout=timeout).topics[name]
         if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-            raise KafkaException(found.error)
+            raise failure(found.error, "Describe", name)
         return [Source(topic, partition) for partition in sorted(found.partitions)]
+
+    def describe(self, topics: Iterable[str]) -> dict[str, Description]:
+        """Those that exist."""
+        names, found = {self.config.topic(topic): topic for topic in topics}, {}
+        for name, outcome in self.admin.describe_topics(TopicCollection(list(names)), request_timeout=TIMEOUT).items():
+            if not (error := outcome.exception()):
+                found[names[name]] = Description(str(outcome.result().topic_id), len(outcome.result().partitions))
+            elif error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise failure(error.args[0], "Describe", name)
+        return found
+
+    def replicas(self, service: str) -> int:
+        [outcome] = self.admin.describe_consumer_groups([self.group(service)], request_timeout=TIMEOUT).values()
+        return 0 if outcome.exception() else len(outcome.result().members)
 
     def tick_sources(self) -> list[Source]:
         return [source for name in sorted(self.config.tick_formats) for source in self.sources(name)]
 
     def ends(self, sources: Iterable[Source], timeout: float = TIMEOUT) -> dict[Source, int]:
         """Where each log ends, open transactions included."""
+        return self._offsets(sources, OffsetSpec.latest(), timeout)
+
+    def starts(self, sources: Iterable[Source]) -> dict[Source, int]:
+        return self._offsets(sources, OffsetSpec.earliest(), TIMEOUT)
+
+    def _offsets(self, sources: Iterable[Source], spec: OffsetSpec, timeout: float) -> dict[Source, int]:
         self.admin.poll(0)
         places = {source: self.partition(source) for source in sources}
         if not places:
@@ -157,7 +204,7 @@ class KafkaCluster:
         deadline = time.monotonic() + timeout
         while True:
             answers = self.admin.list_offsets(
-                {place: OffsetSpec.latest() for place in places.values()},
+                dict.fromkeys(places.values(), spec),
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=timeout,
             )

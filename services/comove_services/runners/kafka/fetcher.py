@@ -8,7 +8,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 
 from comove.base.errors import InputError
 from comove_services.protocol.stage import Batch, Reader, Source
-from comove_services.runners.kafka.cluster import KafkaCluster
+from comove_services.runners.kafka.cluster import KafkaCluster, failure
 
 _BATCH_BYTES = 2 << 20
 _MOST_MESSAGES = 20_000
@@ -32,9 +32,7 @@ class Fetcher:
         self._cluster = cluster
         self._readers = {(cluster.config.topic(r.source.topic), r.source.partition): r for r in readers}
         self._topics = list({topic for topic, _ in self._readers})
-        reads_ticks = readers[0].source.topic in cluster.config.tick_formats
-        # Ticks that retention has deleted are gone. A deleted block, though, would corrupt every later result.
-        self._consumer = cluster.consumer(when_deleted="earliest" if reads_ticks else "error")
+        self._consumer = cluster.consumer(when_deleted="error")
         self._paused: set[Source] = set()
         self._size = 16
         self.positions: dict[Source, int] = {}
@@ -72,12 +70,15 @@ class Fetcher:
             # Transaction markers take up offsets, so the end may lie beyond the last message.
             source = self._readers[notice.topic(), notice.partition()].source
             self.positions[source] = max(self.positions[source], notice.offset())
-        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+        elif error.code() != KafkaError._AUTO_OFFSET_RESET:
+            raise failure(error, "Read", notice.topic()) if notice.topic() else KafkaException(error)
+        elif self._readers[notice.topic(), notice.partition()].source.topic in self._cluster.config.tick_formats:
+            # The next task counts them and goes on. A deleted block, though, would corrupt every later result.
+            raise KafkaException(KafkaError(error.code(), f"unread messages have gone from {notice.topic()}"))
+        else:
             raise InputError(
                 f"records that a checkpoint needs were deleted from {notice.topic()}: use a new kafka.prefix"
             )
-        else:
-            raise KafkaException(error)
 
     def _steer(self) -> None:
         for reader in self._readers.values():

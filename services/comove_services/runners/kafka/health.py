@@ -19,11 +19,23 @@ from comove_services.runners.http import listening, probes
 _STUCK_AFTER = 1800.0
 
 
+def _runner_report(saved: Checkpoint) -> Report:
+    runner = saved.runner
+    figures = {"step": saved.step, "progress_seconds": runner.progress_at}
+    if runner.topic_ids:
+        figures |= {"messages_expired_total": sum(runner.expired.values()), "trim_refused": bool(runner.trim_refusal)}
+    return Report("", figures)
+
+
 class Health(Collector):
-    """A stage's figures are those of its last commit, so counters survive restarts and never count work twice."""
+    """A stage's figures are those of its last commit, so counters survive restarts and never count work twice.
+
+    `trim_refusal` is the trimmer's latest news: why the broker refused, "" if it did not, or None before any try.
+    """
 
     def __init__(self) -> None:
-        self._ready = False
+        self.ready = False
+        self.trim_refusal: str | None = None
         self._last_beat = time.monotonic()
         self._reports: dict[int, list[Report]] = {}
         self._lag: dict[Source, int] = {}
@@ -36,7 +48,7 @@ class Health(Collector):
         self._bytes = Counter("comove_output_bytes", "Bytes committed, before compression", registry=registry)
 
     def beat(self, ready: bool) -> None:
-        self._ready, self._last_beat = ready, time.monotonic()
+        self.ready, self._last_beat = ready, time.monotonic()
 
     def committed(self, records: int, size: int) -> None:
         self.beat(ready=True)
@@ -46,8 +58,7 @@ class Health(Collector):
 
     def publish(self, checkpoints: dict[int, Block[Checkpoint]]) -> None:
         self._reports = {
-            partition: [*block.header.reports, Report("", {"step": block.header.step})]
-            for partition, block in checkpoints.items()
+            partition: [*block.header.reports, _runner_report(block.header)] for partition, block in checkpoints.items()
         }
 
     def lagging(self, lag: dict[Source, int]) -> None:
@@ -70,7 +81,7 @@ class Health(Collector):
     def listen(self, address: str) -> None:
         """Serve `/metrics`, `/healthz` and `/readyz` from a thread, for as long as the process lives."""
         app, loop = web.Application(), asyncio.new_event_loop()
-        app.add_routes(probes(self._registry, self._is_live, lambda: self._ready))
+        app.add_routes(probes(self._registry, self._is_live, lambda: self.ready))
         self._server = listening(app, address)
         loop.run_until_complete(self._server.__aenter__())
         threading.Thread(target=loop.run_forever, daemon=True).start()

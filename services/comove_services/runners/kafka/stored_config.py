@@ -20,6 +20,7 @@ from comove_services.runners.kafka.stored import read_state, state_outputs
 
 # Each service has a partition of `state` below this one, and there is room for more.
 CONFIG_PARTITION = 15
+STATEFUL = (messages.STATE, messages.PAIRS, *messages.TRIMMED)
 # No stored state depends on these.
 _FREE_TO_CHANGE = {"threshold", "release", "support", "method", "recall", "grid", "wavelet", "margin"}
 _AFRESH = "or start afresh under another kafka.prefix"
@@ -62,15 +63,45 @@ def _require_same(was: dict[str, Any], now: dict[str, Any], owner: str, remedy: 
             )
 
 
-def check_stored_config(cluster: KafkaCluster) -> None:
-    """Store what is new in the config, or raise an error that says why it does not fit."""
-    # Asked first, since another service that is starting stores the config before any step.
-    has_steps = any(cluster.ends(cluster.sources(messages.STEPS)).values())
+def has_state_topic(cluster: KafkaCluster) -> bool:
+    return len(cluster.sources(messages.STATE)) > CONFIG_PARTITION
+
+
+def check_stored_config(cluster: KafkaCluster) -> bool:
+    """Whether a config is stored. If this one does not fit it, an error says why. Nothing is written."""
+    return _stored_and_wanted(cluster)[0] is not None
+
+
+def _stored_and_wanted(cluster: KafkaCluster) -> tuple[StoredConfig | None, StoredConfig]:
+    config = cluster.config
+    # Asked first, since another service that is starting stores the config before anything else.
+    others = [source for topic in STATEFUL if topic != messages.STATE for source in cluster.sources(topic)]
+    has_run = any(cluster.ends(others).values())
     stored = _read(cluster)
-    if stored is None and has_steps:
-        topic = cluster.config.topic(messages.STATE)
-        raise InputError(f"topic {topic} has lost the pipeline's state: restore it, {_AFRESH}")
-    wanted = reconciled(stored, cluster.config) if stored else stored_settings(cluster.config)
+    if stored is None and has_run:
+        raise InputError(f"topic {config.topic(messages.STATE)} has lost the pipeline's state: restore it, {_AFRESH}")
+    topic_ids = {name: topic.id for name, topic in cluster.describe(STATEFUL).items()}
+    if stored:
+        _require_same_topics(config, stored.topic_ids, topic_ids)
+    wanted = reconciled(stored, config) if stored else stored_settings(config)
+    wanted.topic_ids = topic_ids
+    return stored, wanted
+
+
+def _require_same_topics(config: Config, was: dict[str, str], now: dict[str, str]) -> None:
+    # If `state` itself is new, the whole pipeline has been copied to another cluster.
+    was = was if was.get(messages.STATE) == now.get(messages.STATE) else {}
+    for name in STATEFUL:
+        if name not in now or was.get(name, now[name]) != now[name]:
+            raise InputError(
+                f"topic {config.topic(name)} has been deleted, and without what it held, alerts would be repeated or "
+                f"missed: stop the services and delete {', '.join(map(config.topic, STATEFUL))}, {_AFRESH}"
+            )
+
+
+def store_config(cluster: KafkaCluster) -> None:
+    """Store what is new in the config, or raise an error that says why it does not fit."""
+    stored, wanted = _stored_and_wanted(cluster)
     if wanted != stored:
         producer = cluster.producer()
         for output in state_outputs(CONFIG_PARTITION, {0: Block(wanted)}):
