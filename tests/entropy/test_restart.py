@@ -121,3 +121,21 @@ def test_history_and_snapshot_are_small():
     monitor.update(samples.grouped(np.random.default_rng(0), 2500, 3, walk=True))
     assert monitor.history < 2 * 200
     assert len(json.dumps(monitor.snapshot())) < 6000
+
+
+def test_a_baseline_is_kept_unless_it_names_another_threshold():
+    random = np.random.default_rng(0)
+    values = random.standard_normal((400, 40)) + 1.3 * random.standard_normal((400, 1))
+    values[320:] += 10 * random.standard_normal((80, 1))
+    old = EntropyMonitor(40, 40, threshold=0.95)
+    old.update(values[:300])
+    snapshot = json.loads(json.dumps(old.snapshot()))
+
+    def alerts(snapshot):
+        new = EntropyMonitor(40, 40, threshold=0.8, first_step=300 - old.history)
+        new.replay(values[300 - old.history : 300])
+        new.restore(snapshot)
+        return [point.alert for point in new.update(values[300:]) if point.alert]
+
+    assert not alerts(snapshot)
+    assert alerts({key: value for key, value in snapshot.items() if key != "threshold"})

@@ -172,6 +172,18 @@ def test_a_new_threshold_applies_to_the_stored_window_and_pairs():
     assert min(open_pairs(simulation).values()) == min(before.values()) < START + 200_000
 
 
+def test_a_new_entropy_threshold_warms_up_again():
+    monitor = '[[entropy]]\nname = "e"\nwindow = 16\nevery = 2\nthreshold = 0.85\ntransform = "diff"\n'
+    alerts = []
+    for threshold in ("0.85", "0.86"):
+        simulation = Simulation(configured(monitor))
+        run(simulation, 0, 240)
+        simulation.reconfigure(configured(monitor.replace("0.85", threshold)))
+        run(simulation, 240, 280)
+        alerts.append(alerts_of(simulation, "e", since=240))
+    assert alerts[0] and not alerts[1]
+
+
 def test_support_can_be_turned_off_on_a_running_pipeline():
     without = configured(FAST.replace("threshold =", "support = false\nthreshold ="))
     assert reconciled(stored_settings(configured(FAST)), without) == stored_settings(without)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from comove.base.arrays import Floats
 from comove.base.errors import InputError, require_count, require_memory
+from comove.base.guard import Guard, changes_state
 from comove.discords.settings import (
     DEFAULT_NOISE_FLOOR,
     checked_gap,
@@ -67,6 +68,7 @@ class DiscordMonitor:
         epsilon: float = 0.0,
         max_gap: int | None = None,
     ) -> None:
+        self._guard = Guard()
         self._metric = tuple(checked_metric(length, noise_floor, min_deviation, normalize))
         window = checked_window(window, length, 2)
         require_count("top", top, 1)
@@ -85,6 +87,7 @@ class DiscordMonitor:
         """None until the window is full, and while holes leave no subsequence with a neighbour."""
         return self.discords[0] if self.discords else None
 
+    @changes_state
     def update(self, values: ArrayLike) -> list[Discord]:
         """Feed one number or many, with NaN for no value.
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from comove.base.arrays import Array, Floats
 from comove.base.errors import require_count, require_memory
+from comove.base.guard import Guard, changes_state
 from comove.base.threads import run_ranges
 from comove.discords.settings import (
     DEFAULT_NOISE_FLOOR,
@@ -76,6 +77,7 @@ class DiscordWatch:
         max_gap: int | None = None,
         margin: float | None = None,
     ) -> None:
+        self._guard = Guard()
         metric = checked_metric(length, noise_floor, min_deviation, normalize)
         self.history = self.history_for(length, window, max_gap)
         self.series = 0
@@ -92,6 +94,7 @@ class DiscordWatch:
         require_count("length", length, 1)
         return checked_window(window, length, 3) + int(length) + checked_gap(max_gap, length)
 
+    @changes_state
     def grow(self, series: int) -> None:
         """Watch `series` series in all. The added ones have had no value so far."""
         require_count("series", series, self.series)
@@ -104,6 +107,7 @@ class DiscordWatch:
         self.preparer.grow(series)
         self.series = int(series)
 
+    @changes_state
     def update(self, block: ArrayLike) -> list[DiscordAlert]:
         """Feed raw steps x series, with NaN for no value. Returns the alerts by step, then by series."""
         prepared = self.preparer.apply(as_block(block, self.series))

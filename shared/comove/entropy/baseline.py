@@ -90,9 +90,13 @@ class Baseline:
         return Departure(direction, max(0.0, low + self._offset), max(0.0, high + self._offset), room + margin)
 
     def snapshot(self) -> dict[str, Any]:
-        return {"offset": self._offset, "armed_from": self._armed_from, "spans": [list(span) for span in self._spans]}
+        spans, threshold = [list(span) for span in self._spans], float(self._settings.threshold)
+        return {"threshold": threshold, "offset": self._offset, "armed_from": self._armed_from, "spans": spans}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
+        # The first release stored no threshold.
+        if snapshot.get("threshold", self._settings.threshold) != self._settings.threshold:
+            return
         self._offset, self._armed_from = snapshot["offset"], snapshot["armed_from"]
         self._spans = [Span(*span) for span in snapshot["spans"]]
 

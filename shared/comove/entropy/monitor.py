@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from comove.base.arrays import Array, Ints, extended
 from comove.base.errors import InputError, require_count
+from comove.base.guard import Guard, changes_state, reads_state
 from comove.clusters.components import SAT_OUT
 from comove.entropy.baseline import Baseline, Departure
 from comove.entropy.changes import ClusterChange, largest_changes
@@ -86,6 +87,7 @@ class EntropyMonitor:
         remove: Remove = None,
         first_step: int = 0,
     ) -> None:
+        self._guard = Guard()
         require_count("first_step", first_step, 0)
         self.settings = settings = PairSettings(
             window=window,
@@ -106,6 +108,7 @@ class EntropyMonitor:
         self._labels: Ints | None = None
         self.grow(series)
 
+    @changes_state
     def grow(self, series: int) -> None:
         """Watch `series` series in all. The added ones have had no value so far."""
         require_count("series", series, len(self.window))
@@ -115,11 +118,13 @@ class EntropyMonitor:
         if self._labels is not None:
             self._labels = extended(self._labels, series, SAT_OUT)
 
+    @changes_state
     def set_factor(self, column: int | None) -> None:
         """Say which column holds the series to `remove`, or that none does yet."""
         require_removable(column, len(self.window))
         self.window.factor_column = column
 
+    @changes_state
     def update(
         self, block: ArrayLike, names: Names = None, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
     ) -> list[EntropyPoint]:
@@ -129,12 +134,18 @@ class EntropyMonitor:
         `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
         step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
         """
-        return list(self.stream(block, names, opens=opens, elapsed=elapsed))
+        return list(self._points(block, names, opens, elapsed))
 
+    @changes_state
     def stream(
         self, block: ArrayLike, names: Names = None, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
     ) -> Iterator[EntropyPoint]:
         """`update`, one window at a time. Steps are taken as you iterate."""
+        yield from self._points(block, names, opens, elapsed)
+
+    def _points(
+        self, block: ArrayLike, names: Names, opens: ArrayLike | None, elapsed: ArrayLike | None
+    ) -> Iterator[EntropyPoint]:
         values, first = as_block(block, len(self.window)), self.window.next_step
         if names is not None and len(names) != len(self.window):
             raise InputError(f"expected a name for each of {len(self.window)} series, not {len(names)} names")
@@ -145,6 +156,7 @@ class EntropyMonitor:
             yield self._evaluate(int(step), names)
         self._past.push(values[self._past.next_step - first :], elapsed[self._past.next_step - first :])
 
+    @changes_state
     def replay(self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None) -> None:
         """Take steps whose results are already known. Nothing is evaluated."""
         values = as_block(block, len(self.window))
@@ -153,11 +165,14 @@ class EntropyMonitor:
         self._past.push(values, elapsed)
         self._labels = None
 
+    @reads_state
     def snapshot(self) -> dict[str, Any]:
         """What alerts depend on besides the last `history` steps. It is plain JSON, and names no series."""
         return self._baseline.snapshot()
 
+    @changes_state
     def restore(self, snapshot: dict[str, Any]) -> None:
+        """One that was taken under another threshold says nothing about this one, so the baseline warms up again."""
         self._baseline.restore(snapshot)
 
     def _evaluate(self, step: int, names: Names) -> EntropyPoint:

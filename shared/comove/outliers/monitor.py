@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError, require_choice, require_count
+from comove.base.guard import Guard, changes_state
 from comove.clusters.members import members_of
 from comove.kernels.pairs.verify import recompute
 from comove.outliers.search import NeighborLists
@@ -63,6 +64,7 @@ class OutlierMonitor:
         sign: Sign = "positive",
         max_gap: int | None = None,
     ) -> None:
+        self._guard = Guard()
         require_count("series", series, 2)
         require_count("top", top, 1)
         require_count("neighbors", neighbors, 1)
@@ -74,6 +76,7 @@ class OutlierMonitor:
         self._lists = NeighborLists(series, neighbors)
         self.attendance = Attendance(self._window)
 
+    @changes_state
     def update(
         self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
     ) -> list[Outliers]:
@@ -82,12 +85,16 @@ class OutlierMonitor:
         `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
         step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
         """
-        return list(self.stream(block, opens=opens, elapsed=elapsed))
+        return list(self._outliers(block, opens, elapsed))
 
+    @changes_state
     def stream(
         self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
     ) -> Iterator[Outliers]:
         """`update`, one window at a time. Steps are taken as you iterate."""
+        yield from self._outliers(block, opens, elapsed)
+
+    def _outliers(self, block: ArrayLike, opens: ArrayLike | None, elapsed: ArrayLike | None) -> Iterator[Outliers]:
         window, sign = self._window, SIGNS[self._sign]
         values = as_block(block, len(window))
         for step in window.feed(values, as_elapsed(len(values), elapsed, opens)):

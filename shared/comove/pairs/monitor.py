@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from comove.base.arrays import Floats
 from comove.base.errors import require_count
+from comove.base.guard import Guard, changes_state, reads_state
 from comove.kernels.pairs.verify import Verified
 from comove.pairs.engine import PairEngine
 from comove.pairs.filters.proposal import Request
@@ -61,6 +62,7 @@ class PairMonitor:
         steps: int | None = None,
         **options: Any,
     ) -> None:
+        self._guard = Guard()
         require_count("series", series, 1)
         self.settings = settings = PairSettings(window=window, every=every, threshold=threshold, **options)
         require_removable(settings.remove, series)
@@ -74,6 +76,7 @@ class PairMonitor:
         is_small = is_small_set(settings, series, horizon)
         self._small_set = SmallSet(settings, self._window, self._engine.watch.keys) if is_small else None
 
+    @changes_state
     def update(
         self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
     ) -> list[Pairs]:
@@ -82,15 +85,17 @@ class PairMonitor:
         `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
         step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
         """
-        return [pairs for run in self.runs(block, opens=opens, elapsed=elapsed) for pairs in run.windows()]
+        return [pairs for run in self._runs(block, opens, elapsed, False) for pairs in run.windows()]
 
+    @changes_state
     def stream(
         self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
     ) -> Iterator[Pairs]:
         """`update`, one window at a time, for results too large to hold. Steps are taken as you iterate."""
-        for run in self.runs(block, opens=opens, elapsed=elapsed, one_by_one=True):
+        for run in self._runs(block, opens, elapsed, True):
             yield from run.windows()
 
+    @changes_state
     def runs(
         self,
         block: ArrayLike,
@@ -100,13 +105,9 @@ class PairMonitor:
         one_by_one: bool = False,
     ) -> Iterator[Run]:
         """`stream` as columns, which for a small set of series cover many windows at a time."""
-        values = as_block(block, len(self._window))
-        elapsed = as_elapsed(len(values), elapsed, opens)
-        small_set = self._small_set
-        yield from (
-            self._unfiltered(small_set, values, elapsed, one_by_one) if small_set else self._filtered(values, elapsed)
-        )
+        yield from self._runs(block, opens, elapsed, one_by_one)
 
+    @reads_state
     def search(
         self,
         like: int | None = None,
@@ -129,6 +130,15 @@ class PairMonitor:
         [1]
         """
         return search_window(self._window, like, query, Question(top, order, max_shift, hold_out))
+
+    def _runs(
+        self, block: ArrayLike, opens: ArrayLike | None, elapsed: ArrayLike | None, one_by_one: bool
+    ) -> Iterator[Run]:
+        values = as_block(block, len(self._window))
+        elapsed = as_elapsed(len(values), elapsed, opens)
+        if self._small_set:
+            return self._unfiltered(self._small_set, values, elapsed, one_by_one)
+        return self._filtered(values, elapsed)
 
     def _filtered(self, block: Floats, elapsed: Floats) -> Iterator[Run]:
         engine, summary = self._engine, self.summary
