@@ -14,6 +14,7 @@ from comove_services.gateway.view import MaterializedView
 HOSTILE = '<img src=x onerror="alert(1)"></script><b>*'
 CONFIG = """
 step = "1s"
+lateness = "2s"
 [[correlation]]
 name = "m"
 window = 20
