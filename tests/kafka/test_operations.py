@@ -18,6 +18,8 @@ from numpy.random import default_rng
 from structlog.testing import capture_logs
 
 from comove import InputError
+from comove_cli.commands.replay import replay
+from comove_cli.commands.run import run
 from comove_cli.commands.status import status
 from comove_cli.commands.tail import tail
 from comove_services.admin import status as status_module
@@ -36,7 +38,7 @@ from comove_services.stages.catalog import NORMALIZER, SKETCHER, services_for
 from tests.broker import free_port
 from tests.kafka.deployment import wait_for
 from tests.kafka.in_process import delete, publish, reasons, running, topic_names
-from tests.kafka.test_end_to_end import PLAIN, fetch
+from tests.kafka.test_end_to_end import PLAIN, as_file, fetch
 from tests.pipeline.simulation import START, tick
 
 pytestmark = pytest.mark.xdist_group("broker")
@@ -215,3 +217,15 @@ def test_status_is_unwell_when_the_feed_is_silent_or_ticks_are_late(deploy):
         "the feed is silent: no tick has come since 2023-11-14 22:13:20 UTC.",
         "2 ticks came too late to count in the last few minutes.",
     ]
+
+
+def test_a_pattern_that_matches_nothing_is_named_though_another_matches(deploy, tmp_path):
+    streams = 'streams = ["cpu.*", "mme.*"]\n'
+    deployment = deploy(f'{PLAIN}{streams}[[discord]]\nname = "d"\nlength = 10\nwindow = 100\n{streams}')
+    file = as_file(tmp_path, ["cpu.a", "cpu.b", "mem.a"], default_rng(0).normal(size=(3, 3)).cumsum(0))
+    with running(deployment) as normalizer:
+        invoke(replay, deployment, str(file))
+        normalizer.wait_for(lambda: normalizer.metric("streams") == 3)
+    for text in (invoke(status, deployment).stdout, invoke(run, deployment, str(file)).stderr):
+        assert "correlation 'm': no current stream matches ['mme.*']." in text
+        assert "discord 'd': no current stream matches ['mme.*']." in text

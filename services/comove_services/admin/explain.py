@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 
 from comove.base.wording import counted
 from comove.tables.steps import SECOND, format_duration
@@ -37,6 +38,16 @@ def explain(config: Config, checkpoints: Checkpoints) -> Iterator[str]:
         yield _simple("discord", discord, _Summed(checkpoints, "discord-monitor", discord.name), steps)
     for entropy in config.entropy:
         yield _simple("entropy", entropy, _Summed(checkpoints, "entropy-monitor", entropy.name), steps)
+    for saved in checkpoints.get("normalizer", ()):
+        yield from _unmatched(config, [name for shard in saved.state.get("names", ()) for name in shard if name])
+
+
+def _unmatched(config: Config, names: list[str]) -> Iterator[str]:
+    """A monitor none of whose patterns match says so itself."""
+    for monitor in config.monitors:
+        idle = [pattern for pattern in monitor.streams if not any(fnmatchcase(name, pattern) for name in names)]
+        if 0 < len(idle) < len(monitor.streams):
+            yield f"{type(monitor).__name__.lower()} {monitor.name!r}: no current stream matches {idle}."
 
 
 def _ticks(config: Config, summed: _Summed, steps: int) -> Iterator[str]:

@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from comove.base.errors import InputError
 from comove.base.wording import counted
-from comove_services.admin.explain import Checkpoints, explain
+from comove_services.admin.explain import Checkpoints, explain, utc_text
 from comove_services.protocol.headers import Checkpoint
 from comove_services.protocol.messages import BACKFILL, STATE
 from comove_services.protocol.stage import Service, Source, oldest_offsets
@@ -53,7 +52,7 @@ def _report(cluster: KafkaCluster, reasons: list[str]) -> Iterator[str]:
     for topic, count in saved.runner.expired.items():
         yield f"In all, {counted(count, 'message')} of {topic} expired unread."
     for topic, at in saved.runner.recreated.items():
-        yield f"{topic} was found recreated at {_clock(at)}, and read from its start. What was unread in it is gone."
+        yield f"{topic} was found recreated at {utc_text(at)}, and read from its start. What was unread in it is gone."
     reasons += _service_reasons(replicas, checkpoints)
     reasons += _feed_reasons(cluster, saved, resumed)
     if replicas[NORMALIZER.name] and (theirs := topics_read(saved)) and theirs != set(config.tick_formats):
@@ -90,13 +89,13 @@ def _service_reasons(replicas: dict[str, int], checkpoints: Checkpoints) -> Iter
     for name, count in replicas.items():
         since = min((saved.runner.progress_at for saved in checkpoints[name]), default=0)
         if count and 0 < since < time.time() - _STUCK_AFTER:
-            yield f"{name} is stuck: it has made no progress since {_clock(since)}. Its log may say why"
+            yield f"{name} is stuck: it has made no progress since {utc_text(since)}. Its log may say why"
 
 
 def _feed_reasons(cluster: KafkaCluster, saved: Checkpoint, resumed: Resumption) -> Iterator[str]:
     figures = next((report.figures for report in saved.reports if not report.monitor), {})
     if figures.get("silent_seconds"):
-        yield f"the feed is silent: no tick has come since {_clock(figures['last_tick_seconds'])}"
+        yield f"the feed is silent: no tick has come since {utc_text(figures['last_tick_seconds'])}"
     if late := round(figures.get("ticks_late_recent", 0)):
         yield f"{counted(late, 'tick')} came too late to count in the last few minutes"
     longer = "Give the tick topics a longer retention"
@@ -104,10 +103,6 @@ def _feed_reasons(cluster: KafkaCluster, saved: Checkpoint, resumed: Resumption)
         topics = ", ".join(sorted({cluster.config.topic(source.topic) for source in resumed.expired}))
         yield f"{counted(sum(resumed.expired.values()), 'message')} of {topics} expired unread. {longer}"
     elif time.time() < saved.runner.expired_at + _LOSS_IS_NEWS_FOR:
-        yield f"at {_clock(saved.runner.expired_at)}, messages were found to have expired unread. {longer}"
+        yield f"at {utc_text(saved.runner.expired_at)}, messages were found to have expired unread. {longer}"
     if saved.runner.trim_refusal:
         yield f"the internal topics grow without limit: {saved.runner.trim_refusal}"
-
-
-def _clock(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
