@@ -12,6 +12,7 @@ from comove.base.wording import counted
 Message = dict[str, Any]
 
 _WIDTH = 118
+_DISCORD_KINDS = {"spike": "a spike or jump", "shape": "an odd shape", "level": "a new level", "flat": "a flat line"}
 
 
 def in_words(message: bytes) -> str:
@@ -41,7 +42,8 @@ def _alert(alert: Message) -> str:
         outcome = "one of them has no value" if alert["z"] is None else f"z = {alert['z']:+.2f}"
         return f"{alert['a']} ~ {alert['b']}  {outcome}, hedge ratio {alert['hedge_ratio']:.4g}"
     if kind == "discord":
-        return f"{alert['stream']}  distance {alert['distance']:.2f}, against {alert['baseline']:.2f} before"
+        score = f", score {alert['score']:.1f}" if alert.get("score") else ""
+        return f"{alert['stream']}  {_DISCORD_KINDS[alert.get('kind', 'shape')]}{score}"
     sizes = ", ".join(str(cluster["size"]) for cluster in alert["clusters"])
     change = "split" if kind == "entropy.rise" else "formed"
     usual = f"usually {alert['low']:.2f} to {alert['high']:.2f}"

@@ -131,7 +131,7 @@ def _correlation(monitor: Correlation, checkpoints: Checkpoints, steps: int) -> 
 
 def _simple(kind: str, monitor: Discord | Entropy, summed: _Summed, steps: int) -> str:
     label = f"{kind} {monitor.name!r}:"
-    needed = monitor.window + steps_used(monitor.transform) if isinstance(monitor, Entropy) else monitor.window // 2
+    needed = monitor.window + steps_used(monitor.transform) if isinstance(monitor, Entropy) else monitor.blank.warm_up
     if steps < needed:
         return f"{label} {_filling(steps, needed)}"
     line = f"{label} {summed.figures['series']:,} series; {counted(summed.figures['alerts_total'], 'alert')}."

@@ -12,7 +12,7 @@ from msgspec import Meta, field
 from comove.base.errors import InputError
 from comove.cointegration.spreads import SpreadSettings
 from comove.discords import DiscordWatch
-from comove.discords.settings import DEFAULT_NOISE_FLOOR, checked_gap
+from comove.discords.settings import DEFAULT_NOISE_FLOOR
 from comove.entropy import EntropyMonitor
 from comove.pairs.filters.parameters import GridParameters
 from comove.pairs.filters.settings import Method, PairSettings, Wavelet
@@ -24,7 +24,6 @@ from comove_services.config.sections import Name, Section
 class Monitor(Section, kw_only=True):
     name: Name
     streams: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["*"])
-    window: int
     max_gap: int | None = None
 
     @property
@@ -34,7 +33,8 @@ class Monitor(Section, kw_only=True):
 
     @property
     def gap(self) -> int:
-        return default_gap(self.window) if self.max_gap is None else self.max_gap
+        """`max_gap`, or its default."""
+        raise NotImplementedError
 
     @cached_property
     def matches(self) -> Callable[[str], object]:
@@ -46,13 +46,21 @@ class Monitor(Section, kw_only=True):
         return {key: value for key, value in msgspec.structs.asdict(self).items() if key not in ("name", "streams")}
 
 
+class Windowed(Monitor, kw_only=True):
+    window: int
+
+    @property
+    def gap(self) -> int:
+        return default_gap(self.window) if self.max_gap is None else self.max_gap
+
+
 class Spread(Section, kw_only=True):
     entry: float = 3.0
     exit: float = 0.5
     timeout: int | None = None
 
 
-class Correlation(Monitor, kw_only=True):
+class Correlation(Windowed, kw_only=True):
     every: int = PairSettings.every
     threshold: float
     transform: Transform
@@ -97,25 +105,33 @@ class Correlation(Monitor, kw_only=True):
 
 
 class Discord(Monitor, kw_only=True):
-    length: Annotated[int, Meta(le=10_000)]  # An alert carries two subsequences, and must fit in a message.
+    # An alert carries two subsequences, and must fit in a message.
+    length: Annotated[int, Meta(le=10_000)] | None = None
+    window: int | None = None
+    sensitivity: float = 1.0
     noise_floor: float = DEFAULT_NOISE_FLOOR
     min_deviation: float = 0.0
     normalize: bool = True
     margin: float | None = None
 
     def __post_init__(self) -> None:
-        DiscordWatch(0, **self.options())
+        _ = self.blank
+
+    @cached_property
+    def blank(self) -> DiscordWatch:
+        """A watch of no series, which knows what the settings come to."""
+        return DiscordWatch(0, **self.options())
 
     @property
     def history(self) -> int:
-        return DiscordWatch.history_for(self.length, self.window, self.max_gap)
+        return self.blank.history_with_breaks
 
     @property
     def gap(self) -> int:
-        return checked_gap(self.max_gap, self.length)
+        return self.blank.max_gap
 
 
-class Entropy(Monitor, kw_only=True):
+class Entropy(Windowed, kw_only=True):
     every: int = PairSettings.every
     threshold: float
     transform: Transform

@@ -138,7 +138,10 @@ class WatchPoint(Struct, omit_defaults=True):
 
 
 class DiscordAlert(Struct):
-    """A stream took a shape that stands out. It began at `start`; the most like it began at `neighbor`."""
+    """A stream did something that stands out. It began at `start`; the most like it began at `neighbor`.
+
+    A `score` of 1 is just enough for an alert at the default sensitivity. Alerts from version 0.1.0 have none.
+    """
 
     id: str
     type: Literal["discord"]
@@ -151,6 +154,8 @@ class DiscordAlert(Struct):
     baseline: float
     values: list[float]
     neighbor_values: list[float]
+    score: float | None = None
+    kind: Literal["spike", "shape", "level", "flat"] = "shape"
 
 
 class EntropyPoint(Struct):

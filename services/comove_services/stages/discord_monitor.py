@@ -64,7 +64,8 @@ class _Shard:
                 watch.grow(len(selection))
             watch.preparer.forget(selection.vacated)
             first_step = steps.first_step - watch.steps
-            for found in watch.update(values):
+            replay = steps.first_step + len(values) <= self._done - watch.scored_history
+            for found in watch.update(values, elapsed=steps.elapsed, replay=replay):
                 stream = str(selection.names[found.series])
                 time, start, neighbor = (
                     self._times[at - watch.steps] for at in (found.step, found.start, found.neighbor)
@@ -83,6 +84,8 @@ class _Shard:
                     found.baseline,
                     found.values.tolist(),
                     found.neighbor_values.tolist(),
+                    found.score,
+                    found.kind,
                 )
                 self._totals[name]["alerts_total"] += 1
                 yield first_step + found.step, alert

@@ -49,3 +49,15 @@ def checked_gap(max_gap: int | None, length: int) -> int:
 def slots_for(window: int) -> int:
     """A window is kept in one piece and moved back when it reaches the end of its spare room."""
     return window + window // 8 + 1
+
+
+def require_length(noise_floor: float, min_deviation: float, normalize: bool, **others: bool) -> None:
+    """For a search with no length: refuse the settings that it would ignore. `others` say if they were given."""
+    given = {
+        "noise_floor": noise_floor != DEFAULT_NOISE_FLOOR,
+        "min_deviation": min_deviation,
+        "normalize": not normalize,
+    }
+    for name, is_given in (given | others).items():
+        if is_given:
+            raise InputError(f"{name} needs a length: give one, or leave {name} out")

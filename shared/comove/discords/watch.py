@@ -1,65 +1,58 @@
 """Discord alerts for many series at once."""
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from comove.base.arrays import Array, Floats
-from comove.base.errors import require_count, require_memory
+from comove.base.errors import InputError, require_count
 from comove.base.guard import Guard, changes_state
-from comove.base.threads import run_ranges
+from comove.discords.alert import DiscordAlert
+from comove.discords.all_lengths import DEFAULT_GAP, DEFAULT_WINDOW, PIECE, SCORED_HISTORY, AllLengths, scanned_window
+from comove.discords.breaks import SESSION_LENGTHS, Breaks
+from comove.discords.one_length import OneLength, default_margin
 from comove.discords.settings import (
     DEFAULT_NOISE_FLOOR,
     checked_gap,
     checked_metric,
     checked_window,
     non_negative,
-    slots_for,
+    require_length,
 )
-from comove.kernels.discords import watch as kernels
-from comove.kernels.discords.distance import SHAPE_ROWS, VALUE
+from comove.kernels.discords.nearest import LONGEST
+from comove.kernels.discords.scores import WARM_UP, Scores
+from comove.kernels.discords.watch import Rule
+from comove.windows.gaps import as_elapsed
 from comove.windows.transforms import Preparer, as_block
 
-_BYTES_PER_SLOT = 8 * SHAPE_ROWS + 8 + 1
-
-
-def default_margin(length: int) -> float:
-    """Distances between short subsequences vary more by chance, so they must stand out further."""
-    return max(0.2, 2 / math.sqrt(length))
-
-
-@dataclass(frozen=True)
-class DiscordAlert:
-    """The subsequence that ends at `step` stood out. Steps count from the first one fed, which is 0."""
-
-    series: int
-    step: int
-    start: int
-    neighbor: int
-    distance: float
-    baseline: float
-    values: Floats
-    neighbor_values: Floats
+_WINDOW_LENGTHS = 20
 
 
 class DiscordWatch:
-    """Alerts when a series takes a shape that stands out from those in its own window.
+    """Alerts when a series does something that stands out from its own past. An event alerts once, as it begins.
 
-    The newest subsequence *stands out* if its nearest neighbour is more than `1 + margin` times as far as
-    the baseline, which is the distance of the discord in the rest of the window. It raises an alert unless
-    one of the `length` subsequences before it stood out too. Half a window must have values first.
-
-    Alerts depend only on a series' last `history` raw steps, so a watch is restored by feeding a new one
-    those steps and ignoring what it raises meanwhile. That is why there is no `epsilon`: an approximate
-    baseline would depend on the order of earlier searches. The other settings are `DiscordMonitor`'s.
+    With no `length` it finds spikes, level shifts, flat lines and odd shapes, and a higher `sensitivity` gives more
+    alerts.
 
     >>> import numpy as np
     >>> block = np.sin(np.arange(1000) / 5)[:, None].repeat(3, axis=1)
+    >>> block[600, 0] = 3
     >>> block[800:810, 2] = 0
+    >>> [(alert.series, alert.step, alert.kind) for alert in DiscordWatch(3).update(block)]
+    [(0, 600, 'spike'), (2, 803, 'shape')]
+
+    With a `length`, a subsequence stands out if its nearest neighbour is more than `1 + margin` times as far as that
+    of the discord in the rest of the window. The other settings are then `DiscordMonitor`'s.
+
     >>> [(alert.series, alert.step) for alert in DiscordWatch(3, length=30, window=500).update(block)]
-    [(2, 800)]
+    [(0, 600), (2, 800)]
+
+    After each `update`, `scores` has every series' evidence at every step of that block, steps x series. It is 0 where
+    nothing is odd or there is no value, grows continuously, passes 1 where an alert is due at the default
+    sensitivity, and stops at 100. `kinds` has each score's place in `KINDS`. With a `length`, only alerts score.
+
+    Alerts and scores depend only on a series' last `history` raw steps, so a watch is restored by feeding a new one
+    those steps and ignoring what it raises meanwhile. That is why there is no `epsilon`: an approximate
+    baseline would depend on the order of earlier searches.
 
     Discords are from Keogh, Lin and Fu, "HOT SAX: Efficiently Finding the Most Unusual Time Series
     Subsequence", ICDM 2005.
@@ -68,86 +61,92 @@ class DiscordWatch:
     def __init__(
         self,
         series: int,
-        length: int,
-        window: int,
+        length: int | None = None,
+        window: int | None = None,
         *,
+        sensitivity: float = 1.0,
         noise_floor: float = DEFAULT_NOISE_FLOOR,
         min_deviation: float = 0.0,
         normalize: bool = True,
         max_gap: int | None = None,
         margin: float | None = None,
     ) -> None:
+        if not non_negative("sensitivity", sensitivity):
+            raise InputError("sensitivity must be above 0")
         self._guard = Guard()
-        metric = checked_metric(length, noise_floor, min_deviation, normalize)
+        self.window, self.max_gap = _window_and_gap(length, window, max_gap)
+        self._detector: AllLengths | OneLength
+        if length is None:
+            require_length(noise_floor, min_deviation, normalize, margin=margin is not None)
+            self._detector = AllLengths(self.window, sensitivity)
+        else:
+            metric = checked_metric(length, noise_floor, min_deviation, normalize)
+            margin = default_margin(length) if margin is None else non_negative("margin", margin)
+            self._detector = OneLength(Rule(metric, self.window, margin / sensitivity))
         self.history = self.history_for(length, window, max_gap)
-        self.series = 0
-        self.steps = 0
-        margin = default_margin(length) if margin is None else non_negative("margin", margin)
-        self._rule = kernels.Rule(metric, int(window), margin)
-        self.preparer = Preparer(0, "none", checked_gap(max_gap, length))
-        self._state = self._allocate(0)
+        self.history_with_breaks = self.history + SESSION_LENGTHS * (length or 0)
+        """The `history` of a feed that has sessions or long gaps."""
+        self.scored_history = SCORED_HISTORY if length is None else self.history_with_breaks
+        """The last steps of a restore, which may not be fed with `replay`."""
+        self.longest = length or LONGEST
+        """The most steps that are compared at once."""
+        self.warm_up = WARM_UP if length is None else self.window // 2
+        """About how many steps a series needs before it can alert."""
+        self.series = self.steps = 0
+        self.scores: Floats = np.zeros((0, series))
+        self.kinds: Array = np.zeros((0, series), np.int8)
+        self.preparer = Preparer(0, "none", self.max_gap)
+        self._breaks = Breaks()
         self.grow(series)
 
     @staticmethod
-    def history_for(length: int, window: int, max_gap: int | None = None) -> int:
+    def history_for(length: int | None = None, window: int | None = None, max_gap: int | None = None) -> int:
         """The `history` of a watch with these settings."""
-        require_count("length", length, 1)
-        return checked_window(window, length, 3) + int(length) + checked_gap(max_gap, length)
+        return sum(_window_and_gap(length, window, max_gap)) + (SCORED_HISTORY if length is None else int(length))
 
     @changes_state
     def grow(self, series: int) -> None:
         """Watch `series` series in all. The added ones have had no value so far."""
         require_count("series", series, self.series)
-        room = len(self._state[0])
-        if series > room:
-            state = self._allocate(max(series, room + room // 4))
-            for new, old in zip(state, self._state, strict=True):
-                new[: self.series] = old[: self.series]
-            self._state = state
+        self._detector.grow(series)
         self.preparer.grow(series)
         self.series = int(series)
 
     @changes_state
-    def update(self, block: ArrayLike) -> list[DiscordAlert]:
-        """Feed raw steps x series, with NaN for no value. Returns the alerts by step, then by series."""
-        prepared = self.preparer.apply(as_block(block, self.series))
-        self.steps += len(prepared)
-        parts = run_ranges(
-            lambda start, stop: self._feed(prepared, start, stop),
-            self.series,
-            work=10 * prepared.size * self._rule.metric.length,
-        )
-        return sorted((alert for part in parts for alert in part), key=lambda alert: (alert.step, alert.series))
+    def update(
+        self,
+        block: ArrayLike,
+        *,
+        elapsed: ArrayLike | None = None,
+        opens: ArrayLike | None = None,
+        replay: bool = False,
+    ) -> list[DiscordAlert]:
+        """Feed raw steps x series, with NaN for no value. Returns the alerts by step, then by series.
 
-    def _allocate(self, series: int) -> tuple[Array, Array, Array, Array]:
-        slots = slots_for(self._rule.window)
-        require_memory(f"watching {series:,} series for discords", series * slots * _BYTES_PER_SLOT)
-        return (
-            np.zeros((series, SHAPE_ROWS, slots)),
-            np.zeros((series, slots), np.int64),
-            np.zeros((series, slots), np.uint8),
-            np.zeros((series, kernels.COUNTERS), np.int64),
-        )
-
-    def _feed(self, block: Floats, series: int, stop: int) -> list[DiscordAlert]:
-        shapes, _, _, counters = self._state
-        length = self._rule.metric.length
+        `elapsed` and `opens` are as for `PairMonitor.update`. No alert comes from the jump across a break.
+        All but the last `scored_history` steps of a restore may be fed with `replay`, which saves scoring them.
+        """
+        raw = as_block(block, self.series)
+        ages, sessions = self._breaks.follow(as_elapsed(len(raw), elapsed, opens))
+        self.scores, self.kinds = np.zeros(raw.shape), np.zeros(raw.shape, np.int8)
         alerts: list[DiscordAlert] = []
-        while True:
-            series, lag, distance, baseline = kernels.watch(block, self.steps, self._rule, self._state, series, stop)
-            if series == stop:
-                return alerts
-            steps, end = int(counters[series, kernels.STEPS]), counters[series, kernels.FILLED]
-            values = shapes[series, VALUE]
-            alerts.append(
-                DiscordAlert(
-                    series,
-                    step=steps - 1,
-                    start=steps - length,
-                    neighbor=steps - length - lag,
-                    distance=distance,
-                    baseline=baseline,
-                    values=values[end - length : end].copy(),
-                    neighbor_values=values[end - length - lag : end - lag].copy(),
-                )
-            )
+        height = PIECE if isinstance(self._detector, AllLengths) else max(1, len(raw))
+        for top in range(0, len(raw), height):
+            rows = slice(top, top + height)
+            prepared = self.preparer.apply(raw[rows])
+            if replay and isinstance(self._detector, AllLengths):
+                self._detector.store(prepared)
+            else:
+                found = Scores(self.scores[rows], self.kinds[rows], *np.empty((2, *prepared.shape)))
+                missing = np.isnan(raw[rows], order="C")
+                alerts += self._detector.feed(prepared, missing, ages[rows], sessions[rows], self.steps, found)
+            self.steps += len(prepared)
+        return alerts
+
+
+def _window_and_gap(length: int | None, window: int | None, max_gap: int | None) -> tuple[int, int]:
+    if length is None:
+        return scanned_window(window), checked_gap(DEFAULT_GAP if max_gap is None else max_gap, 0)
+    require_count("length", length, 1)
+    window = max(DEFAULT_WINDOW, _WINDOW_LENGTHS * length) if window is None else window
+    return checked_window(window, length, 3), checked_gap(max_gap, length)

@@ -30,7 +30,7 @@ async function refresh(name, path, query, draw) {
 }
 
 function describe(alert) {
-  if (alert.type === "discord") return [alert.stream, `distance ${alert.distance.toFixed(2)}, usually ${alert.baseline.toFixed(2)}`];
+  if (alert.type === "discord") return [alert.stream, `${alert.kind ?? "shape"}${alert.score ? `, score ${alert.score.toFixed(1)}` : ""}`];
   if (alert.type.startsWith("entropy")) return [alert.monitor, `${alert.entropy.toFixed(2)} bits, usually ${alert.low.toFixed(2)} to ${alert.high.toFixed(2)}`];
   const [label, value] = alert.type.startsWith("spread") ? ["z", alert.z] : ["r", alert.correlation];
   return [`${alert.a} ~ ${alert.b}`, value === null ? (alert.reason === "retired" ? "monitor retired" : "one sat out") : `${label} ${signed(value)}${alert.lag ? `, lag ${alert.lag}` : ""}`];

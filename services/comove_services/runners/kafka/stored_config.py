@@ -22,7 +22,7 @@ from comove_services.runners.kafka.stored import read_state, state_outputs
 CONFIG_PARTITION = 15
 STATEFUL = (messages.STATE, messages.PAIRS, *messages.TRIMMED)
 # No stored state depends on these.
-_FREE_TO_CHANGE = {"threshold", "release", "support", "method", "recall", "grid", "wavelet", "margin"}
+_FREE_TO_CHANGE = {"threshold", "release", "support", "method", "recall", "grid", "wavelet", "margin", "sensitivity"}
 _AFRESH = "or start afresh under another kafka.prefix"
 
 

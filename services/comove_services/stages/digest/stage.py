@@ -122,11 +122,11 @@ class DigestStage(Stage):
             found = sorted((pair for pair in found if pair[0].monitor == monitor.name), key=lambda pair: pair[0].step)
             runs: list[list[tuple[AlertSummary, bool]]] = []
             for alert, is_new in found:
-                if not runs or alert.step - runs[-1][-1][0].step >= monitor.length:
+                if not runs or alert.step - runs[-1][-1][0].step >= monitor.blank.longest:
                     runs.append([])
                 runs[-1].append((alert, is_new))
             groups += [some_of(each.stream for each, _ in run) for run in runs if any(is_new for _, is_new in run)]
-            recent += [alert for alert, _ in found if step - alert.step < monitor.length]
+            recent += [alert for alert, _ in found if step - alert.step < monitor.blank.longest]
         self._recent = recent
         return heapq.nlargest(_DISCORD_GROUPS, (group for group in groups if group.count > 1), lambda each: each.count)
 
