@@ -14,8 +14,8 @@ from comove import find_cointegration, set_threads
 from comove.base.arrays import Floats
 from comove.base.threads import serial_blas, thread_count
 from comove.cointegration.significance import q_values
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import tick_pieces
+from comove.tables.sheets.layout import Layout
 from comove.tables.steps import Ticks
 from comove_services.config.pipeline import parse_config
 from comove_services.protocol.messages import PAIR_ALERTS

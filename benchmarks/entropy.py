@@ -12,8 +12,8 @@ from benchmarks.real_data import ALL_STOCKS, TOP_STOCKS, data_path, stock_closes
 from comove import EntropyMonitor, find_entropy
 from comove.base.arrays import Floats
 from comove.base.threads import thread_count
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import read_table
+from comove.tables.sheets.layout import Layout
 
 STOCKS, WINDOW, THRESHOLD = 4000, 60, 0.8
 PEER_EVERY = 40

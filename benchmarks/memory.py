@@ -71,8 +71,8 @@ def peak(command: str, path: Path) -> tuple[float, float]:
 def compare_reading(folder: Path) -> None:
     import pandas as pd
 
-    from comove.tables.files.layout import Layout
     from comove.tables.files.read import read_table
+    from comove.tables.sheets.layout import Layout
 
     def long_csv(path: Path) -> object:
         return pd.read_csv(path, parse_dates=["time"]).pivot(index="time", columns="stream", values="value").to_numpy()

@@ -12,7 +12,7 @@ _NAMES = {
     "entropy.find": ("EntropyCurve", "find_entropy"),
     "entropy.monitor": ("EntropyMonitor",),
     "base.errors": ("InputError",),
-    "tables.hours": ("within_hours",),
+    "tables.table": ("as_table", "within_hours"),
     "outliers.find": ("FoundOutliers", "find_outliers"),
     "outliers.monitor": ("OutlierMonitor", "Outliers"),
     "pairs.find": ("FoundPairs", "find_pairs"),
@@ -59,7 +59,8 @@ if TYPE_CHECKING:
     from comove.search.find import find_similar as find_similar
     from comove.search.index import SearchIndex as SearchIndex
     from comove.search.scan import Similar as Similar
-    from comove.tables.hours import within_hours as within_hours
+    from comove.tables.table import as_table as as_table
+    from comove.tables.table import within_hours as within_hours
     from comove.tuning.choose import tune as tune
     from comove.tuning.result import Tuning as Tuning
 else:

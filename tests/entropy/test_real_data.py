@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from comove import find_entropy
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import read_table
+from comove.tables.sheets.layout import Layout
 
 
 def alert_days(curve):

@@ -2,18 +2,24 @@ import pytest
 
 from comove.tables import table
 from comove.tables.files import batches, parquet, text
-from comove.tables.files import spill as tape
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import read_table
+from comove.tables.sheets import spill as tape
+from comove.tables.sheets.layout import Layout
 
 
 @pytest.fixture
 def read(tmp_path):
-    """Saves and reads a file. What was said about it is then in `read.said`."""
+    """Saves and reads a file, or a folder given as a dict. What was said about it is then in `read.said`."""
 
     def read(content, name="file.csv", **layout):
-        if content is not None:
-            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        files = (
+            {f"{name}/{inner}": each for inner, each in content.items()}
+            if isinstance(content, dict)
+            else {name: content}
+        )
+        for path, each in files.items() if content is not None else ():
+            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / path).write_bytes(each if isinstance(each, bytes) else each.encode())
         said = []
         found = read_table(str(tmp_path / name), Layout(**layout, report=said.append))
         [read.said] = said or [""]

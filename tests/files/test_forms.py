@@ -9,8 +9,8 @@ import pytest
 import xlsxwriter
 
 from comove import InputError
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import tick_pieces
+from comove.tables.sheets.layout import Layout
 
 CLEAN = "date,NA,007\n2024-01-12,1001.5,4\n2024-01-13,,5\n2024-01-14,3.5,-6\n"
 HEADER, *ROWS = CLEAN.splitlines(keepends=True)
@@ -110,31 +110,33 @@ def lines(header, row, count=12):
         ("#DIV/0!\n1\n2\n", "'#DIV/0!' in data row 1"),
         (CLEAN.replace("1001.5", "about 1001.5"), "in data row 1"),
         (CLEAN.replace("2024-01-12", "yesterday"), "'yesterday' in data row 1"),
-        (with_column("mass", ["1.5 kg", "2 kg", "3 kg"]), "no unit"),
+        (with_column("mass", ["1.5 kg", "2 kg", "3 g"]), "'3 g' in data row 3.* one unit"),
         (with_column("load", ["offline", "offline", "3"]), "the number 3 in data row 3"),
         ('date,a\n2024-01-01,"1,234"\n2024-01-02,5\n', "--decimal-comma or --decimal-point"),
         ("date;a\n2024-01-01;1.234\n2024-01-02;987\n", "--decimal-comma or --decimal-point"),
         (lines("date;a", lambda n: f"2024-01-{n + 1};1.{n:03}", 28).replace("1.007", "1,7"), "'1,7' in data row 8"),
-        ("12,5\n3,25\n7,1\n", "--separator , or --decimal-comma"),
+        ("12,5\n3,25\n7,1\n", "--separator ',' or --decimal-comma"),
         (lines("7203,6758", lambda n: f"{n * n}.5,{n % 3}.25"), "--header or --no-header"),
         (CLEAN.replace("NA", "007"), "two columns are named '007'"),
         (CLEAN + ",5,3\n", "no time"),
         (HEADER + ",5,3\n" + BODY, "data row 1 has a value but no time"),
         (CLEAN.replace(",,", ","), "data row 2, .* has 2 fields"),
         (CLEAN.replace(",,", ",1,2,"), "data row 2, .* has 4 fields"),
-        ("date,a\n01/02/2024,1\n01/03/2024,2\n", "--time-format '%m/%d/%Y' or '%d/%m/%Y'"),
+        ("date,a\n01/02/2024,1\n01/03/2024,2\n", "--time-format '%m/%d/%Y' or --time-format '%d/%m/%Y'"),
         ("ts,a\n2024-01-01T10:00:00Z,1\n2024-01-01T11:00:00,2\n", "data row 2"),
         ("ts,a\n1500-01-01 10:00,1\n1500-01-01 11:00,2\n", "1678 to 2261"),
         ("time,a\n15:59,1\n09:30,2\n09:31,3\n", "start again"),
         (lines("date,code,x", lambda n: f"2024-01-0{1 + n // 3},{600 + n % 3},{n}.5"), "--stream 'code'"),
         (lines("ts,who,x", lambda n: f"{n},{'ab'[n % 2]},{n}.5"), "--stream 'who'"),
-        (lines("date,symbol,bid,ask", lambda n: f"2024-01-0{1 + n // 2},{'ab'[n % 2]},1,2"), "--value: 'bid', 'ask'"),
+        (
+            lines("date,symbol,bid,ask", lambda n: f"2024-01-0{1 + n // 2},{'ab'[n % 2]},1,2"),
+            "--value 'bid' or --value 'ask'",
+        ),
         (lines("ts,symbol,field,value", lambda n: f"{n // 4},{'ab'[n % 2]},{'xxyy'[n % 4]},1"), "differ in 'field'"),
         (lines("a,b", lambda n: f"{n * n},{n % 3}") + "506,12\n", "the sum of the others"),
-        (lines("ts,a", lambda n: f"{(1700000000 + n) * (1000 if n else 1)},1"), "another unit"),
-        (lines("date,a", lambda n: f"24-01-{10 + n},1"), "'%y-%m-%d' or '%d-%m-%y'"),
+        (lines("date,a", lambda n: f"24-01-{10 + n},1"), "'%y-%m-%d' or --time-format '%d-%m-%y'"),
         (lines("date,sensor,x", lambda n: f"2024-01-{10 + n},{n % 2},1.5"), "--stream 'sensor'"),
-        ("who,one,two\nx,1,2\ny,3,5\n", "--series-in rows"),
+        ("who,one,two\nx,1,2\ny,3,5\n", "--series-in 'rows'"),
         (("Café\n" + CLEAN).encode("cp1252"), "--encoding cp1252"),
         (gzip.compress(CLEAN.encode())[:-12], "cannot read"),
         (b"PK\x03\x04 and no more", "cannot read the workbook"),
@@ -265,7 +267,7 @@ def test_a_workbook(read):
         sheet.write_column(0, 0, ["x", 1, 2])
         sheet.write_formula(3, 0, "=1/0", value="#DIV/0!")
         sheet.write(4, 0, 4)
-    with pytest.raises(InputError, match="--sheet: 'Prices', 'Fine'"):
+    with pytest.raises(InputError, match="--sheet 'Prices' or --sheet 'Fine'"):
         read(saved.getvalue())
     assert_clean(read(None, sheet="Prices"))
     assert_clean(read(None, sheet="Prices", skip_rows=3))

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from comove import InputError, find_pairs
-from comove.tables.hours import within_hours
+from comove.tables.table import within_hours
 from comove_cli.main import comove
 
 NEW_YORK = "America/New_York"

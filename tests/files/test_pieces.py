@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from comove import InputError
 from comove.base import errors
 from comove.tables.files import batches
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import read_table, tick_pieces
+from comove.tables.sheets.layout import Layout
 from comove.tables.steps import Ticks
 from comove_cli.main import comove
 

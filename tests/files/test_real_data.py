@@ -1,7 +1,7 @@
 import pytest
 
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import read_table
+from comove.tables.sheets.layout import Layout
 
 # Steps, series, and the first step's time.
 SHAPES = {

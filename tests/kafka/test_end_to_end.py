@@ -5,8 +5,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import read_table
+from comove.tables.sheets.layout import Layout
 from comove_services.admin.trim import trim
 from comove_services.protocol import messages
 from comove_services.stages.catalog import SERVICES, VERIFIER

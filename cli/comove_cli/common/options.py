@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
 
 import click
 
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import read_table
+from comove.tables.sheets.layout import Layout
 from comove.tables.steps import AGGREGATES
 from comove.tables.table import Table
 from comove.windows.settings import SIGNS
@@ -28,9 +28,17 @@ _GRID = {
     ),
     "days": click.option("--days", metavar="DAYS", help="On which --hours open, such as mon-fri.  [default: all]"),
 }
+_PERIOD = {
+    "start": click.option("--from", "start", metavar="TIME", help="Only from this time on, such as 2024-01-31T09:30."),
+    "end": click.option("--to", "end", metavar="TIME", help="Only up to this time. A date takes in its whole day."),
+}
 _COLUMNS = {
-    "time": click.option("--time", metavar="COLUMN|none", help="The time column, if it is not obvious."),
-    "stream": click.option("--stream", metavar="COLUMN", help="The column of series names, if it is not obvious."),
+    "select": click.option(
+        "--select", metavar="PATTERN", multiple=True, help="Only these series, or with ! not these."
+    ),
+    "missing": click.option("--missing", metavar="TEXT", multiple=True, help="A cell that means no value. Repeatable."),
+    "time": click.option("--time", metavar="COLUMNS|each|none", help="The time, if it is not obvious."),
+    "stream": click.option("--stream", metavar="COLUMNS", help="The column of series names, if it is not obvious."),
     "value": click.option("--value", metavar="COLUMN", help="In a long file or a folder, the column of values."),
     "ignore": click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out. Repeatable."),
     "series_in": click.option("--series-in", type=click.Choice(["columns", "rows"]), help="Which way series run."),
@@ -38,7 +46,9 @@ _COLUMNS = {
     "time_unit": click.option(
         "--time-unit", type=click.Choice(["s", "ms", "us", "ns", "excel"]), help="Of numeric times."
     ),
-    "zone": click.option("--zone", metavar="NAME", help="Of hours, and of times with no offset, such as Asia/Tokyo."),
+    "zone": click.option(
+        "--zone", metavar="NAME", help="Of days, hours, and times with no offset, such as Asia/Tokyo."
+    ),
     "sheet": click.option("--sheet", metavar="NAME", help="Of a workbook that has several."),
     "separator": click.option("--separator", metavar="CHARACTER", help="Between the fields of a text file."),
     "decimal_comma": click.option("--decimal-comma/--decimal-point", default=None, help="How 1,234 is meant."),
@@ -62,7 +72,8 @@ class Source:
     def table(self, path: str | None = None, *, sliding: bool = False) -> Table:
         """The file, or another that is laid out the same way. For a `sliding` window, a large one stays on disk."""
         announce_compiling()
-        return read_table(path or self.path, self.layout, Path(gettempdir()) if sliding else None)
+        layout = replace(self.layout, select=()) if path else self.layout
+        return read_table(path or self.path, layout, Path(gettempdir()) if sliding else None)
 
 
 def _file_argument(options: dict[str, Any]) -> Callable[[Command], Command]:
@@ -80,8 +91,8 @@ def _file_argument(options: dict[str, Any]) -> Callable[[Command], Command]:
 
 
 # Each passes a `Source` as the command's first argument. List it last, so that its options come last in --help.
-table_file = _file_argument(_GRID | _COLUMNS)
-ticks_file = _file_argument(_COLUMNS)
+table_file = _file_argument(_GRID | _PERIOD | _COLUMNS)
+ticks_file = _file_argument(_PERIOD | _COLUMNS)
 
 output = click.option("--output", "-o", metavar="FILE", help="Write a .csv, .parquet or .jsonl file.")
 threshold = click.option("--threshold", type=float, required=True, help="The least |r| of a pair.")

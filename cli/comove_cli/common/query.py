@@ -11,15 +11,15 @@ import numpy as np
 from comove.base.errors import InputError
 from comove.search.index import SearchIndex
 from comove.search.index_file import is_index
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import read_table
+from comove.tables.sheets.layout import Layout
 from comove.tables.table import Table
 from comove_cli.common.options import Source
 from comove_cli.common.progress import announce_compiling, note
 from comove_cli.common.summary import examples
 
 # The options that reach the second file too. Those of spelling do so only if it cannot be read without them.
-_STEPS = ("step", "aggregate", "hours", "days", "zone", "time_unit")
+_STEPS = ("step", "aggregate", "hours", "days", "zone", "time_unit", "missing", "start", "end")
 _SPELLING = ("time_format", "separator", "decimal_comma", "encoding")
 _APPLYING = {"--column", *(f"--{name.replace('_', '-')}" for name in _STEPS)}
 
@@ -29,6 +29,8 @@ column = click.option("--column", metavar="COLUMN", help="The series to take, if
 
 def open_series(source: Source, parts: tuple[str, ...]) -> SearchIndex | Table:
     if parts or Path(source.path).suffix == ".index" or is_index(source.path):
+        if any(source.options[name] for name in ("select", "start", "end")):
+            raise InputError("an index is searched whole; pass --select, --from and --to when you build it")
         announce_compiling()
         return SearchIndex(source.path, *parts)
     return source.table()

@@ -1,10 +1,9 @@
 """Trading hours: which times count, and which steps begin a session."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import time
 from functools import cached_property
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from comove.base.arrays import Flags, Ints
 from comove.base.errors import InputError
 from comove.tables.steps import DAY, SECOND, format_duration, on_the_clock
-from comove.tables.table import Table, as_table
 
 CLOSED = -1
 _WEEK = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
@@ -100,33 +98,6 @@ def hours_for(spans: str, zone: str | None, days: str | None, is_absolute: bool,
     if is_absolute and not zone and (own_zone or "UTC") == "UTC":
         raise InputError("the times are in UTC or have offsets, so the hours need a zone, such as --zone Europe/London")
     return Hours(spans, zone or own_zone or "UTC", days or Hours.days)
-
-
-def within_hours(data: Any, hours: str, zone: str | None = None, days: str | None = None) -> Table:
-    """The rows of a pandas or Polars frame that lie within trading hours, as a table that every `find_*` takes.
-
-    No transform of it spans a close. Times with no zone are taken to be on the exchange's clocks.
-
-    >>> import polars as pl
-    >>> times = np.array(["2024-03-07T15:59", "2024-03-07T16:00", "2024-03-08T09:30"], "datetime64[us]")
-    >>> table = within_hours(pl.DataFrame({"time": times, "a": [1.0, 2.0, 3.0]}), "09:30-16:00")
-    >>> table.values.ravel().tolist(), table.opens.tolist()
-    ([1.0, 3.0], [True, True])
-    """
-    table = as_table(data)
-    times, own_zone = table.times, table.zone
-    if len(times) and getattr(times[0], "tzinfo", None):  # pandas gives times that have a zone as objects.
-        own_zone = getattr(times[0].tzinfo, "key", None) or getattr(times[0].tzinfo, "zone", "UTC")
-        times = np.array([stamp.to_datetime64() for stamp in times])
-    if times.dtype.kind != "M" or times.dtype == np.dtype("M8[D]"):
-        raise InputError("hours need a column or an index of dates with times of day")
-    trading = hours_for(hours, zone, days, own_zone is not None, own_zone)
-    sessions = trading.sessions(times.astype("M8[ns]").view(np.int64), local=own_zone is None)
-    inside = np.flatnonzero(sessions != CLOSED)
-    if not len(inside):
-        raise InputError(f"no row lies within the hours {hours}")
-    inside = inside[np.argsort(times[inside], kind="stable")]
-    return replace(table.select(inside), opens=opening(sessions[inside])).timed()
 
 
 def _ends(span: str) -> tuple[str, ...]:

@@ -119,6 +119,14 @@ class Ticks(NamedTuple):
         return Ticks(*columns)
 
 
+def empty_steps(values: Floats) -> Ints:
+    """A step in which no series has a value does not count. In a lone series, though, it is a gap."""
+    if values.shape[1] < 2:
+        return np.empty(0, np.int64)
+    suspects = np.flatnonzero(np.isnan(values[:, 0]))
+    return suspects[np.isnan(values[suspects]).all(axis=1)]
+
+
 def number_steps(times: Ints, step: int) -> tuple[Ints, Ints]:
     """The starts of the steps that have a tick, and each tick's place among them."""
     numbers = times // step

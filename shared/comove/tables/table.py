@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.base.arrays import Array, Flags, Floats
 from comove.base.errors import InputError
+from comove.tables.steps import empty_steps
 from comove.windows.gaps import elapsed_of
 from comove.windows.transforms import as_numbers
 
@@ -69,58 +70,44 @@ def _map_of(array: Any) -> mmap.mmap | None:
     return None
 
 
-def as_table(data: Any) -> Table:
-    """Read a NumPy array, or a pandas or Polars frame or series.
+def as_table(data: Any, **options: Any) -> Table:
+    """An array, or a pandas, Polars or Arrow frame or series, as a table that every `find_*` function takes.
 
-    Time is a frame's one date column, or else a pandas index. Rows with dates are put in time order.
+    A frame is read by the same rules as a file. `options` are those of the commands, with `start` and `end` for
+    `--from` and `--to`.
+
+    >>> import polars as pl
+    >>> ticks = pl.DataFrame({"ts": [1, 1, 2, 2], "who": ["a", "b", "a", "b"], "bid": [1, 2, 3, -9], "ask": 5})
+    >>> as_table(ticks, stream="who", value="bid", missing=-9).values.tolist()
+    [[1.0, 2.0], [3.0, nan]]
     """
+    if hasattr(data, "to_frame") or hasattr(type(data), "columns"):
+        from comove.tables.frames import frame_steps  # Here, so that arrays and services do not load Polars.
+
+        fields, are_rows = frame_steps(data, options)
+        return Table(**fields).timed(are_rows)
+    if options:
+        raise InputError(f"{', '.join(options)} can be given only for a frame, which has named columns and times")
     if isinstance(data, Table):
         return data
-    if hasattr(data, "to_frame"):
-        data = data.to_frame()
-    if hasattr(data, "columns"):
-        return without_empty_steps(_from_frame(data)).timed()
     values = as_numbers(data)
     if values.ndim not in (1, 2):
         raise InputError(f"expected steps x series, but the array's shape is {values.shape}")
     if values.ndim == 1:
         values = values[:, None]
-    return without_empty_steps(Table(values, np.arange(values.shape[1]), np.arange(len(values)))).timed(are_rows=True)
+    table, empty = Table(values, np.arange(values.shape[1]), np.arange(len(values))), empty_steps(values)
+    return (table.select(np.delete(table.times, empty)) if len(empty) else table).timed(are_rows=True)
 
 
-def empty_steps(values: Floats) -> Ints:
-    """A step in which no series has a value does not count. In a lone series, though, it is a gap."""
-    if values.shape[1] < 2:
-        return np.empty(0, np.int64)
-    suspects = np.flatnonzero(np.isnan(values[:, 0]))
-    return suspects[np.isnan(values[suspects]).all(axis=1)]
+def within_hours(data: Any, hours: str, zone: str | None = None, days: str | None = None) -> Table:
+    """The rows of a frame that lie within trading hours. No transform of them spans a close.
 
+    Times with no zone are taken to be on the exchange's clocks.
 
-def without_empty_steps(table: Table) -> Table:
-    empty = empty_steps(table.values)
-    return table.select(np.delete(np.arange(len(table.values)), empty)) if len(empty) else table
-
-
-def in_time_order(table: Table) -> Table:
-    if (table.times != table.times).any():
-        raise InputError(f"row {np.argmax(table.times != table.times)} has no time")
-    if (table.times[1:] >= table.times[:-1]).all():
-        return table
-    return table.select(np.argsort(table.times, kind="stable"))
-
-
-def _from_frame(frame: Any) -> Table:
-    is_pandas = hasattr(frame, "iloc")
-    types = dict(zip(frame.columns, frame.dtypes, strict=True))
-    dates = [name for name, kind in types.items() if str(kind).lower().startswith("date")]
-    times = frame.index if is_pandas else np.arange(len(frame))
-    if dates:
-        times = frame[dates[0]]
-        frame = frame.drop(columns=dates[0]) if is_pandas else frame.drop(dates[0])
-    for name in frame.columns:
-        if not (types[name].kind in "biuf" if is_pandas else types[name].is_numeric()):
-            raise InputError(f"column {name!r} holds {types[name]}, not numbers: drop it or convert it")
-    values = frame.to_numpy(np.float64, na_value=np.nan) if is_pandas else frame.to_numpy()
-    names = np.fromiter(frame.columns, object, len(frame.columns))
-    table = Table(as_numbers(values), names, np.asarray(times), getattr(times.dtype, "time_zone", None))
-    return in_time_order(table) if dates or times.dtype.kind == "M" else table
+    >>> import polars as pl
+    >>> times = np.array(["2024-03-07T15:59", "2024-03-07T16:00", "2024-03-08T09:30"], "datetime64[us]")
+    >>> table = within_hours(pl.DataFrame({"time": times, "a": [1.0, 2.0, 3.0]}), "09:30-16:00")
+    >>> table.values.ravel().tolist(), table.opens.tolist()
+    ([1.0, 3.0], [True, True])
+    """
+    return as_table(data, hours=hours, zone=zone, days=days)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from comove.base.errors import InputError
-from comove.tables.files.layout import Layout
 from comove.tables.files.read import read_table
 from comove.tables.files.sources import reading
-from comove.tables.files.spill import side_by_side
+from comove.tables.sheets.layout import Layout
+from comove.tables.sheets.spill import side_by_side
 from comove.tables.table import Table, as_table
 from comove.windows.transforms import as_numbers
 
@@ -43,6 +43,8 @@ def column_batches(data: Any) -> Iterator[Table]:
 def file_batches(path: str, layout: Layout, scratch: Path) -> Iterator[Table]:
     """A `.npy` array (steps x series), or any file that `read_table` takes. A large one goes through `scratch`."""
     if Path(path).suffix.lower() == ".npy":
+        if layout.select or layout.missing or layout.start or layout.end:
+            raise InputError("--select, --missing, --from and --to do not apply to a .npy array")
         with reading(path, layout):
             try:
                 array = np.lib.format.open_memmap(path, mode="r")

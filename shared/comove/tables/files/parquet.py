@@ -1,78 +1,63 @@
 """Parquet as a sheet."""
 
+import json
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import polars as pl
 
 from comove.base.arrays import Floats
-from comove.tables.files.layout import Layout
-from comove.tables.files.numbers import as_numbers, not_a_number
-from comove.tables.files.sheet import SAMPLE_CELLS
-from comove.tables.files.spill import side_by_side
+from comove.tables.sheets.layout import Layout
+from comove.tables.sheets.sheet import TypedSheet, in_zone
+from comove.tables.sheets.spill import side_by_side
 
 TILE_VALUES = 1 << 21
 BAND_ROWS = 1 << 18
+# pandas stores a period as a count of these since 1970: NumPy's unit, how many of it, and where the count starts.
+_PERIODS = {"D": ("D", 1, 0), "W": ("D", 7, -10), "M": ("M", 1, 0), "Q": ("M", 3, 0), "Y": ("Y", 1, 0)}
+_PERIODS |= {"h": ("h", 1, 0), "min": ("m", 1, 0), "s": ("s", 1, 0)}
+
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")  # Or it panics at a zone such as +05:30.
 
 
-class ParquetSheet:
+class ScanSheet(TypedSheet):
     """Parquet is stored by column, so a wide file is read a few columns at a time, and put back into rows."""
 
-    has_header = True
-
-    def __init__(self, file: Path | IO[bytes], layout: Layout, scratch: Path | None) -> None:
-        self._scan, self._scratch = pl.scan_parquet(file, glob=False, hive_partitioning=False), scratch
-        self._mark = None if layout.decimal_comma is None else ",."[not layout.decimal_comma]
-        schema = self._scan.collect_schema()
-        self.names: list[str] = schema.names()
-        self.rows: int = self._scan.select(pl.len()).collect().item()
+    def __init__(self, scan: pl.LazyFrame, layout: Layout, scratch: Path | None) -> None:
+        self._scan, self._scratch, schema = scan, scratch, scan.collect_schema()
         kinds = [type(kind) for kind in schema.dtypes()]
         numeric = {kind for kind in set(kinds) if kind.is_numeric() or kind in (pl.Boolean, pl.Null)}
-        self._spelled = {column for column, kind in enumerate(kinds) if kind not in numeric}
-        self._samples = {
-            column.name: column for column in self._read(sorted({0, *self._spelled}), 0, SAMPLE_CELLS // 4)
-        }
-        self.texts = [column for column in sorted(self._spelled) if not self._is_numbers(self.sample(column))]
+        spelled = [column for column, kind in enumerate(kinds) if kind not in numeric]
+        super().__init__(schema.names(), spelled, scan.select(pl.len()).collect().item(), layout)
 
-    def _read(self, columns: Sequence[int], top: int, rows: int) -> pl.DataFrame:
-        return self._scan.select(pl.nth(columns)).slice(top, rows).collect()
-
-    def _is_numbers(self, cells: pl.Series) -> bool:
-        return cells.dtype == pl.String and 2 * len(as_numbers(cells, self._mark)[1]) <= cells.count()
-
-    def sample(self, column: int) -> pl.Series:
-        name = self.names[column]
-        if name not in self._samples:
-            self._samples[name] = self._read([column], 0, SAMPLE_CELLS // 4).to_series()
-        return self._samples[name]
+    def _read(self, columns: Sequence[int], top: int, rows: int) -> list[pl.Series]:
+        found = self._scan.select(pl.nth(columns)).slice(top, rows).collect().get_columns() if columns else []
+        return [
+            _plain(cells) if column in self._spelled else cells for column, cells in zip(columns, found, strict=True)
+        ]
 
     def pieces(self, labels: Sequence[int], numbers: Sequence[int]) -> Iterator[tuple[list[pl.Series], Floats]]:
         for top in range(0, self.rows, BAND_ROWS):
-            rows = min(BAND_ROWS, self.rows - top)
+            rows, done = min(BAND_ROWS, self.rows - top), 0
             # Each read goes through the list of all the columns, so the more there are, the fewer reads there must be.
             width = max(TILE_VALUES // rows, len(numbers) // 64, 1) if self._scratch else max(1, len(numbers))
-            if len(numbers) <= width:
-                frame = self._read([*labels, *numbers], top, rows).get_columns()
-                yield frame[: len(labels)], self._values(frame[len(labels) :], numbers, top, rows)
-                continue
-            parts = (numbers[first : first + width] for first in range(0, len(numbers), width))
-            tiles = (self._values(self._read(part, top, rows).get_columns(), part, top, rows) for part in parts)
-            cells, done = self._read(labels, top, rows), 0
-            for values in side_by_side(tiles, self._scratch):
-                yield cells.slice(done, len(values)).get_columns(), values
+            tiles = (self._values(numbers[at : at + width], top, rows) for at in range(0, len(numbers) or 1, width))
+            cells = self._read(labels, top, rows)
+            for values in tiles if len(numbers) <= width else side_by_side(tiles, self._scratch):
+                yield [column.slice(done, len(values)) for column in cells], values
                 done += len(values)
 
-    def _values(self, cells: list[pl.Series], columns: Sequence[int], top: int, rows: int) -> Floats:
-        for place, column in enumerate(columns):
-            if column in self._spelled:
-                text = cells[place].cast(pl.String)
-                values, wrong = as_numbers(text, self._mark)
-                for row in wrong[:1].tolist():
-                    raise not_a_number(text.name, text[row], top + row, self._mark)
-                cells[place] = pl.Series(text.name, values)
-        frame = pl.DataFrame(cells)
-        if set(map(type, frame.dtypes)) - {pl.Float32, pl.Float64}:
-            frame = frame.cast(pl.Float64)
-        return np.asarray(frame.to_numpy(order="c", writable=True), np.float64).reshape(rows, len(columns))
+
+def _plain(cells: pl.Series) -> pl.Series:
+    if zone := getattr(cells.dtype, "time_zone", None):
+        return in_zone(cells, zone)
+    if not isinstance(cells.dtype, pl.BaseExtension):
+        return cells
+    frequency = json.loads(cells.dtype.ext_metadata() or "{}").get("freq", "").partition("-")[0]
+    if frequency not in _PERIODS:
+        return cells.ext.storage().cast(pl.String)
+    unit, count, start = _PERIODS[frequency]
+    starts = (cells.ext.storage().fill_null(-(2**63)).to_numpy() * count + start).view(f"M8[{unit}]")
+    return pl.Series(cells.name, starts.astype(np.dtype("M8[us]")))

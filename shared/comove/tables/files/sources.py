@@ -4,48 +4,64 @@ import codecs
 import csv
 import gzip
 import io
+import re
 import shutil
 import sys
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, cast
+from typing import IO, Any
 
 import polars as pl
 
-from comove.base.errors import InputError
-from comove.tables.files.layout import Layout
-from comove.tables.files.notes import Notes, listed, quoted
-from comove.tables.files.parquet import ParquetSheet
-from comove.tables.files.sheet import Sheet
+from comove.base.errors import InputError, require_memory
+from comove.tables.files.parquet import ScanSheet
 from comove.tables.files.text import TextSheet
+from comove.tables.sheets.layout import Layout
+from comove.tables.sheets.notes import Notes, quoted
+from comove.tables.sheets.sheet import Sheet
 
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+Source = Path | zipfile.Path
+_JSON = re.compile(rb'\s*(\{\s*"|\[\s*([\[{"]|[-\d.eE]+\s*,))')
+_LARGEST_JSON = 1 << 26
 
 
 @contextmanager
-def open_sheet(
-    path: str, layout: Layout, notes: Notes, scratch: Path | None, like: Sheet | None = None
-) -> Iterator[Sheet]:
-    """`path` may be `-`, for standard input. Text that starts as `like` does is taken to be spelled as it is."""
-    with reading(path, layout), ExitStack() as stack:
-        file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-        if path == "-" or not file.seekable():
-            pipe, file = file, stack.enter_context(TemporaryFile(dir=scratch))
-            shutil.copyfileobj(pipe, file)
-        size = file.seek(0, io.SEEK_END)
-        if _start(file).startswith(_GZIP):
-            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb")))
-        start = _start(file)
-        if start == _PARQUET:
-            is_plain = not isinstance(file, gzip.GzipFile)
-            yield ParquetSheet(file if is_plain else io.BytesIO(file.read()), layout, scratch)
-        elif start in _WORKBOOKS:
+def opened(
+    path: Source, layout: Layout, notes: Notes, scratch: Path | None, like: Sheet | None = None
+) -> Iterator[Sheet | Source]:
+    """A sheet, or a folder or a zip file's inside. `path` may be `-`, for standard input."""
+    with reading(str(path), layout), ExitStack() as stack:
+        if str(path) != "-" and path.is_dir():
+            yield path
+            return
+
+        def copied(source: Any) -> IO[bytes]:
+            shutil.copyfileobj(source, copy := stack.enter_context(TemporaryFile(dir=scratch)))
+            return copy
+
+        file: Any = copied(sys.stdin.buffer) if str(path) == "-" else stack.enter_context(path.open("rb"))
+        file = file if file.seekable() else copied(file)
+        size = 0 if isinstance(path, zipfile.Path) else file.seek(0, io.SEEK_END)
+        if _start(file).startswith(b"\x1f\x8b"):
+            file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
+        if (start := _start(file)).startswith(b"PAR1"):
+            _start(file := copied(file) if isinstance(file, gzip.GzipFile | zipfile.ZipExtFile) else file)
+            yield ScanSheet(pl.scan_parquet(file), layout, scratch)
+        elif start.startswith(b"PK") and zipfile.is_zipfile(file) and not _is_workbook(zipfile.ZipFile(file)):
+            yield zipfile.Path(file)
+        elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            _start(file)
             text = _workbook_as_text(file.read(), layout, notes)
             yield TextSheet(io.StringIO(text, None), len(text), replace(layout, separator=","), notes)
+        elif _JSON.match(start):
+            yield ScanSheet(
+                _range_query(file.read(_LARGEST_JSON) if b'"resultType"' in start else b""), layout, scratch
+            )
         else:
             marked = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
             yield TextSheet(io.TextIOWrapper(file, layout.encoding or marked), size, layout, notes, like)
@@ -53,7 +69,7 @@ def open_sheet(
 
 def _start(file: IO[bytes]) -> bytes:
     file.seek(0)
-    start = file.read(4)
+    start = file.read(1024)
     file.seek(0)
     return start
 
@@ -70,39 +86,52 @@ def reading(path: str, layout: Layout) -> Iterator[None]:
             f"the file is not {layout.encoding or 'UTF-8'} text ({error}); name its encoding, "
             "such as --encoding cp1252 for a CSV file from Excel on Windows"
         ) from error
-    except (OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
-        raise InputError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or str(error).splitlines()[0]}"
-        ) from error
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, csv.Error, pl.exceptions.PolarsError) as e:
+        raise InputError(f"cannot read {path}: {getattr(e, 'strerror', None) or str(e).splitlines()[0]}") from e
+
+
+def _range_query(content: bytes) -> pl.LazyFrame:
+    """The answer of Prometheus, as ticks of streams named `name{key=value,...}`."""
+    import msgspec  # Here, as for workbooks.
+
+    try:
+        results = msgspec.json.decode(content)["data"]["result"]
+        metrics = [(each["metric"].pop("__name__", ""), sorted(each["metric"].items())) for each in results]
+        names = [f"{name}{{{','.join(map('='.join, labels))}}}".removesuffix("{}") or "{}" for name, labels in metrics]
+        ticks = [(name, *tick) for name, each in zip(names, results, strict=True) for tick in each["values"]]
+        return pl.LazyFrame(ticks, {"stream": pl.String, "ts": pl.Float64, "value": pl.String}, orient="row")
+    except (msgspec.DecodeError, LookupError, TypeError, AttributeError):
+        raise InputError("the file is JSON, but not a Prometheus range query of up to 64 MB; save it as CSV") from None
+
+
+def _is_workbook(archive: zipfile.ZipFile) -> bool:
+    if found := bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist())):
+        require_memory("the workbook, which is read whole,", 4 * sum(part.file_size for part in archive.infolist()))
+    return found
 
 
 def _workbook_as_text(content: bytes, layout: Layout, notes: Notes) -> str:
     """One sheet as CSV, so that titles, headers and totals are found as in any other file."""
     import fastexcel  # Here, since it takes as long to load as a small file takes to read.
 
+    def cells(name: str, kind: Any) -> pl.DataFrame:
+        return pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind))
+
     try:
         book = fastexcel.read_excel(content)
-        if layout.sheet is not None and layout.sheet not in book.sheet_names:
-            raise InputError(f"there is no sheet {quoted(layout.sheet)}; there are {listed(book.sheet_names, 12)}")
-        names = [layout.sheet] if layout.sheet else book.sheet_names
-        sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names]
-        sheets = [sheet for sheet in sheets if sheet.height]
-        if len(sheets) > 1:
-            raise InputError(f"say which sheet to read with --sheet: {listed([sheet.name for sheet in sheets], 12)}")
-        if not sheets:
-            return ""
-        if len(names) > 1:
-            notes.say(f"the sheet {quoted(sheets[0].name)}")
-        spelled = pl.DataFrame(sheets[0])
-        exact = pl.DataFrame(book.load_sheet(sheets[0].name, header_row=None, skip_rows=0, dtypes="float"))
+        sheets = {name: cells(name, "string") for name in book.sheet_names if layout.sheet in (None, name)}
+        digits = {name: sum(column.str.contains(r"^\W*\d").sum() for column in sheets[name]) for name in sheets}
+        names = [name for name in sheets if digits[name] > 2] or [name for name in sheets if digits[name]]
+        if len(names) != 1:
+            choices = " or ".join(f"--sheet {name!r}" for name in (names or book.sheet_names)[:12])
+            raise InputError(f"say which sheet has the numbers to read: {choices}")
+        spelled, exact = sheets[names[0]], cells(names[0], "float")
     except fastexcel.FastExcelError as error:
         raise InputError(f"cannot read the workbook: {str(error).splitlines()[0]}") from error
-    # As text, a number is rounded to nine decimals.
-    text, number = pl.col("text"), pl.col("number")
-    cell = pl.when(text.cast(pl.Float64, strict=False) != number).then(number.cast(pl.String)).otherwise(text)
-    cells = pl.DataFrame({"text": pl.concat(spelled.get_columns()), "number": pl.concat(exact.get_columns())})
-    flat = cells.select(cell).to_series()
-    if not flat.str.contains(r"^\d{4}-\d\d-\d\d (?:[^0]|0[^0]|00:(?:[^0]|0[^0]|00:(?:[^0]|0[^0])))").any():
-        flat = flat.str.strip_suffix(" 00:00:00")
+    notes.count(f"the sheet {quoted(names[0])}".replace("{", "{{").replace("}", "}}"), len(sheets) > 1)
+    # As text, a number is rounded to nine decimals, and a time of day is given a date.
+    text, number = pl.concat(spelled.get_columns()), pl.concat(exact.get_columns())
+    flat = number.cast(pl.String).zip_with((text.cast(pl.Float64, strict=False) != number).fill_null(False), text)
+    flat = flat.str.strip_prefix("1899-12-31 ")
     columns = [flat.slice(at * len(spelled), len(spelled)).alias(str(at)) for at in range(spelled.width)]
     return pl.DataFrame(columns).write_csv(include_header=False)

@@ -1,12 +1,12 @@
 """Rows that come in any order, and leave in time order, in pieces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from comove.base.arrays import Array
-from comove.tables.files.spill import SpillFile, piece_height
+from comove.tables.sheets.spill import SpillFile, piece_height
 
 _MARKS_PER_PIECE = 64
 
@@ -14,30 +14,33 @@ _MARKS_PER_PIECE = 64
 class ExternalSort:
     """A merge sort. Rows are given as columns, of which the first is time. Rows of equal time keep their order."""
 
-    def __init__(self, columns: int, scratch: Path | None) -> None:
-        self.spills = [SpillFile(scratch) for _ in range(columns)]
+    def __init__(self, scratch: Path | None) -> None:
+        self.spills, self._scratch = list[SpillFile](), scratch
         self.came_in_order = True
         self._runs: list[tuple[int, int, Array]] = []
         self._marks: list[Array] = []
 
     def __len__(self) -> int:
-        return len(self.spills[0])
+        return len(self.spills[0]) if self.spills else 0
 
     @property
     def _height(self) -> int:
         return piece_height(sum(spill.width for spill in self.spills))
 
-    def add(self, *columns: Array) -> None:
-        if not len(columns[0]):
-            return
-        if (columns[0][1:] < columns[0][:-1]).any():
+    def add(self, columns: Sequence[Array], as_they_come: bool = False) -> None:
+        self.spills = self.spills or [SpillFile(self._scratch) for _ in columns]
+        if not as_they_come and (columns[0][1:] < columns[0][:-1]).any():
             order = np.argsort(columns[0], kind="stable")
             columns, self.came_in_order = tuple(column[order] for column in columns), False
         times, start = columns[0], len(self)
-        if self._runs and times[0] < self._runs[-1][2][1]:
-            self.came_in_order = False
+        if not len(times) and start:
+            return
         for spill, column in zip(self.spills, columns, strict=True):
             spill.append(column)
+        if not len(times):
+            return
+        if self._runs and times[0] < self._runs[-1][2][1] and not as_they_come:
+            self.came_in_order = False
         # Each run is sampled from another offset, or runs that cover the same times would leave the same gaps.
         stride = max(1, self._height // _MARKS_PER_PIECE)
         self._marks.append(times[int(len(self._runs) * 0.618 % 1 * stride) :: stride].copy())

@@ -48,7 +48,7 @@ class SpillFile:
         self._no_rows = np.empty((0, *rows.shape[1:]), rows.dtype)
         self._rows += len(rows)
         self._bytes += rows.nbytes
-        self._held.append(rows)
+        self._held += [rows] if len(rows) else []
         if self._scratch is None:
             require_room("the file's values so far", self._bytes, None)
         elif self._bytes > HELD_BYTES:
@@ -66,7 +66,7 @@ class SpillFile:
         """All the rows, mapped if they are in a file."""
         if self._file:
             return np.memmap(self._file, self._no_rows.dtype, "r", shape=(self._rows, *self._no_rows.shape[1:]))
-        if len(self._held) != 1 or not self._held[0].flags.carray:
+        if len(self._held) != 1:
             joined = np.empty((self._rows, *self._no_rows.shape[1:]), self._no_rows.dtype)
             self._held = [np.concatenate([self._no_rows, *self._held], out=joined)]
         return self._held[0]

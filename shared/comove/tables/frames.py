@@ -1,0 +1,115 @@
+"""A pandas, Polars or Arrow frame as a sheet, so that it is read by the same rules as a file."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from comove.base.arrays import Floats
+from comove.base.errors import InputError, require_choice
+from comove.tables.rows import Rows
+from comove.tables.sheets.columns import TIMELY, is_dated
+from comove.tables.sheets.layout import Layout
+from comove.tables.sheets.notes import Notes
+from comove.tables.sheets.pieces import Pieces
+from comove.tables.sheets.sheet import TypedSheet, in_zone
+
+
+class FrameSheet(TypedSheet):
+    """A pandas index gives the first columns, unless it only has `labels` for the rows."""
+
+    def __init__(self, data: Any, layout: Layout) -> None:
+        data = data.to_frame() if hasattr(data, "to_frame") else data
+        self.keys: list[Any] = list(data.columns) if hasattr(data, "index") else []
+        self._index, self.labels = list[pl.Series](), None
+        if self.keys or hasattr(data, "index"):
+            levels = [data.index.get_level_values(level) for level in range(data.index.nlevels)]
+            levels = [level.to_timestamp() if hasattr(level, "to_timestamp") else level for level in levels]
+            self._index = [_cells(nw.from_native(level.to_series(name=""), series_only=True)) for level in levels]
+            name = str(data.index.name)
+            is_told = name in (layout.time, layout.stream) or layout.series_in == "rows"
+            is_key = len(levels) > 1 or is_dated(self._index[0]) or TIMELY.fullmatch(name) or is_told
+            if not is_key and not (self._index[0].dtype == pl.String and data.index.name and not data.index.is_unique):
+                self._index, self.labels = [], np.asarray(data.index)
+            self.keys = [level.name or "" for level in levels[: len(self._index)]] + self.keys
+            data = data.set_axis(range(data.shape[1]), axis=1)
+        frame = nw.from_native(data)
+        self._frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+        self.keys = self.keys or self._frame.columns
+        self.levels = [tuple(map(str, key)) if isinstance(key, tuple) else (str(key),) for key in self.keys]
+        kinds = [cells.dtype for cells in self._index] + self._frame.schema.dtypes()
+        spelled = [at for at, kind in enumerate(kinds) if not (kind.is_numeric() or kind == nw.Boolean)]
+        super().__init__([" ".join(levels).strip() for levels in self.levels], spelled, len(self._frame), layout)
+
+    def _read(self, columns: Sequence[int], top: int, rows: int) -> list[pl.Series]:
+        lead = len(self._index)
+        found = (self._index[at][:rows] if at < lead else _cells(self._frame[:rows, at - lead]) for at in columns)
+        return [cells.alias(self.names[column]) for column, cells in zip(columns, found, strict=True)]
+
+    def pieces(self, labels: Sequence[int], numbers: Sequence[int]) -> Iterator[tuple[list[pl.Series], Floats]]:
+        if self._spelled.intersection(numbers) or min(numbers, default=-1) < len(self._index):
+            values = self._values(numbers, 0, self.rows)
+        else:
+            frame = self._frame[:, [column - len(self._index) for column in numbers]].to_native()
+            values = (
+                frame.to_numpy(np.float64, na_value=np.nan)
+                if hasattr(frame, "index")
+                else pl.DataFrame(frame).to_numpy()
+            )
+        yield self._read(labels, 0, self.rows), np.asarray(values, np.float64)
+
+
+def _cells(column: nw.Series[Any]) -> pl.Series:
+    if isinstance(native := column.to_native(), pl.Series):
+        return native
+    if zone := getattr(column.dtype, "time_zone", None):
+        utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return in_zone(pl.Series(utc.astype("M8[ns]")), zone)
+    if (cells := column.to_numpy()).dtype.kind in "Mbiuf":
+        return pl.Series(cells.astype("M8[ms]") if cells.dtype == np.dtype("M8[s]") else cells)
+    return pl.Series(np.ma.array(cells, mask=column.is_null().to_numpy()).tolist(), strict=False).cast(pl.String)
+
+
+def frame_steps(data: Any, options: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+    """The fields of a table, with the frame's own labels as names, and whether its times number its rows."""
+    pieces = Pieces(layout := _layout(options), notes := Notes(), None)
+    try:
+        sheet = FrameSheet(data, layout)
+        rows = Rows(pieces, pieces.of_sheet(sheet))
+        fields = rows.steps()
+    except InputError as error:
+        message = re.sub(r"--([a-z-]+)(?: ('[^']*'))?", _as_keyword, str(error))
+        raise InputError(message + " (options are those of comove.as_table)" * (message != str(error))) from None
+    for phrase in re.findall(r"left out .*, as not series", str(notes)):
+        warnings.warn(f"comove {phrase}", stacklevel=4)
+    keys = dict(zip(sheet.names, sheet.keys, strict=True))
+    if streams := pieces.roles.streams:
+        keys = {
+            name: int(name) for name in rows.names if len(streams) == 1 and sheet.sample(streams[0]).dtype.is_integer()
+        }
+    fields["names"] = np.fromiter((keys.get(name, name) for name in rows.names), object, len(rows.names))
+    clock = sheet.sample(pieces.roles.times[0].get("time", 0)).dtype if pieces.roles.times else None
+    if isinstance(clock, pl.Datetime) and not clock.time_zone and not layout.step:  # As the frame has them.
+        fields["times"] = fields["times"].astype(f"M8[{clock.time_unit}]", copy=False)
+    if sheet.labels is not None and not rows.is_timed:
+        fields["times"] = sheet.labels[fields["times"].astype(int)]
+    return fields, not rows.is_timed and (sheet.labels is None or np.array_equal(sheet.labels, np.arange(sheet.rows)))
+
+
+def _layout(options: dict[str, Any]) -> Layout:
+    given: dict[str, Any] = {}
+    for name, value in options.items():
+        require_choice("an option", name, list(Layout.__dataclass_fields__)[:-1])
+        texts = tuple(map(str, value if isinstance(value, list | tuple) else [value]))
+        if value is not None:
+            given[name] = texts if name in ("ignore", "select", "missing") else ",".join(texts)
+    return Layout(**given)
+
+
+def _as_keyword(option: re.Match[str]) -> str:
+    name = {"from": "start", "to": "end"}.get(option[1], option[1]).replace("-", "_")
+    return f"{name}={option[2] or ''}"
