@@ -88,4 +88,4 @@ def test_the_sum_of_no_ticks_is_zero_in_a_file(tmp_path):
     lines = "".join(f"2024-01-01 10:00:0{second},{name},{value}\n" for second, name, value in ticks)
     (tmp_path / "trades.csv").write_text("time,stream,value\n" + lines)
     words = ["pairs", str(tmp_path / "trades.csv"), "--step", "1s", "--aggregate", "sum", "--threshold", "0.9"]
-    assert CliRunner().invoke(command, words).stdout.splitlines()[1].endswith("a,b,1.0")
+    assert CliRunner().invoke(command, words).stdout.splitlines()[1].endswith("a,b,1.0,4")

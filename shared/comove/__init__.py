@@ -11,8 +11,8 @@ _NAMES = {
     "discords.monitor": ("DiscordMonitor",),
     "entropy.find": ("EntropyCurve", "find_entropy"),
     "entropy.monitor": ("EntropyMonitor",),
-    "base.errors": ("InputError",),
     "tables.table": ("as_table", "within_hours"),
+    "base.errors": ("InputError", "LeftOutWarning"),
     "outliers.find": ("FoundOutliers", "find_outliers"),
     "outliers.monitor": ("OutlierMonitor", "Outliers"),
     "pairs.find": ("FoundPairs", "find_pairs"),
@@ -31,6 +31,7 @@ _NAMES = {
 
 if TYPE_CHECKING:
     from comove.base.errors import InputError as InputError
+    from comove.base.errors import LeftOutWarning as LeftOutWarning
     from comove.base.threads import set_threads as set_threads
     from comove.clusters.find import Clusters as Clusters
     from comove.clusters.find import find_clusters as find_clusters

@@ -24,7 +24,7 @@ def test_pairs_writes_csv_and_a_summary():
 
 def test_without_pairs_the_strongest_is_given():
     done = comove("pairs", "-", "--threshold", 0.99, input=TABLE)
-    assert done.stdout == "time,a,b,correlation\n"
+    assert done.stdout == "time,a,b,correlation,overlap\n"
     assert "The strongest r seen was -0.9599, between '=x' and 'y'" in done.stderr
 
 

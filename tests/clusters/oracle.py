@@ -7,17 +7,17 @@ from scipy.spatial.distance import squareform
 from tests import oracles
 
 
-def dendrogram(window, sign="both", remove=None):
+def dendrogram(window, sign="both", remove=None, matrix=None):
     """The columns that take part, and SciPy's linkage of them on 1 - strength."""
-    matrix = oracles.correlations(window, remove)
+    matrix = oracles.correlations(window, remove) if matrix is None else matrix
     columns = np.flatnonzero(~np.isnan(matrix.diagonal()))
-    distances = (1 - oracles.strength(matrix[np.ix_(columns, columns)], sign)).clip(0)
+    distances = np.nan_to_num(1 - oracles.strength(matrix[np.ix_(columns, columns)], sign), nan=3).clip(0)
     return columns, hierarchy.linkage(squareform(distances, checks=False), "single") if len(columns) > 1 else None
 
 
-def clusters(window, threshold=None, count=None, sign="both", remove=None):
+def clusters(window, threshold=None, count=None, sign="both", remove=None, matrix=None):
     """A set of clusters, each a frozen set of columns."""
-    columns, linkage = dendrogram(window, sign, remove)
+    columns, linkage = dendrogram(window, sign, remove, matrix)
     labels = np.full(window.shape[1], -1)
     cut = (count, "maxclust") if count else (1 - threshold, "distance")
     labels[columns] = 0 if linkage is None else hierarchy.fcluster(linkage, *cut)

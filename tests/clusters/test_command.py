@@ -36,7 +36,7 @@ def test_clusters_come_largest_first_and_the_summary_names_who_sat_out(folder, c
 
 def test_a_second_file_adds_best_matches(folder):
     result = run(folder / "a.csv", "--threshold", 0.9, "--match", folder / "b.csv")
-    assert rows(result) == [("up", 0, "x", 1.0), ("'=down", 0, "x", -1.0), ("alone", 1, "y", 1.0)]
+    assert rows(result) == [("up", 0, "x", 1.0, 50), ("'=down", 0, "x", -1.0, 50), ("alone", 1, "y", 1.0, 50)]
     assert "b.csv: 1 series sat out as constant: zero." in result.stderr
 
 

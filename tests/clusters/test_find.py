@@ -11,6 +11,7 @@ from comove.clusters import sketch, tree
 from comove.pairs.filters.sign_grid import SignGrid
 from tests import oracles, samples
 from tests.clusters import oracle
+from tests.ragged import oracle as ragged
 
 
 @pytest.fixture
@@ -20,8 +21,9 @@ def many_cells(monkeypatch):
 
 
 def whole_window(values, transform):
-    [(_, window)] = oracles.windows(values, len(values) - (transform != "none"), transform=transform)
-    return window
+    """Its values, and their correlations."""
+    window = ragged.prepared(values, transform, (len(values) - (transform != "none")) // 10)
+    return window, ragged.correlations(window)
 
 
 @pytest.mark.parametrize("seed", range(18))
@@ -31,20 +33,21 @@ def test_every_cut_equals_scipy(seed):
     transform = random.choice(["none", "diff"])
     values = samples.grouped(random, random.integers(20, 70), series, random.choice([1, 5, 90]), walk=seed % 4 == 0)
     values = samples.roughened(random, values)
-    window = whole_window(values, transform)
+    window, matrix = whole_window(values, transform)
+    given = {"sign": sign, "matrix": matrix}
     comove.set_threads(1 + seed % 3)
     found = find_clusters(values, 0.9, transform=transform, sign=sign)
-    columns, linkage = oracle.dendrogram(window, sign)
+    columns, linkage = oracle.dendrogram(window, **given)
     assert found.tree.members.tolist() == columns.tolist()
     np.testing.assert_allclose(1 - found.tree.strength, linkage[:, 2], rtol=0, atol=1e-12)
-    expected = oracles.correlations(window)[found.tree.a, found.tree.b]
+    expected = matrix[found.tree.a, found.tree.b]
     np.testing.assert_allclose(found.tree.correlation, expected, rtol=0, atol=1e-12)
-    assert oracle.as_sets(found.cluster) == oracle.clusters(window, 0.9, sign=sign)
+    assert oracle.as_sets(found.cluster) == oracle.clusters(window, 0.9, **given)
     assert (np.diff(found.sizes) <= 0).all()
     for threshold in (0.3, 0.75, 0.97):
-        assert oracle.as_sets(found.cut(threshold).cluster) == oracle.clusters(window, threshold, sign=sign)
+        assert oracle.as_sets(found.cut(threshold).cluster) == oracle.clusters(window, threshold, **given)
     for count in (1, 2, len(columns) // 2 + 1):
-        assert oracle.as_sets(found.cut(count=count).cluster) == oracle.clusters(window, count=count, sign=sign)
+        assert oracle.as_sets(found.cut(count=count).cluster) == oracle.clusters(window, count=count, **given)
 
 
 @pytest.mark.parametrize("noise", [1e-2, 1e-4])
@@ -104,7 +107,8 @@ def test_a_sketch_equals_scipy_on_groups(many_cells, sign):
     random = np.random.default_rng(3)
     values = samples.roughened(random, samples.grouped(random, 64, 1500, groups=100))
     found = find_clusters(values, 0.85, sign=sign, method="sketch", recall=0.99999)
-    assert oracle.as_sets(found.cluster) == oracle.clusters(whole_window(values, "none"), 0.85, sign=sign)
+    window, matrix = whole_window(values, "none")
+    assert oracle.as_sets(found.cluster) == oracle.clusters(window, 0.85, sign=sign, matrix=matrix)
 
 
 def test_a_sketch_keeps_its_recall_at_the_threshold(monkeypatch):
@@ -125,7 +129,7 @@ def test_best_matches_equal_brute_force(sign, others):
     random = np.random.default_rng(4)
     values = samples.grouped(random, 40, 400 + others)
     values[:, :400] = samples.roughened(random, values[:, :400])
-    matrix = oracles.correlations(whole_window(values, "none"))[:400, 400:]
+    matrix = whole_window(values, "none")[1][:400, 400:]
     matches = find_clusters(values[:, :400], count=3, match=values[:, 400:], sign=sign).matches
     present = ~np.isnan(matrix[:, 0])
     assert matches.column.tolist() == np.where(present, oracles.strength(matrix, sign).argmax(axis=1), -1).tolist()
@@ -194,6 +198,7 @@ def test_bad_input_is_refused(settings, message):
 def test_stocks_in_a_crash_equal_scipy(data, transform):
     frame = pl.read_parquet(data / "us_stocks_daily/adj_close_all_2018_2022.parquet")
     values = frame.select(pl.selectors.numeric()).to_numpy()[500:600, ::2].astype(float)
-    window, found = whole_window(values, transform), find_clusters(values, 0.9, transform=transform)
-    np.testing.assert_allclose(1 - found.tree.strength, oracle.dendrogram(window)[1][:, 2], rtol=0, atol=1e-12)
-    assert oracle.as_sets(found.cluster) == oracle.clusters(window, 0.9)
+    (window, matrix), found = whole_window(values, transform), find_clusters(values, 0.9, transform=transform)
+    linkage = oracle.dendrogram(window, matrix=matrix)[1]
+    np.testing.assert_allclose(1 - found.tree.strength, linkage[:, 2], rtol=0, atol=1e-12)
+    assert oracle.as_sets(found.cluster) == oracle.clusters(window, 0.9, matrix=matrix)

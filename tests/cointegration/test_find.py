@@ -129,10 +129,10 @@ def test_units_do_not_matter(scale, level):
     np.testing.assert_allclose(moved.hedge_ratio, plain.hedge_ratio)
 
 
-def test_short_gaps_are_filled_and_the_rest_sit_out():
+def test_short_gaps_are_filled_and_series_with_too_few_steps_sit_out():
     values = market(7, series=7)
-    values[50:55, 0] = values[50:90, 1] = np.nan
-    values[:, 2], values[9, 3] = 0.3, -1
+    values[50:55, 0] = values[20:190, 1] = np.nan
+    values[:, 2], values[9:, 3] = 0.3, -1
     found = find_cointegration(values, log=True, lags=2)
     assert {*found.a, *found.b} == {0, 4, 5, 6}
     assert found.attendance.with_holes.nonzero()[0].tolist() == [1, 3]

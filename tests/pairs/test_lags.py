@@ -55,7 +55,7 @@ def test_the_command_adds_a_lag_column(tmp_path):
     x = np.random.default_rng(0).standard_normal(60)
     np.savetxt(tmp_path / "in.csv", np.column_stack([x[2:], x[:-2]]), delimiter=",", header="lead,follow", comments="")
     result = CliRunner().invoke(main.comove, ["pairs", str(tmp_path / "in.csv"), "--threshold=0.9", "--max-lag=4"])
-    assert result.stdout.splitlines() == ["time,a,b,correlation,lag", "57,lead,follow,1.0,2"]
+    assert result.stdout.splitlines() == ["time,a,b,correlation,lag,overlap", "57,lead,follow,1.0,2,54"]
 
 
 @pytest.mark.parametrize(

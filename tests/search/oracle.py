@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from tests.oracles import correlations
+from tests.ragged.oracle import correlation
 
 MERITS = {"correlated": lambda r: r, "opposed": lambda r: -r, "strongest": abs, "uncorrelated": lambda r: -abs(r)}
 
 
-def all_matches(values, query, order="correlated", max_shift=0, held=(), without=None):
+def all_matches(values, query, order="correlated", max_shift=0, held=(), without=None, min_overlap=None):
     """{column: (r, shift)}, best first, from transformed values."""
     found = {}
     steps = [step for step in range(len(query)) if not np.isnan(query[step]) and step not in held]
     for shift in sorted(range(-max_shift, max_shift + 1), key=abs):
         used = np.array([step for step in steps if 0 <= step + shift < len(query) and step + shift not in held])
         for column in set(range(values.shape[1])) - {without}:
-            r = correlations(np.column_stack([query[used], values[used + shift, column]]))[0, 1]
+            r, _ = correlation(query[used], values[used + shift, column], min_overlap or len(used))
             merit = MERITS["strongest" if order == "uncorrelated" else order]
             if not np.isnan(r) and (column not in found or merit(r) > merit(found[column][0])):
                 found[column] = r, shift

@@ -16,7 +16,7 @@ def run(line):
 
 
 def rows(line):
-    return pl.read_csv(io.StringIO(run(line).stdout)).with_columns(pl.selectors.float().round(6)).rows()
+    return pl.read_csv(io.StringIO(run(line).stdout))[:, :3].with_columns(pl.selectors.float().round(6)).rows()
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +34,7 @@ def files(tmp_path, monkeypatch):
 
 def test_a_file_is_searched_by_name_or_with_a_query():
     result = run("search wide.csv --like x --top 1")
-    assert result.stdout == "series,correlation,shift\ndouble,1.0,0\n"
+    assert result.stdout == "series,correlation,shift,overlap\ndouble,1.0,0,50\n"
     assert "sat out as constant: flat" in result.stderr
     assert sorted(rows("search wide.csv --like x --top 2 --max-shift 3")) == [("double", 1, 0), ("late", 1, 2)]
     assert rows("search long.parquet --stream ticker --value price --query mine.csv --top 1") == [("y", 1, 0)]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from comove import InputError, find_similar
-from tests.oracles import prepared
+from tests.ragged.oracle import prepared
 from tests.samples import grouped, roughened
 from tests.search.oracle import MERITS, all_matches, assert_matches
 
@@ -19,12 +19,10 @@ def test_rough_data_gives_the_oracles_answer(seed):
     held = range(20, 26) if seed % 5 < 2 else ()
     periods = [(20 + used, 25 + used)] if held else []
     values = np.asarray(values, order="CF"[seed // 12])
-    found = find_similar(
-        values, query=query, top=top, order=order, max_shift=max_shift, hold_out=periods, transform=transform, max_gap=3
-    )
-    expected = all_matches(
-        prepared(values, transform, 3)[used:], prepared(query[:, None], transform)[used:, 0], order, max_shift, held
-    )
+    options = {"order": order, "max_shift": max_shift, "min_overlap": 20}
+    found = find_similar(values, query=query, top=top, hold_out=periods, transform=transform, max_gap=3, **options)
+    values, query = prepared(values, transform, 3), prepared(query[:, None], transform)[:, 0]
+    expected = all_matches(values, query, held=held, **options)
     assert_matches(found, expected, top, order)
     sat_out = found.attendance.with_holes + found.attendance.constant
     assert np.flatnonzero(sat_out == 0).tolist() == sorted(expected)

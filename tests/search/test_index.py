@@ -68,6 +68,7 @@ def test_parts_batches_and_extensions_answer_as_the_table_does(tmp_path, monkeyp
     monkeypatch.setattr(batches, "BATCH_VALUES", 500)
     random = np.random.default_rng(1)
     values = roughened(random, grouped(random, 60, 40))
+    values[-1] = np.nan_to_num(values[-1], nan=1)  # Only an index carries a series on past its end.
     frame = pd.DataFrame(values, pd.date_range("2020-01-01", periods=60, tz="UTC")).add_prefix("s")
     first = build_index(frame.iloc[:, :15], tmp_path / "a.index", transform="diff")
     extension = extend_index(iter([frame.iloc[::-1, 15:20], frame.iloc[:, 20:30]]), tmp_path / "a.index")
@@ -75,7 +76,7 @@ def test_parts_batches_and_extensions_answer_as_the_table_does(tmp_path, monkeyp
     index = SearchIndex(tmp_path / "a.index", tmp_path / "b.index")
     for question in ({"like": index.parts[1].names[0]}, {"query": frame.abs().rank().sum(axis=1)}):
         found = index.search(**question, order=order, top=40)
-        expected = find_similar(frame, **question, order=order, top=40, transform="diff")
+        expected = find_similar(frame, **question, order=order, top=40, transform="diff", min_overlap=59)
         assert found.series.tolist() == expected.series.tolist()
         np.testing.assert_allclose(found.correlation, expected.correlation, atol=1e-6)
     left_out = [name for part in (first, extension, second) for name in part.with_holes + part.constant]

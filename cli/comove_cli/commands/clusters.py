@@ -3,15 +3,17 @@
 from typing import Any
 
 import click
+import polars as pl
 
 from comove.base.wording import counted
+from comove.clusters.components import SAT_OUT
 from comove.clusters.find import Clusters, find_clusters
 from comove.pairs.filters.settings import PairSettings
 from comove.tables.lookup import on_steps_of
 from comove_cli.common import options
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import note
-from comove_cli.common.summary import describe_attendance
+from comove_cli.common.summary import describe_attendance, describe_levels
 
 
 @click.command()
@@ -29,6 +31,7 @@ from comove_cli.common.summary import describe_attendance
 )
 @click.option("--recall", type=float, default=PairSettings.recall, help="A sketch's least chance of finding a link.")
 @options.max_gap
+@options.min_overlap
 @options.output
 @options.table_file
 def clusters(source: options.Source, output: str | None, match: str | None, **settings: Any) -> None:
@@ -44,11 +47,13 @@ def clusters(source: options.Source, output: str | None, match: str | None, **se
         columns = {"series": out.names(table).gather(order), "cluster": found.cluster[order]}
         lines = _describe(found, settings["recall"]) + describe_attendance(found.attendance, table)
         if other and found.matches:
-            columns["match"] = out.names(other).gather(found.matches.column[order])
+            matched = pl.Series(found.matches.column[order]).replace(SAT_OUT, None)
+            columns["match"] = out.names(other).gather(matched)
             columns["correlation"] = found.matches.correlation[order].round(9)
+            columns["overlap"] = found.matches.overlap[order]
             lines += [f"In {match}: {line}" for line in describe_attendance(found.matches.attendance, other)]
         out.write(columns)
-    note("\n".join(lines))
+    note("\n".join(lines + describe_levels(table, settings["transform"])))
 
 
 def _describe(found: Clusters, recall: float) -> list[str]:

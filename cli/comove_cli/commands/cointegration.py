@@ -43,6 +43,7 @@ _USUAL_RATE = 0.05
 )
 @click.option("--fdr", type=float, metavar="RATE", help="List only the pairs whose q_value is at most this.")
 @options.max_gap
+@options.min_overlap
 @options.output
 @options.table_file
 def cointegration(source: options.Source, output: str | None, lags: str, fdr: float | None, **settings: Any) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 from comove.base.arrays import Ints
 from comove.base.wording import counted
 from comove.discords.find import TableSearch
+from comove.tables.absence import examples
 from comove.tables.table import Table
 from comove_cli.common import options
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import bar, note
-from comove_cli.common.summary import examples
 
 
 @click.command()

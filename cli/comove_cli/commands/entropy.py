@@ -9,18 +9,19 @@ import numpy as np
 from comove.base.wording import counted
 from comove.entropy import EntropyAlert
 from comove.entropy.find import entropy_monitor_for
+from comove.tables.absence import examples
 from comove.tables.table import Table
 from comove_cli.common import options
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import followed, note
-from comove_cli.common.summary import describe_attendance, examples
+from comove_cli.common.summary import describe_attendance, describe_levels
 
 _ROWS_PER_WRITE = 256
 
 
 @click.command()
 @options.threshold
-@click.option("--window", type=int, required=True, help="Steps in a window.")
+@click.option("--window", type=options.length, required=True, help="Steps in a window, or a duration.")
 @options.every
 @options.transform
 @options.remove
@@ -44,7 +45,8 @@ def entropy(source: options.Source, output: str | None, **settings: Any) -> None
                 alerts.append(_describe(alert, table, out.times(table, np.array([alert.step]))[0]))
     windows = counted(monitor.attendance.windows, "window")
     headline = f"{counted(len(alerts), 'alert')} in {windows} of {len(table.names):,} series."
-    note("\n".join([headline, *alerts, *describe_attendance(monitor.attendance, table)]))
+    levels = describe_levels(table, settings["transform"])
+    note("\n".join([headline, *alerts, *describe_attendance(monitor.attendance, table), *levels]))
 
 
 def _describe(alert: EntropyAlert, table: Table, time: object) -> str:

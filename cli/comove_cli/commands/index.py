@@ -9,10 +9,10 @@ import numpy as np
 from comove.base.wording import counted
 from comove.search.build import BuildSummary, build_index, extend_index
 from comove.search.index import SearchIndex
+from comove.tables.absence import examples
 from comove.tables.files.batches import file_batches
 from comove_cli.common import options
 from comove_cli.common.progress import announce_compiling, note
-from comove_cli.common.summary import examples
 
 # A larger file goes through the disk, which takes longer.
 _LARGEST_READ_WHOLE = 1 << 26
@@ -38,9 +38,8 @@ def index(source: options.Source, output: str, extend: bool, **settings: Any) ->
 
 def _describe(summary: BuildSummary, path: str) -> list[str]:
     lines = [f"{path} holds {summary.series:,} series of {summary.steps:,} steps, {summary.added:,} of them new."]
-    for names, reason in ((summary.with_holes, "for a gap too long to fill"), (summary.constant, "as constant")):
-        if names:
-            lines.append(f"{len(names):,} left out {reason}: {examples(np.array(names), np.arange(len(names)))}.")
+    for reason, names in summary.left_out.items():
+        lines.append(f"{len(names):,} left out {reason}: {examples(np.array(names), np.arange(len(names)))}.")
     if summary.carried or summary.unusable:
         lines.append(f"{counted(summary.carried, 'value')} carried forward; {summary.unusable:,} left as holes.")
     return lines

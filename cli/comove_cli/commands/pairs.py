@@ -9,13 +9,13 @@ import numpy as np
 from comove.base.arrays import Array, Ints
 from comove.base.wording import counted
 from comove.pairs.filters.settings import METHODS, PairSettings, Wavelet
-from comove.pairs.find import monitor_for
+from comove.pairs.find import TablePairs
 from comove.pairs.results import PairSummary, Run
 from comove.tables.table import Table
 from comove_cli.common import options, parameters
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import followed, note
-from comove_cli.common.summary import describe_attendance
+from comove_cli.common.summary import describe_attendance, describe_levels
 
 
 def _setting(name: str, kind: Any, explanation: str) -> Callable[[options.Command], options.Command]:
@@ -35,8 +35,9 @@ def _setting(name: str, kind: Any, explanation: str) -> Callable[[options.Comman
 @_setting("method", click.Choice(METHODS), "How candidates are found.")
 @_setting("recall", float, "A sketch's least chance of finding a new pair.")
 @_setting("wavelet", click.Choice(get_args(Wavelet)), "For the method dwt.")
-@_setting("max_lag", int, "Also look for one series following another by up to this.")
+@_setting("max_lag", options.length, "Also look for one series following another by up to this.")
 @options.max_gap
+@options.min_overlap
 @options.output
 @parameters.filter_parameters
 @options.table_file
@@ -44,18 +45,17 @@ def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
     """List the correlated pairs in each window of FILE."""
     with open_output(output, source.path) as out:
         table = source.table(sliding=settings["window"] is not None)
-        monitor = monitor_for(table, **settings)
+        search = TablePairs(table, **settings)
         out.label(table, times=["time"], names=["a", "b"])
-        for index, run in enumerate(followed(table, monitor.runs)):
+        for index, run in enumerate(search.runs(followed)):
             columns: dict[str, Array] = {"time": np.repeat(run.steps, run.counts), "a": run.a, "b": run.b}
-            columns |= {"correlation": run.correlation.round(9)} | (
-                {"lag": run.lag} if monitor.settings.max_lag else {}
-            )
-            if len(monitor.watch):
-                columns = _with_watched(columns, run, monitor.watch, len(table.names))
+            columns |= {"correlation": run.correlation.round(9)} | ({"lag": run.lag} if search.settings.max_lag else {})
+            columns |= {} if run.overlap is None else {"overlap": run.overlap}
+            if len(search.watch):
+                columns = _with_watched(columns, run, search.watch, len(table.names))
             if len(columns["a"]) or index == 0:
                 out.write(columns)
-    note("\n".join(_describe(monitor.summary, table)))
+    note("\n".join(_describe(search.summary, table) + describe_levels(table, search.settings.transform)))
 
 
 def _with_watched(columns: dict[str, Array], run: Run, watch: Ints, series: int) -> dict[str, Array]:
@@ -72,6 +72,7 @@ def _with_watched(columns: dict[str, Array], run: Run, watch: Ints, series: int)
         "correlation": run.watched.round(9).ravel(),
     }
     watched["lag"] = (run.watched_lag * np.sign(watch[:, 1] - watch[:, 0])).ravel()
+    watched |= {} if run.watched_overlap is None else {"overlap": run.watched_overlap}
     listed, (keys, once) = order(columns), np.unique(order(watched), return_index=True)
     places = np.searchsorted(listed, keys)
     new = np.append(listed, -1)[places] != keys

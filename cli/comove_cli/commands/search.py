@@ -10,7 +10,7 @@ from comove.tables.table import Table
 from comove_cli.common import options, query
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import note
-from comove_cli.common.summary import describe_attendance
+from comove_cli.common.summary import describe_attendance, describe_levels
 
 
 def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -28,7 +28,9 @@ def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> l
     default="correlated",
     help="Highest r first, lowest r, highest |r|, or lowest |r|.",
 )
-@click.option("--max-shift", type=int, default=0, help="Let a series lead or follow by up to this many steps.")
+@click.option(
+    "--max-shift", type=options.length, default=0, help="Let a series lead or follow by up to this many steps."
+)
 @click.option(
     "--hold-out", metavar="FIRST..LAST", multiple=True, callback=_periods, help="Leave a period out. Repeatable."
 )
@@ -36,6 +38,7 @@ def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> l
 @click.option("--recall", type=float, default=0.99, help="The share of the true top that an index aims to find.")
 @options.transform
 @options.max_gap
+@options.min_overlap
 @options.output
 @options.table_file
 def search(
@@ -58,9 +61,12 @@ def search(
             found = find_similar(series, query=own, **settings)
             assert found.attendance
             count, lines = len(series.names), describe_attendance(found.attendance, series)
+            lines += describe_levels(series, settings["transform"])
         else:
+            if settings.pop("min_overlap") is not None:
+                raise click.UsageError("--min-overlap is for a file: an index holds only series with no hole.")
             series.require_settings(settings.pop("transform"), settings.pop("max_gap"))
             found = series.search(query=own, recall=recall, **settings)
             count, lines = len(series), [f"The index's transform is '{series.calendar.transform}'."]
-        out.write({"series": out.labels(found.series), "correlation": found.correlation.round(9), "shift": found.shift})
+        out.write(found.to_dict() | {"series": out.labels(found.series), "correlation": found.correlation.round(9)})
     note("\n".join([f"The top {len(found):,} of {count:,} series, over {counted(found.steps, 'step')}.", *lines]))

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import click
 
+from comove.base.errors import LeftOutWarning
 from comove.tables.files.read import read_table
 from comove.tables.sheets.layout import Layout
 from comove.tables.steps import AGGREGATES
@@ -18,6 +20,11 @@ from comove.windows.transforms import TRANSFORMS
 from comove_cli.common.progress import announce_compiling, note
 
 Command = Callable[..., None]
+
+
+def length(text: str | int) -> str | int:
+    """A number of steps, or a duration that the library turns into one once the step is known."""
+    return int(text) if str(text).removeprefix("-").isdecimal() else text
 
 
 _GRID = {
@@ -80,6 +87,7 @@ def _file_argument(options: dict[str, Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_source(file: str, **given: Any) -> None:
+            warnings.simplefilter("ignore", LeftOutWarning)  # The summary says the same.
             command(Source(file, {name: given.pop(name) for name in options}), **given)
 
         decorated: Command = with_source
@@ -96,8 +104,8 @@ ticks_file = _file_argument(_PERIOD | _COLUMNS)
 
 output = click.option("--output", "-o", metavar="FILE", help="Write a .csv, .parquet or .jsonl file.")
 threshold = click.option("--threshold", type=float, required=True, help="The least |r| of a pair.")
-window = click.option("--window", type=int, help="Steps in a window.  [default: the whole file]")
-every = click.option("--every", type=int, default=1, help="Steps between windows.")
+window = click.option("--window", type=length, help="Steps in a window, or a duration.  [default: the whole file]")
+every = click.option("--every", type=length, default=1, help="Steps between windows.")
 transform = click.option(
     "--transform",
     type=click.Choice(TRANSFORMS),
@@ -117,6 +125,11 @@ sign = click.option(
 )
 max_gap = click.option(
     "--max-gap",
-    type=int,
+    type=length,
     help="Most steps in a row to fill with the last value.  [default: a tenth of the window]",
+)
+min_overlap = click.option(
+    "--min-overlap",
+    type=length,
+    help="Without a window, the fewest steps that a pair must share.  [default: a quarter of them, from 30 to 250]",
 )

@@ -11,12 +11,12 @@ import numpy as np
 from comove.base.errors import InputError
 from comove.search.index import SearchIndex
 from comove.search.index_file import is_index
+from comove.tables.absence import examples
 from comove.tables.files.read import read_table
 from comove.tables.sheets.layout import Layout
 from comove.tables.table import Table
 from comove_cli.common.options import Source
 from comove_cli.common.progress import announce_compiling, note
-from comove_cli.common.summary import examples
 
 # The options that reach the second file too. Those of spelling do so only if it cannot be read without them.
 _STEPS = ("step", "aggregate", "hours", "days", "zone", "time_unit", "missing", "start", "end")

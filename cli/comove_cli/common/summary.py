@@ -4,32 +4,30 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from comove.base.arrays import Array, Flags, Ints
 from comove.base.wording import counted
+from comove.tables.absence import describe_absences, examples
 from comove.tables.steps import format_duration
 from comove.tables.table import Table
-from comove.windows.attendance import Attendance
+from comove.tables.wandering import suitable_transform
+from comove.windows.attendance import Attendance, WholeAttendance
+from comove.windows.transforms import Transform
 
-_EXAMPLES = 5
 # A rhythm shows in the first steps, and a table may be far larger than memory.
 _VALUES_FOR_RHYTHM, _STEPS_FOR_RHYTHM = 1 << 20, 1000
+_SERIES_FOR_WANDERING, _STEPS_FOR_WANDERING = 40, 5000
 
 
-def examples(names: Array, which: Flags | Ints) -> str:
-    chosen = names[which]
-    shown = ", ".join(str(name) if str(name).isprintable() else repr(name) for name in chosen[:_EXAMPLES])
-    return shown + (f" and {len(chosen) - _EXAMPLES:,} more" if len(chosen) > _EXAMPLES else "")
+def describe_levels(table: Table, transform: Transform) -> list[str]:
+    values = table.values[-_STEPS_FOR_WANDERING:]
+    if transform != "none" or (better := suitable_transform(values, _SERIES_FOR_WANDERING)) == "none":
+        return []
+    return [f"These levels wander, so unrelated ones correlate by chance. --transform {better} compares their changes."]
 
 
 def describe_attendance(attendance: Attendance, table: Table) -> list[str]:
-    lines = []
-    for reason, windows in attendance.sat_out().items():
-        if count := np.count_nonzero(windows):
-            always = np.count_nonzero(windows == attendance.windows)
-            extent = "" if attendance.windows == 1 else f" ({always:,} of them in every window)"
-            lines.append(f"{count:,} series sat out {reason}{extent}: {examples(table.names, windows > 0)}.")
-    if not lines:
-        lines.append("No series sat out.")
+    lines = describe_absences(attendance, table) or ["No series sat out."]
+    if isinstance(attendance, WholeAttendance) and attendance.min_overlap:
+        lines += _describe_overlaps(attendance)
     if carried := int(attendance.carried.sum()):
         share = carried / (carried + attendance.present.sum())
         lines.append(f"{counted(carried, 'value')} ({share:.1%}) carried forward from an earlier step.")
@@ -55,6 +53,16 @@ def _describe_gaps(table: Table) -> list[str]:
         f"{counted(len(ends), 'gap')} in all the series at once; the longest is from {span[0]} to {span[1]}. "
         "No change is taken across one."
     ]
+
+
+def _describe_overlaps(attendance: WholeAttendance) -> list[str]:
+    lines = []
+    if attendance.partial:
+        lines.append(f"{attendance.partial:,} series with holes took part, over the steps that each pair shares.")
+    if attendance.short_pairs or (attendance.with_holes * attendance.present).any():
+        short = f"; {counted(attendance.short_pairs, 'more pair')} had fewer" if attendance.short_pairs else ""
+        lines.append(f"A pair needs {counted(attendance.min_overlap, 'shared step')} (--min-overlap){short}.")
+    return lines
 
 
 def _suggest_step(attendance: Attendance, table: Table) -> list[str]:

@@ -11,6 +11,7 @@ from msgspec import Meta, field
 
 from comove.base.errors import InputError
 from comove.tables.hours import Hours
+from comove.tables.lengths import StepSize, with_steps
 from comove.tables.steps import NANOSECONDS, SECOND, Aggregate, parse_duration
 from comove_services.config.monitors import Correlation, Discord, Entropy, Monitor
 from comove_services.config.sections import Limits, Name, Section, client_settings
@@ -134,9 +135,27 @@ class Config(Section, kw_only=True):
         return name.removeprefix(OUTSIDE) if name.startswith(OUTSIDE) else f"{self.kafka.prefix}.{name}"
 
 
+def _with_steps(keys: dict[str, Any]) -> dict[str, Any]:
+    """With numbers of steps for the monitors' lengths that are durations."""
+
+    def step_size() -> StepSize:
+        step = parse_duration("step", str(keys.get("step", "")))
+        hours = Hours(str(keys.get("hours", "00:00-24:00")), "UTC", str(keys.get("days", Hours.days)))
+        return StepSize(step, *hours.open_time(step)) if "hours" in keys else StepSize(step)
+
+    def converted(section: Any) -> Any:
+        if isinstance(section, list):
+            return list(map(converted, section))
+        if isinstance(section, dict):
+            return with_steps({key: converted(value) for key, value in section.items()}, step_size)
+        return section
+
+    return keys | {kind: converted(keys[kind]) for kind in ("correlation", "discord", "entropy") if kind in keys}
+
+
 def parse_config(text: str) -> Config:
     try:
-        return msgspec.toml.decode(text, type=Config)
+        return msgspec.convert(_with_steps(msgspec.toml.decode(text)), Config, builtin_types=(datetime, date))
     except msgspec.DecodeError as error:
         message = str(error).replace("`$.", "`").replace("Object missing", "missing").replace("Object contains ", "")
         if "`transform`" in message:

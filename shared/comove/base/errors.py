@@ -13,6 +13,10 @@ class InputError(ValueError):
     """The data or a setting cannot be used. The message says what to change."""
 
 
+class LeftOutWarning(UserWarning):
+    """Many series took no part in a result. The message says why."""
+
+
 def require_count(name: str, value: int, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")

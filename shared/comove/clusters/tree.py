@@ -24,7 +24,7 @@ from comove.kernels.pairs import verify
 from comove.kernels.tiles import BAND
 from comove.windows.keys import from_keys, to_keys
 from comove.windows.products import for_each_tile
-from comove.windows.settings import Sign, strength_of
+from comove.windows.settings import SIGNS, Sign, strength_of
 from comove.windows.window import Window
 
 _SAMPLE_ONE_IN = 16
@@ -43,7 +43,10 @@ def require_cut(threshold: float | None, count: int | None) -> None:
 
 @dataclass(frozen=True)
 class SpanningTree:
-    """Joins the `members`, which are the columns that take part. Edges are strongest first, with `a < b`."""
+    """Joins the `members`, which are the columns that take part. Edges are strongest first, with `a < b`.
+
+    Where series share too few steps to be compared, it may be several trees.
+    """
 
     a: Ints
     b: Ints
@@ -52,11 +55,24 @@ class SpanningTree:
     members: Ints
     series: int
 
+    @classmethod
+    def among(cls, edges: Iterable[tuple[Ints, Floats]], sign: Sign, members: Ints, series: int) -> "SpanningTree":
+        """Chosen from `edges`, which are keys with their r."""
+        keys, correlations = map(np.concatenate, zip(*edges, strict=True))
+        a, b = from_keys(keys)
+        keys, strengths = to_keys(np.minimum(a, b), np.maximum(a, b)), strength_of(correlations, SIGNS[sign])
+        order = np.lexsort((keys, -strengths))
+        kept = order[forest.spanning(keys[order], strengths[order], 0.0, singletons(series))]
+        return cls(*from_keys(keys[kept]), correlations[kept], strengths[kept], members, series)
+
     def labels(self, threshold: float | None = None, count: int | None = None) -> Ints:
         require_cut(threshold, count)
         edges = int(np.count_nonzero(self.strength >= threshold)) if threshold else len(self.members) - (count or 0)
         if edges < 0:
             raise InputError(f"{count:,} clusters need as many series, but only {len(self.members):,} take part")
+        if edges > len(self.a):
+            fewest = len(self.members) - len(self.a)
+            raise InputError(f"there are at least {fewest:,} clusters, as they share fewer steps than min_overlap")
         roots = connected_components(self.a[:edges], self.b[:edges], self.series)
         return labelled(roots[self.members], self.members, self.series)
 

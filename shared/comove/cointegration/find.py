@@ -1,36 +1,51 @@
 """Cointegrated pairs of an array or a frame, in one call."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.base.errors import InputError, require_choice, require_memory
 from comove.cointegration.levels import log_levels
-from comove.cointegration.regressions import Lags, Progress, Regressions, lag_rule
+from comove.cointegration.regressions import Lags, Progress, Regressions, testable_overlap
 from comove.cointegration.significance import Correction, p_values, q_values
-from comove.kernels.cointegration.engle_granger import CORRELATION, LAGS, PERSISTENCE, STATISTIC
-from comove.pairs.find import monitor_for
+from comove.kernels.cointegration.engle_granger import (
+    CORRELATION,
+    INTERCEPT,
+    LAGS,
+    OVERLAP,
+    PERSISTENCE,
+    SLOPE,
+    STATISTIC,
+)
+from comove.pairs.find import TablePairs
+from comove.ragged.histories import Histories
+from comove.ragged.tiles import count_short_pairs
+from comove.tables.absence import account_for_absences
+from comove.tables.lengths import Length, steps_of
 from comove.tables.lookup import window_for
+from comove.tables.results import Result
 from comove.tables.table import Table, as_table
 from comove.windows.attendance import Attendance
 from comove.windows.settings import WindowSettings
-from comove.windows.transforms import Transform
+from comove.windows.transforms import Transform, steps_used
 from comove.windows.window import Window
 
 Direction: TypeAlias = Literal["both", "given"]
 
-_BYTES_PER_PAIR = 200
+_BYTES_PER_PAIR = 250
 
 
-@dataclass(frozen=True)
-class Cointegration:
+@dataclass(frozen=True, repr=False)
+class Cointegration(Result):
     """One entry per pair tested, strongest first. Its spread is `a - hedge_ratio * b - intercept`.
 
     `a` and `b` are a frame's labels, or positions in an array. A `degenerate` pair has nothing random left to
-    test: it comes last, with NaN for results. `tests` is the number of pairs that `q_value` allows for.
+    test: it comes last, with NaN for results. Each test is over the `overlap` steps that both series have. `tests` is
+    the number of pairs that `q_value` allows for.
     """
 
     a: Array
@@ -44,18 +59,16 @@ class Cointegration:
     lags: Ints
     correlation: Floats
     degenerate: Flags
+    overlap: Ints
     tests: int
     attendance: Attendance
 
-    def __len__(self) -> int:
-        return len(self.a)
-
     def to_dict(self) -> dict[str, Array]:
-        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
 
+@checked
 def find_cointegration(
     data: Any,
     threshold: float | None = None,
@@ -66,7 +79,8 @@ def find_cointegration(
     max_lags: int | None = None,
     direction: Direction = "both",
     correction: Correction = "bh",
-    max_gap: int | None = None,
+    max_gap: Length | None = None,
+    min_overlap: Length | None = None,
     progress: Progress | None = None,
 ) -> Cointegration:
     """Test the pairs of an array (steps x series) or a pandas or Polars frame for cointegration (Engle-Granger).
@@ -74,7 +88,7 @@ def find_cointegration(
     The test is on the values, or with `log` on their logarithms. With a `threshold`, only the pairs that
     correlate so much after `transform` are tested. Each pair is regressed both ways and the weaker result is
     kept, so the order of the columns does not matter; `direction="given"` regresses the earlier on the later.
-    `progress` is called with the number of pairs done, and the total.
+    A pair must share `min_overlap` steps. `progress` is called with the number of pairs done, and the total.
 
     >>> random = np.random.default_rng(0)
     >>> x, y = random.standard_normal((2, 500)).cumsum(axis=1)
@@ -87,52 +101,59 @@ def find_cointegration(
     if threshold is None and transform != "none":
         raise InputError("transform only chooses the pairs to test, so it needs a threshold; for log prices, use log")
     table = as_table(data)
-    rule = lag_rule(len(table.values), lags, max_lags)
+    gap, overlap = steps_of(table, max_gap=max_gap, min_overlap=min_overlap)
+    least = testable_overlap(overlap, len(table.values), lags, max_lags)
     steps, every = window_for(table, None, 1, "none")
-    window = Window(WindowSettings(window=steps, every=every, max_gap=max_gap), len(table.names))
-    attendance = Attendance(window)
-    for _ in window.feed(log_levels(table.values) if log else table.values):
-        attendance.record()
+    settings = WindowSettings(window=steps, every=every, max_gap=gap)
+    histories = Histories(replace(table, values=log_levels(table.values)) if log else table, settings, least)
+    account_for_absences(histories.attendance, table)
+    window = Window(replace(settings, max_gap=0), len(table.names))
+    window.push(histories.values)
+    window.evaluate()
 
-    a, b = _candidates(table, window, threshold, transform)
-    regressions = Regressions(window, rule)
-    results = regressions.run(a, b, direction == "both", progress)
+    a, b = _candidates(table, histories, threshold, transform, settings.gap)
+    results = Regressions(histories, window, lags, max_lags).run(a, b, direction == "both", progress)
     order = np.argsort(results[:, STATISTIC], kind="stable")
+    order = order[results[order, OVERLAP] >= least]
     a, b, results = a[order], b[order], results[order]
-    statistic, correlation = results[:, STATISTIC], results[:, CORRELATION]
+    statistic = results[:, STATISTIC]
     degenerate = np.isnan(statistic)
 
     # A screen on levels favours the pairs that pass the test by chance, so those it left out count too.
-    considered = math.comb(len(window.active()), 2) if transform == "none" else len(a)
-    tests = considered - int(degenerate.sum())
+    testable = math.comb(len(histories.active), 2) - count_short_pairs(histories)
+    tests = (testable if transform == "none" else len(a)) - int(degenerate.sum())
     p_value, q_value = p_values(statistic), np.full(len(a), np.nan)
     q_value[~degenerate] = q_values(p_value[~degenerate], tests, correction)
     return Cointegration(
         table.names[a],
         table.names[b],
-        *regressions.lines(a, b, correlation),
+        results[:, SLOPE],
+        results[:, INTERCEPT],
         statistic,
         p_value,
         q_value,
         _half_life(results[:, PERSISTENCE]),
         results[:, LAGS].astype(np.int64),
-        correlation,
+        results[:, CORRELATION],
         degenerate,
+        results[:, OVERLAP].astype(np.int64),
         tests,
-        attendance,
+        histories.attendance,
     )
 
 
-def _candidates(table: Table, window: Window, threshold: float | None, transform: Transform) -> tuple[Ints, Ints]:
-    active = window.active()
+def _candidates(
+    table: Table, histories: Histories, threshold: float | None, transform: Transform, max_gap: int
+) -> tuple[Ints, Ints]:
+    active = histories.active
     if threshold is None:
         count = math.comb(len(active), 2)
         require_memory(f"testing all {count:,} pairs, with no threshold to screen them,", _BYTES_PER_PAIR * count)
         first, second = np.triu_indices(len(active), 1)
         return active[first], active[second]
-    screen = monitor_for(table, None, 1, transform, threshold=threshold, max_gap=window.settings.gap)
-    [pairs] = screen.update(table.values, elapsed=table.elapsed)
-    require_memory(f"testing the {len(pairs):,} pairs that reach this threshold", _BYTES_PER_PAIR * len(pairs))
+    least = histories.min_overlap - steps_used(transform)
+    [pairs] = TablePairs(table, threshold=threshold, transform=transform, max_gap=max_gap, min_overlap=least).runs()
+    require_memory(f"testing the {len(pairs.a):,} pairs that reach this threshold", _BYTES_PER_PAIR * len(pairs.a))
     testable = np.isin(pairs.a, active) & np.isin(pairs.b, active)
     return pairs.a[testable], pairs.b[testable]
 

@@ -2,15 +2,25 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError, require_choice, require_count
 from comove.base.threads import run_ranges
-from comove.kernels.cointegration.engle_granger import STATISTIC, regress_pairs
+from comove.kernels.cointegration.engle_granger import (
+    COLUMNS,
+    CORRELATION,
+    INTERCEPT,
+    OVERLAP,
+    SLOPE,
+    STATISTIC,
+    regress_pairs,
+    regress_shared,
+)
 from comove.kernels.windows.moments import OFFSET, REFERENCE, SCALE
+from comove.ragged.histories import Histories, least_overlap
 from comove.windows.window import Window
 
 Lags: TypeAlias = int | Literal["aic", "bic"]
@@ -28,13 +38,17 @@ class LagRule(NamedTuple):
     penalty: float
 
 
+def _schwert(steps: int | Ints) -> Ints:
+    """The most lags to choose from, by default."""
+    return np.asarray(np.ceil(12 * (steps / 100) ** 0.25), np.int64)
+
+
 def lag_rule(steps: int, lags: Lags, max_lags: int | None) -> LagRule:
     if steps < LEAST_STEPS:
         raise InputError(f"{steps} steps are too short for a cointegration test, which needs at least {LEAST_STEPS}")
     if isinstance(lags, str):
         require_choice("lags, if not a number,", lags, ("aic", "bic"))
-        # The default is Schwert's rule.
-        name, most = "max_lags", math.ceil(12 * (steps / 100) ** 0.25) if max_lags is None else max_lags
+        name, most = "max_lags", int(_schwert(steps)) if max_lags is None else max_lags
     elif max_lags is None:
         name, most = "lags", lags
     else:
@@ -45,19 +59,35 @@ def lag_rule(steps: int, lags: Lags, max_lags: int | None) -> LagRule:
     return LagRule(int(most), 2.0 if lags == "aic" else math.log(steps - 1 - most) if lags == "bic" else 0.0)
 
 
-class Regressions:
-    """`window` has been evaluated once, so its rings are in time order."""
+def testable_overlap(min_overlap: int | None, steps: int, lags: Lags, max_lags: int | None) -> int:
+    """The fewest steps that a pair must share. They have to be enough for a test with these lags."""
+    lag_rule(steps, lags, max_lags)
+    needed = max(LEAST_STEPS, 3 * ((max_lags or 0) if isinstance(lags, str) else lags))
+    if min_overlap is not None:
+        require_count("min_overlap, for this test,", min_overlap, needed)
+    return max(needed, least_overlap(min_overlap, steps))
 
-    def __init__(self, window: Window, rule: LagRule) -> None:
-        moments = window.side.moments
-        self._rule = rule
+
+class Regressions:
+    """`window` holds the values of `histories`, and has been evaluated once, so its rings are in time order."""
+
+    def __init__(self, histories: Histories, window: Window, lags: Lags, max_lags: int | None) -> None:
+        moments, steps = window.side.moments, len(histories.values)
+        self._rule = rule = lag_rule(steps, lags, max_lags)
         self._unit = window.standardised_in_parallel(np.arange(len(window)), np.float64)
         self._means, self._scales = moments[:, REFERENCE] + moments[:, OFFSET], moments[:, SCALE]
-        self._work_per_pair = (rule.most + 4) * (self._unit.shape[1] + rule.most**2)
+        self._work_per_pair = (rule.most + 4) * (steps + rule.most**2)
+        self._is_partial = np.isin(np.arange(len(window)), histories.partial)
+        if len(histories.partial):
+            self._rows, counts = window.ring, np.arange(steps + 1).clip(LEAST_STEPS)
+            most = _schwert(counts) if isinstance(lags, str) and max_lags is None else np.full(steps + 1, rule.most)
+            penalties = np.log((counts - 1 - most).clip(1)) if lags == "bic" else np.full(steps + 1, rule.penalty)
+            most[: histories.min_overlap] = -1
+            self._rules = most, penalties
 
     def run(self, a: Ints, b: Ints, both_ways: bool, progress: Progress | None) -> Floats:
         """The kernel's results. With `both_ways`, `a` and `b` swap in place where that gives the weaker result."""
-        results = np.empty((len(a), 4))
+        results = np.empty((len(a), COLUMNS))
         size = max(16, _BATCH_WORK // self._work_per_pair)
         for start in range(0, len(a), size):
             batch = slice(start, start + size)
@@ -73,17 +103,26 @@ class Regressions:
         return results
 
     def _one_way(self, a: Ints, b: Ints) -> Floats:
-        results = np.empty((len(a), 4))
+        if not (ragged := self._is_partial[a] | self._is_partial[b]).any():
+            return self._of_complete(a, b)
+        results = np.empty((len(a), COLUMNS))
+        results[~ragged] = self._of_complete(a[~ragged], b[~ragged])
+        results[ragged] = self._in_parallel(regress_shared, self._rows, a[ragged], b[ragged], self._rules)
+        return results
+
+    def _of_complete(self, a: Ints, b: Ints) -> Floats:
+        results = self._in_parallel(regress_pairs, self._unit, a, b, self._rule)
+        results[:, SLOPE] = slope = results[:, CORRELATION] * self._scales[b] / self._scales[a]
+        results[:, INTERCEPT], results[:, OVERLAP] = self._means[a] - slope * self._means[b], self._unit.shape[1]
+        return results
+
+    def _in_parallel(
+        self, kernel: Callable[..., None], rows: Floats, a: Ints, b: Ints, rule: tuple[Any, Any]
+    ) -> Floats:
+        results = np.empty((len(a), COLUMNS))
         run_ranges(
-            lambda start, stop: regress_pairs(
-                self._unit, a[start:stop], b[start:stop], *self._rule, results[start:stop]
-            ),
+            lambda start, stop: kernel(rows, a[start:stop], b[start:stop], *rule, results[start:stop]),
             len(a),
             work=len(a) * self._work_per_pair,
         )
         return results
-
-    def lines(self, a: Ints, b: Ints, correlation: Floats) -> tuple[Floats, Floats]:
-        """The slope and the intercept of `a` on `b`, in the series' own units."""
-        slope = correlation * self._scales[b] / self._scales[a]
-        return slope, self._means[a] - slope * self._means[b]

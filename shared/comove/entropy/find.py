@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array, Floats, Ints
 from comove.entropy.monitor import EntropyAlert, EntropyMonitor
+from comove.tables.absence import account_for_absences
+from comove.tables.lengths import Length, in_steps, steps_of
 from comove.tables.lookup import removal_for, window_for
+from comove.tables.results import Result
 from comove.tables.table import Table, as_table
 from comove.windows.attendance import Attendance
 from comove.windows.transforms import Transform
 
 
-@dataclass(frozen=True)
-class EntropyCurve:
+@dataclass(frozen=True, repr=False)
+class EntropyCurve(Result):
     """One entry per window. `time` is its last step: a frame's label, or a position in an array.
 
     An alert's steps and members are positions in `step_times` and `names`.
@@ -28,25 +32,24 @@ class EntropyCurve:
     step_times: Array
     names: Array
     attendance: Attendance
-
-    def __len__(self) -> int:
-        return len(self.entropy)
+    zone: str | None = None
 
     def to_dict(self) -> dict[str, Array]:
-        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
         return {"time": self.time, "entropy": self.entropy, "clusters": self.clusters, "series": self.series}
 
 
 def entropy_monitor_for(
-    table: Table, window: int, every: int, transform: Transform, remove: Any = None, **options: Any
+    table: Table, window: Length, every: Length, transform: Transform, remove: Any = None, **options: Any
 ) -> EntropyMonitor:
-    window, every = window_for(table, window, every, transform)
-    remove = removal_for(table, remove)
-    return EntropyMonitor(len(table.names), window, every, transform=transform, remove=remove, **options)
+    length, stride = steps_of(table, window=window, every=every)
+    length, stride = window_for(table, length, stride, transform)
+    options = in_steps(table, remove=removal_for(table, remove), **options)
+    return EntropyMonitor(len(table.names), length, stride, transform=transform, **options)
 
 
+@checked
 def find_entropy(
-    data: Any, threshold: float, *, window: int, every: int = 1, transform: Transform = "none", **options: Any
+    data: Any, threshold: float, *, window: Length, every: Length = 1, transform: Transform = "none", **options: Any
 ) -> EntropyCurve:
     """Structural entropy in each window of an array (steps x series) or a pandas or Polars frame.
 
@@ -67,6 +70,7 @@ def find_entropy(
         if point.alert:
             alerts.append(point.alert)
     steps, entropy, clusters, series = (np.array(column) for column in zip(*rows, strict=True))
+    account_for_absences(monitor.attendance, table)
     return EntropyCurve(
-        table.times[steps], entropy, clusters, series, alerts, table.times, table.names, monitor.attendance
+        table.times[steps], entropy, clusters, series, alerts, table.times, table.names, monitor.attendance, table.zone
     )

@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array, Floats
 from comove.outliers.monitor import OutlierMonitor
+from comove.tables.absence import account_for_absences
+from comove.tables.lengths import Length, in_steps, steps_of
 from comove.tables.lookup import window_for
+from comove.tables.results import Result
 from comove.tables.table import Table, as_table
 from comove.windows.attendance import Attendance
 from comove.windows.transforms import Transform
 
 
-@dataclass(frozen=True)
-class FoundOutliers:
+@dataclass(frozen=True, repr=False)
+class FoundOutliers(Result):
     """One entry per outlier and window. `time`, `series` and `neighbor` are a frame's labels, or positions."""
 
     time: Array
@@ -23,28 +27,27 @@ class FoundOutliers:
     neighbor: Array
     correlation: Floats
     attendance: Attendance
-
-    def __len__(self) -> int:
-        return len(self.series)
+    zone: str | None = None
 
     def to_dict(self) -> dict[str, Array]:
-        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
         return {name: getattr(self, name) for name in ("time", "series", "distance", "neighbor", "correlation")}
 
 
 def outlier_monitor_for(
-    table: Table, window: int | None, every: int, transform: Transform, **options: Any
+    table: Table, window: Length | None, every: Length, transform: Transform, **options: Any
 ) -> OutlierMonitor:
-    length, every = window_for(table, window, every, transform)
-    return OutlierMonitor(len(table.names), length, every, transform=transform, **options)
+    length, stride = steps_of(table, window=window, every=every)
+    length, stride = window_for(table, length, stride, transform)
+    return OutlierMonitor(len(table.names), length, stride, transform=transform, **in_steps(table, **options))
 
 
+@checked
 def find_outliers(
     data: Any,
     top: int = 10,
     *,
-    window: int | None = None,
-    every: int = 1,
+    window: Length | None = None,
+    every: Length = 1,
     transform: Transform = "none",
     **options: Any,
 ) -> FoundOutliers:
@@ -67,6 +70,13 @@ def find_outliers(
             *((np.full(len(w), w.step), w.series, w.distance, w.neighbor, w.correlation) for w in windows), strict=True
         )
     )
+    account_for_absences(monitor.attendance, table)
     return FoundOutliers(
-        table.times[steps], table.names[series], distance, table.names[neighbor], correlation, monitor.attendance
+        table.times[steps],
+        table.names[series],
+        distance,
+        table.names[neighbor],
+        correlation,
+        monitor.attendance,
+        table.zone,
     )

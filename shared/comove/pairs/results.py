@@ -34,7 +34,10 @@ class Pairs:
 
 
 class Run(NamedTuple):
-    """Consecutive windows, which end at `steps` and have `counts` pairs. The watched pairs have a row for each."""
+    """Consecutive windows, which end at `steps` and have `counts` pairs. The watched pairs have a row for each.
+
+    The one window that is all of a table also says how many steps each r is over.
+    """
 
     steps: Ints
     counts: Ints
@@ -44,6 +47,8 @@ class Run(NamedTuple):
     lag: Ints
     watched: Floats
     watched_lag: Ints
+    overlap: Ints | None = None
+    watched_overlap: Ints | None = None
 
     @property
     def step(self) -> int:

@@ -185,7 +185,7 @@ def _room_for(count: int) -> Verified:
 
 
 # A longer lag must win by more than a running r can be off by, or ties would fall differently after a restart.
-_TIE = 1e-10
+LAG_TIE = 1e-10
 
 
 class BestLagVerifier(Verifier):
@@ -205,7 +205,7 @@ class BestLagVerifier(Verifier):
             verifier.verify(keys, "exact")
             defined, r = verifier.verified()
             places = slice(None) if len(defined) == len(keys) else np.searchsorted(keys, defined)
-            better = np.flatnonzero(strength(r) > sizes[places] + _TIE)
+            better = np.flatnonzero(strength(r) > sizes[places] + LAG_TIE)
             chosen = better if isinstance(places, slice) else places[better]
             best[chosen], sizes[chosen], lags[chosen] = r[better], strength(r[better]), lag
         somewhere = np.isfinite(sizes)

@@ -12,7 +12,9 @@ from comove.search import compact
 from comove.search.index import SearchIndex
 from comove.search.question import Calendar, Question
 from comove.search.scan import best_places, correlations
-from comove.search.whole import WholeAttendance, WholeTable
+from comove.search.whole import WholeTable
+from comove.tables.absence import account_for_absences
+from comove.tables.lengths import Length
 from comove.tables.lookup import position_of, unknown_series
 from comove.tables.table import Table
 from comove.windows.attendance import Attendance
@@ -31,6 +33,7 @@ class Atom(NamedTuple):
 class Atoms(Protocol):
     calendar: Calendar
     max_gap: int
+    name_type: np.dtype[Any]
     attendance: Attendance | None
 
     def named(self, name: Any) -> Atom: ...
@@ -50,14 +53,15 @@ def as_atom(name: Any, values: Floats) -> Atom:
 
 
 class TableAtoms:
-    def __init__(self, table: Table, transform: Transform, max_gap: int | None) -> None:
+    def __init__(self, table: Table, transform: Transform, max_gap: Length | None) -> None:
         whole = WholeTable(table, transform, max_gap)
         self.calendar, self.max_gap = Calendar.of(table, transform), whole.max_gap
-        self._names, self._values = table.names, whole.values
+        self._names, self._values, self.name_type = table.names, whole.values, table.names.dtype
         self._scan = compact.CompactScan(whole.values)
-        self.attendance: Attendance | None = WholeAttendance(whole, ~self._scan.usable)
+        self.attendance: Attendance | None = whole.attendance(~self._scan.usable)
         if not self._scan.usable.any():
             raise InputError("every series of the dictionary is constant, or has a gap too long to fill")
+        account_for_absences(self.attendance, table)
 
     @cached_property
     def _rows(self) -> Floats:
@@ -87,6 +91,7 @@ class IndexAtoms:
     def __init__(self, index: SearchIndex) -> None:
         self._index = index
         self.calendar, self.max_gap = index.calendar, index.parts[0].max_gap
+        self.name_type = np.result_type(*(part.names for part in index.parts))
         self.attendance: Attendance | None = None
 
     def named(self, name: Any) -> Atom:

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError, require_count
 from comove.pursuit.atoms import Atom, Atoms, IndexAtoms, TableAtoms, as_atom
 from comove.search.index import SearchIndex
 from comove.search.question import Calendar
+from comove.tables.lengths import Length
+from comove.tables.results import Result
 from comove.tables.table import Table, as_table
 from comove.windows.attendance import Attendance
 from comove.windows.transforms import Transform, steps_used
@@ -18,8 +21,8 @@ from comove.windows.transforms import Transform, steps_used
 _NEGLIGIBLE = 1e-7
 
 
-@dataclass(frozen=True)
-class Pursuit:
+@dataclass(frozen=True, repr=False)
+class Pursuit(Result):
     """The transformed target is `intercept`, plus each of `series` times its `weight`, plus `residual`.
 
     There is one entry for each pick, in order. `explained` is the share of the variance explained so far.
@@ -33,21 +36,18 @@ class Pursuit:
     residual: Floats
     attendance: Attendance | None
 
-    def __len__(self) -> int:
-        return len(self.series)
-
     def to_dict(self) -> dict[str, Array]:
-        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
         return {"series": self.series, "weight": self.weight, "explained": self.explained}
 
 
+@checked
 class Dictionary:
     """An array (steps x series), a frame or a `SearchIndex`, made ready once for many targets. See `pursue`.
 
     It may keep the array itself, which must then not be changed.
     """
 
-    def __init__(self, data: Any, *, transform: Transform = "none", max_gap: int | None = None) -> None:
+    def __init__(self, data: Any, *, transform: Transform = "none", max_gap: Length | None = None) -> None:
         self._atoms: Atoms
         if isinstance(data, SearchIndex):
             data.require_settings(transform, max_gap)
@@ -55,6 +55,7 @@ class Dictionary:
         else:
             self._atoms = TableAtoms(as_table(data), transform, max_gap)
 
+    @checked
     def pursue(
         self,
         like: Any = None,
@@ -92,7 +93,7 @@ class Dictionary:
             gains = list(np.linalg.solve(directions @ np.array([atom.unit for atom in picks]).T, gains))
         weight = np.array(gains) * [atom.scale for atom in picks] / goal.scale
         intercept = float(goal.mean - weight @ [atom.mean for atom in picks])
-        names = np.array([atom.name for atom in picks])
+        names = np.fromiter((atom.name for atom in picks), self._atoms.name_type, len(picks))
         return Pursuit(names, weight, np.array(explained), intercept, residual / goal.scale, self._atoms.attendance)
 
     def _standardised(self, target: Any) -> Atom:
@@ -106,13 +107,14 @@ class Dictionary:
         return as_atom(None, values)
 
 
+@checked
 def pursue(
     data: Any,
     like: Any = None,
     *,
     target: Any = None,
     transform: Transform = "none",
-    max_gap: int | None = None,
+    max_gap: Length | None = None,
     **options: Any,
 ) -> Pursuit:
     """Explain the series named `like`, or your own `target`, by a few series of an array, a frame or an index.

@@ -10,17 +10,18 @@ from comove.clusters.tree import SpanningTree
 from comove.discords.find import Discords, find_discords
 from comove.entropy.find import EntropyCurve, find_entropy
 from comove.pairs.find import FoundPairs, find_pairs
+from comove.ragged.histories import Histories, standardised
+from comove.ragged.tiles import Tile, for_each_tile
 from comove.tables.table import Table
+from comove.tables.wandering import suitable_transform
 from comove.windows.settings import WindowSettings
 from comove.windows.transforms import Transform, steps_used
-from comove.windows.window import Window
 
 PAIRS_SHOWN = 50
 _CELLS = 150
 _CURVE_POINTS = 300
-_TRENDING = 0.9
-# A series that falls no more often than this, for each rise, is a counter.
-_RESETS = 0.02
+# In a short series, every shape is far from its few neighbours.
+_SHARE_FOR_DISCORDS = 0.9
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,13 @@ def overview(
     threshold: float | None = None,
     window: int | None = None,
     length: int | None = None,
+    min_overlap: int | None = None,
 ) -> Overview:
     steps, series = table.values.shape
     table = Table(table.values, np.arange(series), np.arange(steps), elapsed=table.elapsed)
-    transform = transform or _suitable_transform(table.values)
+    transform = transform or suitable_transform(table.values)
     usable = steps - steps_used(transform)
-    clusters = find_clusters(table, 1.0, transform=transform, method="exact")
+    clusters = find_clusters(table, 1.0, transform=transform, method="exact", min_overlap=min_overlap)
     assert clusters.tree is not None
     strengths = clusters.tree.strength
     threshold = _suitable_threshold(strengths) if threshold is None else threshold
@@ -61,17 +63,20 @@ def overview(
     if len(strengths):
         # A tree has only some of the strongest pairs, but shows how strong the weakest to be listed must be.
         least = strengths[PAIRS_SHOWN - 1] if len(strengths) >= PAIRS_SHOWN else 0.0
-        pairs = find_pairs(table, max(1e-9, least - 1e-9), transform=transform, method="exact")
+        pairs = find_pairs(table, max(1e-9, least - 1e-7), transform=transform, method="exact", min_overlap=min_overlap)
     if window or usable >= 20:
         window = window or int(np.clip(usable // 6, 10, 60))
         every = 1 + max(0, usable - window) // _CURVE_POINTS
         entropy = find_entropy(table, threshold, window=window, every=every, transform=transform)
-    # Only of series that took part: in a short one, every shape is far from its few neighbours.
-    if len(members := clusters.tree.members) and (length or steps >= 40):
+    members, attendance = clusters.tree.members, clusters.attendance
+    members = members[(attendance.present + attendance.carried)[members] >= _SHARE_FOR_DISCORDS * steps]
+    if len(members) and (length or steps >= 40):
         length = length or int(np.clip(steps // 40, 8, 100))
         discords = find_discords(Table(table.values[:, members], members, table.times), length)
     groups = np.array_split(_leaf_order(clusters.tree), max(1, min(_CELLS, len(clusters.tree.members))))
-    correlogram = _mean_correlations(table, transform, groups)
+    correlogram = _mean_correlations(
+        Histories(table, WindowSettings(window=usable, transform=transform), min_overlap), groups
+    )
     return Overview(
         transform,
         threshold,
@@ -86,24 +91,6 @@ def overview(
     )
 
 
-def _suitable_transform(values: Floats) -> Transform:
-    """Levels that wander correlate by chance, so their changes are compared instead."""
-    persistence, positive, rising = [], [], []
-    for column in values[:, :: 1 + values.shape[1] // 200].T:
-        present = column[np.isfinite(column)]
-        if len(present) > 2 and (spread := np.ptp(present)) > 0:
-            scaled = (present - present[0]) / spread
-            persistence.append(1 - np.var(np.diff(scaled)) / (2 * np.var(scaled)))
-            positive.append(present.min() > 0)
-            changes = np.diff(present)
-            rising.append(present.min() >= 0 and np.sum(changes < 0) <= _RESETS * np.sum(changes > 0))
-    if not persistence or np.median(persistence) < _TRENDING:
-        return "none"
-    if np.mean(rising) > 0.95:
-        return "rate"
-    return "returns" if np.mean(positive) > 0.95 else "diff"
-
-
 def _suitable_threshold(strengths: Floats) -> float:
     """Where about a quarter of the series have a partner."""
     return float(np.clip(np.floor(20 * np.quantile(strengths, 0.75)) / 20, 0.5, 0.9)) if len(strengths) else 0.9
@@ -116,17 +103,29 @@ def _leaf_order(tree: SpanningTree) -> Ints:
         larger, smaller = sorted((runs[a], runs[b]), key=len, reverse=True)
         larger += smaller
         runs.update(dict.fromkeys(smaller, larger))
-    return np.array(next(iter(runs.values()), []), np.int64)
+    trees = {run[0]: run for run in runs.values()}
+    return np.array([member for run in trees.values() for member in run], np.int64)
 
 
-def _mean_correlations(table: Table, transform: Transform, groups: list[Ints]) -> Floats:
+def _mean_correlations(histories: Histories, groups: list[Ints]) -> Floats:
+    """Of the pairs that were compared, and NaN where none was. A series that is alone in its group has r 1."""
     if not len(groups[0]):
         return np.empty((0, 0))
-    steps, series = table.values.shape
-    window = Window(WindowSettings(window=steps - steps_used(transform), every=steps, transform=transform), series)
-    list(window.feed(table.values, table.elapsed))
-    sums = np.array([window.standardised(group).sum(axis=0, dtype=np.float64) for group in groups])
-    sizes = np.array([len(group) for group in groups])
-    # Leaving out each series' r with itself, unless it is alone.
-    selves = np.diag(np.where(sizes > 1, sizes, 0))
-    return np.asarray((sums @ sums.T - selves) / (np.outer(sizes, sizes) - selves))
+    count, group_of = len(groups), np.zeros(histories.values.shape[1], np.int64)
+    for index, group in enumerate(groups):
+        group_of[group] = index
+
+    def add_up(tile: Tile) -> Floats:
+        compared = ~np.isnan(tile.r)
+        cells = (group_of[tile.a, None] * count + group_of[tile.b])[compared]
+        return np.array([np.bincount(cells, weights, count**2) for weights in (tile.r[compared], None)], np.float64)
+
+    totals = sum(for_each_tile(add_up, histories), np.zeros((2, count**2))).reshape(2, count, count)
+    complete = [group[np.isin(group, histories.complete)] for group in groups]
+    units, sizes = (
+        np.array([standardised(histories.rows(each)).sum(axis=0) for each in complete]),
+        list(map(len, complete)),
+    )
+    sums, pairs = totals + totals.transpose(0, 2, 1) + [units @ units.T, np.outer(sizes, sizes)] - np.diag(sizes)
+    alone = np.diag([len(group) == 1 for group in groups])
+    return np.where(alone, 1.0, np.divide(sums, pairs, out=np.full(sums.shape, np.nan), where=pairs > 0))

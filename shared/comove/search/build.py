@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array, Singles
 from comove.base.atomic import whole_file
 from comove.base.errors import InputError
@@ -20,6 +21,8 @@ from comove.search.question import Calendar
 from comove.search.subspace import Subspace
 from comove.search.whole import whole_settings
 from comove.tables.files.batches import column_batches
+from comove.tables.lengths import Length, steps_of
+from comove.tables.lookup import name_as_text
 from comove.tables.table import Table
 from comove.windows.attendance import Attendance
 from comove.windows.transforms import Transform, default_gap
@@ -31,7 +34,10 @@ FEWEST_QUANTISED = 10_000
 
 @dataclass
 class BuildSummary:
-    """`series` counts all that the index holds. `with_holes` and `constant` name those that were left out."""
+    """`series` counts all that the index holds. `with_holes` and `constant` name those that were left out.
+
+    `left_out` has the same names, by the reason in words.
+    """
 
     series: int = 0
     added: int = 0
@@ -40,10 +46,12 @@ class BuildSummary:
     unusable: int = 0
     with_holes: list[Any] = field(default_factory=list)
     constant: list[Any] = field(default_factory=list)
+    left_out: dict[str, list[Any]] = field(default_factory=dict)
 
 
+@checked
 def build_index(
-    data: Any, path: str | Path, *, transform: Transform = "none", max_gap: int | None = None
+    data: Any, path: str | Path, *, transform: Transform = "none", max_gap: Length | None = None
 ) -> BuildSummary:
     """Save the series of `data` as an index, which `SearchIndex` searches.
 
@@ -62,6 +70,7 @@ def build_index(
         return _Writer(sink, transform, max_gap, None).write(data)
 
 
+@checked
 def extend_index(data: Any, path: str | Path) -> BuildSummary:
     """Add series to a saved index. They are read at its steps, with its transform. `data` is as for `build_index`."""
     old = index_file.load(path)
@@ -70,8 +79,9 @@ def extend_index(data: Any, path: str | Path) -> BuildSummary:
 
 
 class _Writer:
-    def __init__(self, sink: IO[bytes], transform: Transform, max_gap: int | None, old: Contents | None) -> None:
-        self._sink, self._transform, self._max_gap, self._old = sink, transform, max_gap, old
+    def __init__(self, sink: IO[bytes], transform: Transform, max_gap: Length | None, old: Contents | None) -> None:
+        self._sink, self._transform, self._old = sink, transform, old
+        self._max_gap: Any = max_gap
         self._summary = BuildSummary()
         self._columns: list[tuple[Array, Array, Array]] = []
         self._next_number = 0
@@ -85,6 +95,7 @@ class _Writer:
         calendar = self._old.calendar if self._old else None
         for source in data if isinstance(data, Iterator) else [data]:
             for table in column_batches(source):
+                [self._max_gap] = steps_of(table, max_gap=self._max_gap)
                 calendar = calendar or Calendar.of(table, self._transform)
                 if isinstance(source, np.ndarray) and len(source) == len(table.times) == len(calendar.times):
                     table = replace(table, times=calendar.times, zone=calendar.zone)
@@ -109,7 +120,9 @@ class _Writer:
         for _ in window.feed(table.values, table.elapsed):
             attendance.record()
         numbered = table.names.dtype.kind == "i"
-        names = self._next_number + np.arange(len(window)) if numbered else table.names.astype(str)
+        names = (
+            self._next_number + np.arange(len(window)) if numbered else np.array(list(map(name_as_text, table.names)))
+        )
         self._next_number += len(window)
         active = window.active()
         self._sink.write(in_time_order(window, window.standardised_in_parallel(active)).ravel().data)
@@ -121,6 +134,10 @@ class _Writer:
         summary.unusable += int(attendance.unusable.sum())
         summary.with_holes += names[attendance.with_holes > 0].tolist()
         summary.constant += names[attendance.constant > 0].tolist()
+        attendance.locate_holes([table.values])
+        for reason, windows in attendance.sat_out().items():
+            if windows.any():
+                summary.left_out.setdefault(reason, []).extend(names[windows > 0].tolist())
 
 
 def _quantise(rows: Singles, old: Quantised | None) -> Quantised:

@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError
 from comove.search.part import Part
 from comove.search.question import Order, Period, Question, require_one_query, variants
 from comove.search.scan import Similar, ranked
+from comove.tables.lengths import Length, in_steps, steps_of
 from comove.tables.lookup import position_of, unknown_series
+from comove.tables.table import Table
 from comove.windows.transforms import Transform
 
 
+@checked
 class SearchIndex:
     """Indexes saved by `build_index`, with the same steps and transform, searched as one.
 
@@ -39,6 +43,8 @@ class SearchIndex:
         self._parts = [Part(each) for each in paths]
         self.parts = [part.contents for part in self._parts]
         self.calendar = first = self.parts[0].calendar
+        opens = None if first.elapsed is None else np.isinf(first.elapsed)
+        self._steps = Table(np.empty((len(first.times), 0)), np.empty(0), first.times, first.zone, opens).timed()
         for other_path, other in zip(more, (part.calendar for part in self.parts[1:]), strict=True):
             if other.transform != first.transform:
                 raise InputError(
@@ -52,8 +58,9 @@ class SearchIndex:
     def __len__(self) -> int:
         return sum(len(part.names) for part in self.parts)
 
-    def require_settings(self, transform: Transform, max_gap: int | None) -> None:
+    def require_settings(self, transform: Transform, max_gap: Length | None) -> None:
         """Refuse settings that ask for something other than what was built."""
+        [max_gap] = steps_of(self._steps, max_gap=max_gap)
         built = self.calendar.transform, self.parts[0].max_gap
         if transform not in ("none", built[0]) or max_gap not in (None, built[1]):
             raise InputError(f"the index was built with transform '{built[0]}' and max_gap {built[1]}, and keeps them")
@@ -61,10 +68,11 @@ class SearchIndex:
     def locate(self, name: Any) -> tuple[int, int]:
         """The first part that holds a series, and its row there."""
         for number, part in enumerate(self.parts):
-            if (row := position_of(part.names, str(name) if part.names.dtype.kind == "U" else name)) is not None:
+            if (row := position_of(part.names, name)) is not None:
                 return number, row
         raise unknown_series(name, self.parts[0].names)
 
+    @checked
     def search(
         self,
         like: Any = None,
@@ -72,21 +80,22 @@ class SearchIndex:
         query: Any = None,
         top: int = 10,
         order: Order = "correlated",
-        max_shift: int = 0,
+        max_shift: Length = 0,
         hold_out: Sequence[Period] = (),
         recall: float = 0.99,
     ) -> Similar:
         """As `find_similar`. `query` has raw values: the index's transform is applied to it."""
         require_one_query(like, query)
-        question = Question(top, order, max_shift, hold_out)
+        question = Question(top, order, hold_out=hold_out, **in_steps(self._steps, max_shift=max_shift))
         if like is None:
             return self.answer(self.calendar.query(query), question, recall)[0]
         part, row = self.locate(like)
         return self.answer(self.parts[part].rows[row : row + 1].astype(float), question, recall, (part, row))[0]
 
+    @checked
     def search_many(self, queries: Any, *, recall: float = 0.99, **options: Any) -> list[Similar]:
         """`search` for each column of `queries`, on every core."""
-        return self.answer(self.calendar.queries(queries), Question(**options), recall)
+        return self.answer(self.calendar.queries(queries), Question(**in_steps(self._steps, **options)), recall)
 
     def answer(
         self, queries: Floats, question: Question, recall: float, own: tuple[int, int] = (-1, -1)

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.base.errors import InputError, require_choice, require_count, require_memory
 from comove.kernels.search import correlate as kernels
@@ -23,6 +24,7 @@ ORDERS: tuple[Order, ...] = get_args(Order)
 FEWEST_STEPS = 3
 
 
+@checked
 @dataclass(frozen=True)
 class Question:
     top: int = 10
@@ -138,8 +140,7 @@ def require_one_query(like: Any, query: Any) -> None:
 
 def variants(queries: Floats, question: Question, calendar: Calendar) -> tuple[Floats, Ints]:
     """Each query standardised at each shift, query by query, with NaN at the steps left out; and the steps kept."""
-    if question.max_shift or len(question.hold_out):
-        queries = _shifted(queries, question, calendar.held_out(question.hold_out))
+    queries = shifted(queries, question, calendar)
     units, kept = kernels.standardise(queries)
     if min(kept.tolist()) < FEWEST_STEPS:
         steps = np.count_nonzero(~np.isnan(queries[kept.argmin()]))
@@ -155,16 +156,19 @@ def variants(queries: Floats, question: Question, calendar: Calendar) -> tuple[F
     return units, kept
 
 
-def _shifted(queries: Floats, question: Question, held: Flags) -> Floats:
-    length, reach = queries.shape[1], question.max_shift
+def shifted(queries: Floats, question: Question, calendar: Calendar) -> Floats:
+    """`variants`, before they are standardised."""
+    if not (question.max_shift or len(question.hold_out)):
+        return queries
+    length, reach, held = queries.shape[1], question.max_shift, calendar.held_out(question.hold_out)
     too_far = InputError(f"max_shift {reach} would leave less than half of the query's steps to compare")
     if reach >= length:
         raise too_far
     require_memory(f"shifts of up to {reach:,} steps", 24 * queries.size * (2 * reach + 1))
     padded = np.pad(np.where(held, np.nan, queries), ((0, 0), (reach, reach)), constant_values=np.nan)
-    shifted = np.stack([padded[:, reach - shift : reach - shift + length] for shift in question.shifts], axis=1)
-    shifted[:, :, held] = np.nan
-    kept = np.count_nonzero(~np.isnan(shifted), axis=2)
+    moved = np.stack([padded[:, reach - shift : reach - shift + length] for shift in question.shifts], axis=1)
+    moved[:, :, held] = np.nan
+    kept = np.count_nonzero(~np.isnan(moved), axis=2)
     if (2 * kept < kept[:, :1]).any():
         raise too_far
-    return shifted.reshape(-1, length)
+    return moved.reshape(-1, length)

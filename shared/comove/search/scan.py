@@ -1,5 +1,6 @@
 """The exact search, and the answer that every search gives."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,16 @@ from comove.base.arrays import Array, Floats, Ints
 from comove.base.threads import run_ranges
 from comove.kernels.search import correlate as kernels
 from comove.search.question import Order, Question
+from comove.tables.results import Result
 from comove.windows.attendance import Attendance
 
 
-@dataclass(frozen=True)
-class Similar:
+@dataclass(frozen=True, repr=False)
+class Similar(Result):
     """The series found, best first. Each follows the query by `shift` steps.
 
-    `steps` is how many were compared at shift 0. `attendance` says who sat out a search of an array or a frame.
+    `steps` is how many the query has at shift 0. In a search of an array or a frame, `overlap` is how many each r is
+    over, and `attendance` says who sat out.
     """
 
     series: Array
@@ -23,13 +26,11 @@ class Similar:
     shift: Ints
     steps: int
     attendance: Attendance | None = None
-
-    def __len__(self) -> int:
-        return len(self.series)
+    overlap: Ints | None = None
 
     def to_dict(self) -> dict[str, Array]:
-        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
-        return {"series": self.series, "correlation": self.correlation, "shift": self.shift}
+        columns = {"series": self.series, "correlation": self.correlation, "shift": self.shift}
+        return columns if self.overlap is None else columns | {"overlap": self.overlap}
 
 
 def correlations(rows: Array, unit: Floats, kept: int, standardised: bool = False) -> Floats:
@@ -64,11 +65,16 @@ def best_places(r: Floats, order: Order, top: int) -> Ints:
 def over_shifts(
     rows: Array, units: Floats, kept: Ints, question: Question, standardised: bool = False
 ) -> tuple[Floats, Ints]:
-    """Each row's r at its best shift, and that shift. A row is as uncorrelated as it is at its strongest."""
+    """Each row's r at its best shift, and that shift."""
+    return at_best_shifts((correlations(rows, *each, standardised) for each in zip(units, kept, strict=True)), question)
+
+
+def at_best_shifts(by_shift: Iterator[Floats], question: Question) -> tuple[Floats, Ints]:
+    """A row is as uncorrelated as it is at its strongest."""
     order: Order = "strongest" if question.order == "uncorrelated" else question.order
-    best, shifts = correlations(rows, units[0], kept[0], standardised), np.zeros(len(rows), np.int64)
-    for shift, unit, steps in zip(question.shifts[1:], units[1:], kept[1:], strict=True):
-        r = correlations(rows, unit, steps, standardised)
+    best = next(by_shift)
+    shifts = np.zeros(len(best), np.int64)
+    for shift, r in zip(question.shifts[1:], by_shift, strict=True):
         better = (merits(r, order) > merits(best, order)) | np.isnan(best)
         best[better], shifts[better] = r[better], shift
     return best, shifts

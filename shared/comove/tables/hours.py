@@ -67,6 +67,11 @@ class Hours:
         if 2 * step > self._bounds[1].min():
             raise InputError(f"a step of {format_duration(step)} is too long for the hours {self.spans}: two must fit")
 
+    def open_time(self, step: int) -> tuple[int, int]:
+        """How long a trading day lasts, in whole steps' worth of nanoseconds, and how many a week has."""
+        opens, lengths = self._bounds
+        return int((-(-(opens + lengths) // step) - opens // step).sum()) * step, int(self._trades.sum())
+
     def sessions(self, times: Ints, local: bool = False) -> Ints:
         """A number for each time's session, or CLOSED. `local` times are already those of the zone's clocks."""
         opens, lengths = self._bounds

@@ -1,5 +1,6 @@
 """From a user's settings to places in a table: a series by its name, a window, and another table's steps."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -12,15 +13,33 @@ from comove.windows.settings import Remove, removed_name
 from comove.windows.transforms import Transform, steps_used
 
 
+def name_as_text(name: Any) -> str:
+    """A name of several levels is written as a file's header would be read.
+
+    >>> name_as_text(("Close", "AA")), name_as_text(7)
+    ('Close AA', '7')
+    """
+    return " ".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
+
+
 def position_of(names: Array, name: Any) -> int | None:
-    found = np.flatnonzero(names == name)
-    if not len(found) and names.dtype.kind == "i" and str(name).isdecimal():
-        found = np.flatnonzero(names == int(name))
-    return int(found[0]) if len(found) else None
+    """A series is found by its name, or by that name as it is printed."""
+    if isinstance(name, bool) or not isinstance(name, Hashable):
+        return None
+    text = name_as_text(name)
+    if names.dtype.kind in "iu":
+        same = names == (int(text) if text.isdecimal() else -1)
+    elif names.dtype.kind == "U":
+        same = names == text
+    elif name in (listed := names.tolist()):
+        return int(listed.index(name))
+    else:
+        same = np.array([name_as_text(each) == text for each in listed])
+    return int(same.argmax()) if same.any() else None
 
 
 def unknown_series(name: Any, names: Array) -> InputError:
-    return InputError(f"there is no series {name!r}; the first ones are {', '.join(map(str, names[:5]))}")
+    return InputError(f"there is no series {name!r}; the first ones are {', '.join(map(name_as_text, names[:5]))}")
 
 
 def window_for(table: Table, window: int | None, every: int, transform: Transform, max_lag: int = 0) -> tuple[int, int]:
@@ -38,8 +57,7 @@ def window_for(table: Table, window: int | None, every: int, transform: Transfor
 
 
 def column_of(table: Table, name: Any) -> int:
-    column = position_of(table.names, name) if np.ndim(name) == 0 and not isinstance(name, bool) else None
-    if column is None:
+    if (column := position_of(table.names, name)) is None:
         raise unknown_series(name, table.names)
     return column
 

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+from comove.base.arguments import checked
 from comove.base.arrays import Singles
 from comove.base.errors import InputError, require_choice, require_count, require_memory
 from comove.pairs.filters import costs
 from comove.pairs.filters.parameters import StatStreamParameters
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.monitor import PairMonitor
+from comove.tables.lengths import Length, steps_of
 from comove.tables.lookup import window_for
 from comove.tables.table import as_table
 from comove.tuning.bootstrap import Estimate, bootstrap, pairs_needed, recall_strata
@@ -39,19 +41,20 @@ class _Choice(NamedTuple):
     precision: Estimate
 
 
+@checked
 def tune(
     data: Any,
     threshold: float,
     *,
-    window: int | None = None,
-    every: int = 1,
+    window: Length | None = None,
+    every: Length = 1,
     transform: Transform = "none",
     sign: Sign = "both",
     method: Literal["sketch", "statstream"] = "sketch",
     recall: float = PairSettings.recall,
     precision: float = 0.02,
     pairs: int = 20_000,
-    max_gap: int | None = None,
+    max_gap: Length | None = None,
     statstream: StatStreamParameters | None = None,
 ) -> Tuning:
     """The cheapest parameters of `method` that meet both targets on a sample of `pairs` pairs of `data`.
@@ -73,16 +76,17 @@ def tune(
     if not 0 <= precision <= 1:
         raise InputError(f"precision must be from 0 to 1, not {precision!r}")
     table = as_table(data)
-    window, every = window_for(table, window, every, transform)
+    length, stride, gap = steps_of(table, window=window, every=every, max_gap=max_gap)
+    length, stride = window_for(table, length, stride, transform)
     settings = PairSettings(
-        window=window,
-        every=every,
+        window=length,
+        every=stride,
         threshold=threshold,
         transform=transform,
         sign=sign,
         method=method,
         recall=recall,
-        max_gap=max_gap,
+        max_gap=gap,
         statstream=statstream,
     )
     vectors_for, trials_on = _FILTERS[method]

@@ -12,9 +12,9 @@ from comove.kernels.windows.moments import CONSTANT, FRESH
 from comove.windows.view import View
 
 # The mean of two leaves each the other's mirror image, whatever they are.
-_FEWEST_IN_A_MEAN = 3
+FEWEST_IN_A_MEAN = 3
 # Of its largest member's length. Shares of a whole, or data that has had its mean taken out, add up to mere rounding.
-_AS_GOOD_AS_CONSTANT = 1e-9
+AS_GOOD_AS_CONSTANT = 1e-9
 # The sums' grid follows the largest value in steps of so many bits, so it seldom moves.
 _GRID_BITS = 8
 
@@ -60,11 +60,11 @@ def mean_of(totals: Sequence[Total]) -> Floats | None:
     counts, sizes, lengths = zip(
         *(kernels.extent(total.view.moments, total.view.status, 0, len(total.view)) for total in totals), strict=True
     )
-    if sum(counts) < _FEWEST_IN_A_MEAN:
+    if sum(counts) < FEWEST_IN_A_MEAN:
         return None
     scale = _scale_for(max(sizes))
     first, *others = (total.of(total.view.status <= FRESH, scale) for total in totals)
-    least = _AS_GOOD_AS_CONSTANT * max(lengths) * scale
+    least = AS_GOOD_AS_CONSTANT * max(lengths) * scale
     return kernels.standardised(sum(others, first), least, totals[0].view.next_step)
 
 

@@ -7,6 +7,7 @@ import click
 
 from comove.base.atomic import whole_file
 from comove.report.overview import overview
+from comove.tables.lengths import in_steps
 from comove.windows.transforms import TRANSFORMS
 from comove_cli.commands.report.page import page
 from comove_cli.common import options
@@ -17,8 +18,9 @@ from comove_cli.common.progress import note
 @click.option("--output", "-o", metavar="FILE", default="report.html", help="The page to write.")
 @click.option("--transform", type=click.Choice(TRANSFORMS), help="[default: changes, if the levels wander]")
 @click.option("--threshold", type=float, help="For clusters and entropy.  [default: from the data]")
-@click.option("--window", type=int, help="Steps in an entropy window.  [default: from the data]")
-@click.option("--length", type=int, help="Steps in a discord.  [default: from the data]")
+@click.option("--window", type=options.length, help="Steps in an entropy window.  [default: from the data]")
+@click.option("--length", type=options.length, help="Steps in a discord.  [default: from the data]")
+@options.min_overlap
 @options.table_file
 def report(source: options.Source, output: str, **settings: Any) -> None:
     """Write one self-contained page about FILE."""
@@ -26,5 +28,5 @@ def report(source: options.Source, output: str, **settings: Any) -> None:
         raise click.BadParameter("must end in .html", param_hint="--output")
     with whole_file(output) as sink:
         table = source.table()
-        sink.write(page(Path(source.path).name, table, overview(table, **settings)).encode())
+        sink.write(page(Path(source.path).name, table, overview(table, **in_steps(table, **settings))).encode())
     note(f"Wrote {output}.")

@@ -83,11 +83,13 @@ def _times(times: Array) -> Array:
     return np.datetime_as_string(times, "D" if times.dtype == "M8[D]" else "s" if whole_seconds else "ms")
 
 
-def _pairs(overview: Overview) -> list[tuple[int, int, float]]:
-    if not (found := overview.pairs):
+def _pairs(overview: Overview) -> list[tuple[int, int, float, int]]:
+    if not (found := overview.pairs) or found.overlap is None:
         return []
     strongest = np.argsort(-np.abs(found.correlation), kind="stable")[:PAIRS_SHOWN]
-    return [(int(found.a[index]), int(found.b[index]), float(found.correlation[index])) for index in strongest]
+    return list(
+        zip(*(each[strongest].tolist() for each in (found.a, found.b, found.correlation, found.overlap)), strict=True)
+    )
 
 
 def _discords(table: Table, overview: Overview, names: list[str], times: Array) -> list[dict[str, Any]]:

@@ -29,15 +29,15 @@ function drawCorrelogram() {
   const trace = {
     type: "heatmap", z: correlogram, zmin: -1, zmax: 1, colorscale: [[0, ORANGE], [0.5, "#fff"], [1, "#1e40af"]],
     colorbar: { thickness: 12, outlinewidth: 0 }, hoverinfo: "text", ...(groups.length <= 12 && { texttemplate: "%{z:.2f}" }),
-    text: correlogram.map((row, a) => row.map((r, b) => `${labels[a]}<br>${labels[b]}<br>r ${signed(r)}`)),
+    text: correlogram.map((row, a) => row.map((r, b) => `${labels[a]}<br>${labels[b]}<br>${r === null ? "too few shared steps" : `r ${signed(r)}`}`)),
   };
   plot(byId("correlogram"), [trace], { margin: { l: 4, r: 4, t: 4, b: 4 }, xaxis: axis, yaxis: { ...axis, autorange: "reversed" } });
 }
 
 function drawPairs() {
   const pick = ([a, b]) => showPair(byId("pair"), [a, b].map((column) => ({ ...report.drawn[column], times: report.times })), report.transform);
-  const cells = ([a, b, r]) => [report.drawn[a].name, report.drawn[b].name, signed(r)];
-  showTable(byId("pairs"), ["Series", "Series", "r"], report.pairs, cells, pick, "Fewer than two series took part.");
+  const cells = ([a, b, r, overlap]) => [report.drawn[a].name, report.drawn[b].name, signed(r), count(overlap)];
+  showTable(byId("pairs"), ["Series", "Series", "r", "Steps"], report.pairs, cells, pick, "Fewer than two series took part.");
   if (report.pairs.length) pick(report.pairs[0]);
 }
 

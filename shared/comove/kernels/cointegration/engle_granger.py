@@ -11,10 +11,12 @@ import numpy as np
 
 from comove.base.arrays import Floats, Ints
 from comove.kernels.jit import kernel
+from comove.kernels.ragged.overlaps import gather_shared
+from comove.kernels.search.correlate import standardise
 from comove.kernels.vectors import dot
 
 # Columns of the results.
-CORRELATION, STATISTIC, LAGS, PERSISTENCE = range(4)
+CORRELATION, STATISTIC, LAGS, PERSISTENCE, SLOPE, INTERCEPT, OVERLAP, COLUMNS = range(8)
 
 # A regression that leaves less than this share of the variance has left only rounding. statsmodels agrees.
 LEAST_UNEXPLAINED = 100 * math.sqrt(np.finfo(np.float64).eps)
@@ -122,6 +124,37 @@ def regress_pairs(unit: Floats, a: Ints, b: Ints, most_lags: int, penalty: float
         results[pair, STATISTIC], results[pair, LAGS] = _level_statistic(factor, lags, count - lags), lags
         before = spread[:count]
         results[pair, PERSISTENCE] = 1 + dot(before, changes) / dot(before, before)
+
+
+@kernel
+def _mean_and_scale(values: Floats, unit: Floats) -> tuple[float, float]:
+    farthest = 0
+    for step in range(len(unit)):
+        farthest = step if abs(unit[step] - unit[0]) > abs(unit[farthest] - unit[0]) else farthest
+    scale = (unit[farthest] - unit[0]) / (values[farthest] - values[0])
+    return values[0] - unit[0] / scale, scale
+
+
+@kernel
+def regress_shared(rows: Floats, a: Ints, b: Ints, most_lags: Ints, penalties: Floats, results: Floats) -> None:
+    """`regress_pairs` for raw `rows` with holes, over the steps that each pair shares. It also gives the line.
+
+    `most_lags` and `penalties` go by the number of those steps. A pair is passed over where `most_lags` is negative.
+    """
+    shared, first, second = np.empty((2, rows.shape[1])), np.zeros(1, np.int64), np.ones(1, np.int64)
+    for pair in range(len(a)):
+        count = gather_shared(rows[a[pair]], rows[b[pair]], shared)
+        for column in range(COLUMNS):
+            results[pair, column] = count if column == OVERLAP else 0 if column == LAGS else np.nan
+        if most_lags[count] < 0:
+            continue
+        units, varying = standardise(shared[:, :count].copy())
+        if varying[0] and varying[1]:
+            regress_pairs(units, first, second, most_lags[count], penalties[count], results[pair : pair + 1])
+            a_mean, a_scale = _mean_and_scale(shared[0], units[0])
+            b_mean, b_scale = _mean_and_scale(shared[1], units[1])
+            results[pair, SLOPE] = results[pair, CORRELATION] * b_scale / a_scale
+            results[pair, INTERCEPT] = a_mean - results[pair, SLOPE] * b_mean
 
 
 @kernel

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
+from comove.base.arguments import checked
 from comove.base.errors import InputError, require_choice, require_count
 from comove.kernels.pairs.sign_grid import BITS
 
@@ -19,6 +20,7 @@ def _require_within(name: str, value: int, least: int, most: int) -> None:
         raise InputError(f"{name} must be at most {most:,}, not {value!r}")
 
 
+@checked
 @dataclass(frozen=True, kw_only=True)
 class GridParameters:
     """A sign grid for `method="sketch"`, in place of the one that `recall` implies.
@@ -40,6 +42,7 @@ class GridParameters:
         _require_within("differing_bits", self.differing_bits, 0, BITS // 2)
 
 
+@checked
 @dataclass(frozen=True, kw_only=True)
 class StatStreamParameters:
     """For `method="statstream"`.

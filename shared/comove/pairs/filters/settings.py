@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array
 from comove.base.errors import InputError, require_choice, require_threshold
 from comove.pairs.filters.parameters import GridParameters, StatStreamParameters
@@ -15,6 +16,7 @@ METHODS: tuple[Method, ...] = get_args(Method)
 MAY_MISS: tuple[Method, ...] = ("sketch", "statstream")
 
 
+@checked
 @dataclass(frozen=True, kw_only=True)
 class PairSettings(WindowSettings):
     threshold: float

@@ -1,0 +1,1 @@
+"""Kernels for series that have holes."""

@@ -1,0 +1,112 @@
+"""The pairs of a whole table that has gaps: the engine finds those of complete series, and tiles the rest."""
+
+from collections import Counter
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from comove.base.arrays import Floats, Ints
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.monitor import PairMonitor
+from comove.pairs.results import PairSummary, Run
+from comove.pairs.verifier import LAG_TIE
+from comove.ragged.histories import Histories
+from comove.ragged.tiles import Pairing, Tile, correlate_pairs, for_each_tile
+from comove.windows.keys import from_keys, to_keys
+
+# An r from a tile's sums is better than this.
+_NEAR = 1e-7
+
+
+class _Found(NamedTuple):
+    keys: Ints
+    correlation: Floats
+    lag: Ints
+    overlap: Ints
+
+    @classmethod
+    def joined(cls, parts: list["_Found"]) -> "_Found":
+        none = np.empty(0, np.int64)
+        return cls(*map(np.concatenate, zip((none, np.empty(0), none, none), *parts, strict=True)))
+
+    def select(self, which: Any) -> "_Found":
+        return _Found(self.keys[which], self.correlation[which], self.lag[which], self.overlap[which])
+
+
+def ragged_pairs(histories: Histories, settings: PairSettings, watch: Ints, last_step: int) -> tuple[Run, PairSummary]:
+    summary = PairSummary(histories.attendance)
+    parts = [_complete_pairs(histories, settings, summary)] if len(histories.complete) > 1 else []
+    partial = _at_best_lags([part for lag in settings.lags for part in _at_lag(histories, settings, lag)], settings)
+    reaching = settings.strength(partial.correlation) >= settings.threshold
+    if len(partial.keys) and not reaching.any():
+        best = partial.select(np.argmax(settings.strength(partial.correlation)))
+        a, b = from_keys(best.keys)
+        summary.note_strongest(int(a), int(b), float(best.correlation))
+    found = _Found.joined([*parts, partial.select(reaching)])
+    found = found.select(np.argsort(found.keys, kind="stable"))
+    summary.pairs, summary.strongest = len(found.keys), None if len(found.keys) else summary.strongest
+    summary.methods = summary.methods or Counter(dense=1)
+    watched = _watched(histories, settings, watch)
+    run = Run(
+        np.array([last_step]),
+        np.array([len(found.keys)]),
+        *from_keys(found.keys),
+        found.correlation,
+        found.lag,
+        watched.correlation[None],
+        watched.lag[None],
+        overlap=found.overlap,
+        watched_overlap=watched.overlap,
+    )
+    return run, summary
+
+
+def _complete_pairs(histories: Histories, settings: PairSettings, summary: PairSummary) -> _Found:
+    values, settings = histories.for_a_window(settings)
+    options = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    monitor = PairMonitor(values.shape[1], steps=len(values), **options)
+    [run] = monitor.runs(values)
+    vars(summary).update(vars(monitor.summary), attendance=histories.attendance)
+    return _Found(to_keys(run.a, run.b), run.correlation, run.lag, np.full(len(run.a), settings.window))
+
+
+def _at_lag(histories: Histories, settings: PairSettings, lag: int) -> list[_Found]:
+    """The pairs with a partial series that are near the threshold or beyond it; or else a tile's strongest."""
+
+    def visit(tile: Tile) -> _Found:
+        strengths = settings.strength(tile.r)
+        least = np.minimum(settings.threshold - _NEAR, np.fmax.reduce(strengths, axis=None))
+        rows, columns = np.divmod(np.flatnonzero(strengths >= least), len(tile.b))
+        if least < settings.threshold - _NEAR:
+            rows, columns = rows[:1], columns[:1]
+        near = np.abs(strengths[rows, columns] - settings.threshold) <= _NEAR
+        tile.recompute(rows[near], columns[near])
+        a, b = tile.a[rows], tile.b[columns]
+        keys = to_keys(np.minimum(a, b), np.maximum(a, b))
+        return _Found(keys, tile.r[rows, columns], np.where(a < b, lag, -lag), tile.overlap(rows, columns))
+
+    return for_each_tile(visit, histories, pairing=Pairing.at(lag, settings.max_lag))
+
+
+def _at_best_lags(parts: list[_Found], settings: PairSettings) -> _Found:
+    """One entry for each key. Of lags that tie, the shortest wins, and then the positive one."""
+    found = _Found.joined(parts)
+    if not settings.max_lag or not len(found.keys):
+        return found
+    found = found.select(np.lexsort((-found.lag, np.abs(found.lag), found.keys)))
+    strengths = np.nan_to_num(settings.strength(found.correlation), nan=-2)
+    starts = np.diff(found.keys, prepend=-1) != 0
+    best = np.maximum.reduceat(strengths, np.flatnonzero(starts))[np.cumsum(starts) - 1]
+    found = found.select(strengths >= best - LAG_TIE)
+    return found.select(np.diff(found.keys, prepend=-1) != 0)
+
+
+def _watched(histories: Histories, settings: PairSettings, watch: Ints) -> _Found:
+    """Its keys are places in the watch list."""
+    (a, b), turn, parts = np.sort(watch).T, np.sign(watch[:, 1] - watch[:, 0]), []
+    for lag in settings.lags if len(watch) else ():
+        r, overlap = correlate_pairs(histories, a, b, Pairing.at(lag, settings.max_lag))
+        parts.append(_Found(np.arange(len(watch)), r, np.full(len(watch), lag), overlap))
+    found = _at_best_lags(parts, settings)
+    return found._replace(lag=found.lag * turn)
