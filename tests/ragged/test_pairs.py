@@ -65,6 +65,23 @@ def test_what_lies_outside_the_overlap_has_no_effect(x, y, r):
     assert comove.find_similar(values, 0).correlation.tolist() == pytest.approx([r] * (r == r))
 
 
+@pytest.mark.parametrize("max_lag", [0, 1])
+def test_a_pair_with_holes_needs_support_too(max_lag):
+    random = np.random.default_rng(max_lag)
+    values = oracle.ragged(random, 40, 16)
+    values[20, 4:12] *= 10.0 ** random.integers(1, 14, 8)
+    expected = oracle.pairs(values, 10, max_lag=max_lag)
+    reaching = sum(abs(r) >= 0.7 for r, _, _ in expected.values())
+    for (a, b), (r, lag, _) in list(expected.items()):
+        x, y = (values[max_lag - back : 40 - back, column] for column, back in ((a, max(lag, 0)), (b, max(-lag, 0))))
+        others = (oracle.correlation(np.delete(x, step), np.delete(y, step), 2)[0] for step in range(len(x)))
+        if not all(np.sign(r) * each >= 0.65 for each in others):
+            del expected[a, b]
+    found = comove.find_pairs(values, 0.7, support=True, max_gap=0, min_overlap=10, max_lag=max_lag)
+    compare(found, expected, 0.7)
+    assert 0 < found.summary.unsupported == reaching - len(found) < reaching
+
+
 def test_copies_reach_a_threshold_of_one():
     values = np.random.default_rng(0).standard_normal((50, 1)).repeat(20, axis=1)
     values[np.arange(19), np.arange(19)] = NAN

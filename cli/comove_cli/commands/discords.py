@@ -9,6 +9,7 @@ from comove.base.arrays import Ints
 from comove.base.wording import counted
 from comove.discords.find import TableSearch
 from comove.tables.absence import examples
+from comove.tables.lengths import in_steps
 from comove.tables.table import Table
 from comove_cli.common import options
 from comove_cli.common.output import open_output
@@ -16,9 +17,9 @@ from comove_cli.common.progress import bar, note
 
 
 @click.command()
-@click.option("--length", type=int, required=True, help="Steps in a shape: about one beat or cycle.")
+@click.option("--length", type=options.length, required=True, help="Steps in a shape: about one beat or cycle.")
 @click.option("--top", type=int, default=1, help="Discords per series, none overlapping another.")
-@click.option("--window", type=int, help="Slide a window, and list each change.  [default: the whole file]")
+@click.option("--window", type=options.length, help="Slide a window, and list each change.  [default: the whole file]")
 @click.option(
     "--noise-floor",
     type=float,
@@ -30,7 +31,7 @@ from comove_cli.common.progress import bar, note
 @click.option("--epsilon", type=float, default=0.0, help="Accept a discord within 1 + epsilon of the best.")
 @click.option(
     "--max-gap",
-    type=int,
+    type=options.length,
     help="Most steps in a row to fill with the last value.  [default: a tenth of the length]",
 )
 @options.output
@@ -39,7 +40,7 @@ def discords(source: options.Source, output: str | None, **settings: Any) -> Non
     """List the most unusual stretches of each series in FILE."""
     with open_output(output, source.path) as out:
         table = source.table(sliding=settings["window"] is not None)
-        search = TableSearch(table, **settings)
+        search = TableSearch(table, **in_steps(table, **settings))
         out.label(table, times=["time", "start_time"], names=["series"])
         rows = np.zeros(len(table.names), np.int64)
         with bar(table.values.size, "values") as progress:

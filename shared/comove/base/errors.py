@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 
+_LARGEST_COUNT = 10**15
+
 
 class InputError(ValueError):
     """The data or a setting cannot be used. The message says what to change."""
@@ -20,6 +22,8 @@ class LeftOutWarning(UserWarning):
 def require_count(name: str, value: int, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if value > _LARGEST_COUNT:
+        raise InputError(f"{name} can be at most {_LARGEST_COUNT:,}, not {value!r}")
 
 
 def require_choice(name: str, value: str, choices: Collection[str]) -> None:

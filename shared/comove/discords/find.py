@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError, require_count, require_memory
 from comove.base.threads import run_tasks, thread_count
@@ -20,6 +21,8 @@ from comove.discords.settings import (
 )
 from comove.kernels.discords.distance import SHAPE_ROWS, VALUE
 from comove.kernels.discords.search import whole_series
+from comove.tables.lengths import Length, in_steps
+from comove.tables.results import Result
 from comove.tables.table import Table, as_table
 from comove.windows.transforms import Preparer
 
@@ -27,8 +30,8 @@ from comove.windows.transforms import Preparer
 _BATCH_VALUES, _LEAST_BATCH_STEPS = 200_000, 256
 
 
-@dataclass(frozen=True)
-class Discords:
+@dataclass(frozen=True, repr=False)
+class Discords(Result):
     """A row per discord, in order of `time`, then series, then rank.
 
     `start` and `neighbor` are 0-based steps. `time` is that of the window's last step.
@@ -40,13 +43,10 @@ class Discords:
     start_time: Array
     distance: Floats
     neighbor: Ints
-
-    def __len__(self) -> int:
-        return len(self.start)
+    zone: str | None = None
 
     def to_dict(self) -> dict[str, Array]:
-        """The columns, as `pandas.DataFrame` and `polars.DataFrame` take them."""
-        return dict(vars(self))
+        return {name: column for name, column in vars(self).items() if name != "zone"}
 
 
 class Batch(NamedTuple):
@@ -59,6 +59,7 @@ class Batch(NamedTuple):
     neighbor: Ints
 
 
+@checked
 class TableSearch:
     """Searches a table batch by batch, so that a caller need not hold all the rows."""
 
@@ -150,7 +151,8 @@ def _as_batch(found: list[list[Discord]], first_series: int) -> Batch:
     return Batch(step.astype(np.int64), series[order], start.astype(np.int64), distance, neighbor.astype(np.int64))
 
 
-def find_discords(data: Any, length: int, *, top: int = 1, window: int | None = None, **options: Any) -> Discords:
+@checked
+def find_discords(data: Any, length: Length, *, top: int = 1, window: Length | None = None, **options: Any) -> Discords:
     """The `top` discords, none overlapping another, of each series in an array or a frame.
 
     With a `window`, it slides, and a series has rows whenever its discords change. A series whose holes
@@ -167,6 +169,6 @@ def find_discords(data: Any, length: int, *, top: int = 1, window: int | None = 
     Subsequence", ICDM 2005.
     """
     table = as_table(data)
-    batches = TableSearch(table, length, top=top, window=window, **options).batches()
+    batches = TableSearch(table, top=top, **in_steps(table, length=length, window=window, **options)).batches()
     step, series, start, distance, neighbor = map(np.concatenate, zip(*batches, strict=True))
-    return Discords(table.times[step], table.names[series], start, table.times[start], distance, neighbor)
+    return Discords(table.times[step], table.names[series], start, table.times[start], distance, neighbor, table.zone)

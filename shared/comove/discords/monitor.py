@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from comove.base.arguments import checked
 from comove.base.arrays import Floats
 from comove.base.errors import InputError, require_count, require_memory
 from comove.base.guard import Guard, changes_state
@@ -37,6 +38,7 @@ class Discord(NamedTuple):
     neighbor: int
 
 
+@checked
 class DiscordMonitor:
     """Follows the subsequence of `length` steps that is farthest from all others in the last `window`.
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError, require_count
 from comove.base.guard import Guard, changes_state
@@ -21,12 +22,14 @@ from comove.discords.settings import (
 from comove.kernels.discords.nearest import LONGEST
 from comove.kernels.discords.scores import WARM_UP, Scores
 from comove.kernels.discords.watch import Rule
+from comove.tables.named_columns import NamedColumns
 from comove.windows.gaps import as_elapsed
-from comove.windows.transforms import Preparer, as_block
+from comove.windows.transforms import Preparer
 
 _WINDOW_LENGTHS = 20
 
 
+@checked
 class DiscordWatch:
     """Alerts when a series does something that stands out from its own past. An event alerts once, as it begins.
 
@@ -73,7 +76,8 @@ class DiscordWatch:
     ) -> None:
         if not non_negative("sensitivity", sensitivity):
             raise InputError("sensitivity must be above 0")
-        self._guard = Guard()
+        require_count("series", series, 0)
+        self._guard, self._columns = Guard(), NamedColumns()
         self.window, self.max_gap = _window_and_gap(length, window, max_gap)
         self._detector: AllLengths | OneLength
         if length is None:
@@ -104,6 +108,11 @@ class DiscordWatch:
         """The `history` of a watch with these settings."""
         return sum(_window_and_gap(length, window, max_gap)) + (SCORED_HISTORY if length is None else int(length))
 
+    @property
+    def names(self) -> Array:
+        """Each column's name in the frames that were fed, or else its number."""
+        return self._columns.names(self.series)
+
     @changes_state
     def grow(self, series: int) -> None:
         """Watch `series` series in all. The added ones have had no value so far."""
@@ -126,7 +135,7 @@ class DiscordWatch:
         `elapsed` and `opens` are as for `PairMonitor.update`. No alert comes from the jump across a break.
         All but the last `scored_history` steps of a restore may be fed with `replay`, which saves scoring them.
         """
-        raw = as_block(block, self.series)
+        raw = self._columns.block(block, self.series)
         ages, sessions = self._breaks.follow(as_elapsed(len(raw), elapsed, opens))
         self.scores, self.kinds = np.zeros(raw.shape), np.zeros(raw.shape, np.int8)
         alerts: list[DiscordAlert] = []

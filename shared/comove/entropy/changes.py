@@ -17,11 +17,18 @@ _NAMED = 5
 class ClusterChange:
     """A cluster, and the `parts` that it split into or merged from, largest first.
 
-    A part holds only members of this cluster. Members are columns, in the order of their names.
+    A part holds only members of this cluster. Members are columns, in the order of their names. `names` and
+    `part_names` have the same by name.
     """
 
     members: Ints
     parts: tuple[Ints, ...]
+    names: tuple[Any, ...] = ()
+    part_names: tuple[tuple[Any, ...], ...] = ()
+
+    def named(self, names: Array) -> "ClusterChange":
+        whole, *parts = (tuple(names[columns].tolist()) for columns in (self.members, *self.parts))
+        return ClusterChange(self.members, self.parts, whole, tuple(parts))
 
 
 def largest_changes(whole: Ints, pieces: Ints, names: Sequence[Any] | Array | None) -> tuple[ClusterChange, ...]:

@@ -1,6 +1,6 @@
 """The entropy curve of an array or a frame, in one call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from comove.windows.transforms import Transform
 class EntropyCurve(Result):
     """One entry per window. `time` is its last step: a frame's label, or a position in an array.
 
-    An alert's steps and members are positions in `step_times` and `names`.
+    An alert has times and names, beside its steps and members, which are positions in `step_times` and `names`.
     """
 
     time: Array
@@ -67,8 +67,10 @@ def find_entropy(
     rows, alerts = [], []
     for point in monitor.stream(table.values, elapsed=table.elapsed):
         rows.append((point.step, point.entropy, point.clusters, point.series))
-        if point.alert:
-            alerts.append(point.alert)
+        if alert := point.alert:
+            changes = tuple(change.named(table.names) for change in alert.changes)
+            time, since = table.times[[alert.step, alert.since]]
+            alerts.append(replace(alert, changes=changes, time=time, since_time=since))
     steps, entropy, clusters, series = (np.array(column) for column in zip(*rows, strict=True))
     account_for_absences(monitor.attendance, table)
     return EntropyCurve(

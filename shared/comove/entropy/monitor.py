@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from comove.base.arguments import checked
 from comove.base.arrays import Array, Ints, extended
 from comove.base.errors import InputError, require_count
 from comove.base.guard import Guard, changes_state, reads_state
@@ -16,10 +17,11 @@ from comove.entropy.baseline import Baseline, Departure
 from comove.entropy.changes import ClusterChange, largest_changes
 from comove.entropy.structure import Past, clusters_in, entropy_of
 from comove.pairs.filters.settings import PairSettings
+from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
 from comove.windows.gaps import as_elapsed
 from comove.windows.settings import Remove, Sign, require_removable
-from comove.windows.transforms import Transform, as_block
+from comove.windows.transforms import Transform
 from comove.windows.window import Window
 
 Names: TypeAlias = Sequence[Any] | Array | None
@@ -30,6 +32,7 @@ class EntropyAlert:
     """Entropy left its usual range, from `low` to `high`, in the window that ends at `step`.
 
     `changes` are the largest clusters that split (in a rise) or merged (in a fall) after the step `since`.
+    From `find_entropy`, `time` and `since_time` are those two steps' labels.
     """
 
     step: int
@@ -39,6 +42,8 @@ class EntropyAlert:
     high: float
     since: int
     changes: tuple[ClusterChange, ...]
+    time: Any = None
+    since_time: Any = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class EntropyPoint:
     alert: EntropyAlert | None
 
 
+@checked
 class EntropyMonitor:
     """Clusters the last `window` steps every `every` steps, and alerts on an unusual rise or fall of entropy.
 
@@ -87,7 +93,7 @@ class EntropyMonitor:
         remove: Remove = None,
         first_step: int = 0,
     ) -> None:
-        self._guard = Guard()
+        self._guard, self._columns = Guard(), NamedColumns()
         require_count("first_step", first_step, 0)
         self.settings = settings = PairSettings(
             window=window,
@@ -107,6 +113,11 @@ class EntropyMonitor:
         self._past = Past(settings, self.window, self.history)
         self._labels: Ints | None = None
         self.grow(series)
+
+    @property
+    def names(self) -> Array:
+        """Each column's name in the frames that were fed, or else its number."""
+        return self._columns.names(len(self.window))
 
     @changes_state
     def grow(self, series: int) -> None:
@@ -146,7 +157,7 @@ class EntropyMonitor:
     def _points(
         self, block: ArrayLike, names: Names, opens: ArrayLike | None, elapsed: ArrayLike | None
     ) -> Iterator[EntropyPoint]:
-        values, first = as_block(block, len(self.window)), self.window.next_step
+        values, first = self._columns.block(block, len(self.window)), self.window.next_step
         if names is not None and len(names) != len(self.window):
             raise InputError(f"expected a name for each of {len(self.window)} series, not {len(names)} names")
         elapsed = as_elapsed(len(values), elapsed, opens)
@@ -159,7 +170,7 @@ class EntropyMonitor:
     @changes_state
     def replay(self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None) -> None:
         """Take steps whose results are already known. Nothing is evaluated."""
-        values = as_block(block, len(self.window))
+        values = self._columns.block(block, len(self.window))
         elapsed = as_elapsed(len(values), elapsed, opens)
         self.window.push(values, elapsed)
         self._past.push(values, elapsed)
@@ -211,4 +222,6 @@ class EntropyMonitor:
         self._baseline.rest(step)
         rose = departure.direction > 0
         changes = largest_changes(before, after, names) if rose else largest_changes(after, before, names)
+        called = self.names if names is None else np.fromiter(names, object, len(names))
+        changes = tuple(change.named(called) for change in changes)
         return EntropyAlert(step, "rise" if rose else "fall", entropy, departure.low, departure.high, since, changes)

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.base.arrays import Floats, Ints
+from comove.base.arguments import checked
+from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError, require_choice, require_count
 from comove.base.guard import Guard, changes_state
 from comove.clusters.members import members_of
 from comove.kernels.pairs.verify import recompute
 from comove.outliers.search import NeighborLists
+from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
 from comove.windows.gaps import as_elapsed
 from comove.windows.keys import to_keys
 from comove.windows.settings import SIGNS, Sign, WindowSettings, strength_of
-from comove.windows.transforms import Transform, as_block
+from comove.windows.transforms import Transform
 from comove.windows.window import Window
 
 MOST_NEIGHBORS = 100
@@ -36,6 +38,7 @@ class Outliers:
         return len(self.series)
 
 
+@checked
 class OutlierMonitor:
     """Reports, every `every` steps, the `top` series that are farthest from their nearest neighbours.
 
@@ -64,7 +67,7 @@ class OutlierMonitor:
         sign: Sign = "positive",
         max_gap: int | None = None,
     ) -> None:
-        self._guard = Guard()
+        self._guard, self._columns = Guard(), NamedColumns()
         require_count("series", series, 2)
         require_count("top", top, 1)
         require_count("neighbors", neighbors, 1)
@@ -75,6 +78,11 @@ class OutlierMonitor:
         self._window = Window(WindowSettings(window=window, every=every, transform=transform, max_gap=max_gap), series)
         self._lists = NeighborLists(series, neighbors)
         self.attendance = Attendance(self._window)
+
+    @property
+    def names(self) -> Array:
+        """Each column's name in the frames that were fed, or else its number."""
+        return self._columns.names(len(self._window))
 
     @changes_state
     def update(
@@ -96,7 +104,7 @@ class OutlierMonitor:
 
     def _outliers(self, block: ArrayLike, opens: ArrayLike | None, elapsed: ArrayLike | None) -> Iterator[Outliers]:
         window, sign = self._window, SIGNS[self._sign]
-        values = as_block(block, len(window))
+        values = self._columns.block(block, len(window))
         for step in window.feed(values, as_elapsed(len(values), elapsed, opens)):
             self.attendance.record()
             active = window.active()

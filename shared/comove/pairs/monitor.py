@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.base.arrays import Floats
+from comove.base.arguments import checked
+from comove.base.arrays import Array, Floats
 from comove.base.errors import require_count
 from comove.base.guard import Guard, changes_state, reads_state
 from comove.kernels.pairs.verify import Verified
@@ -20,14 +21,15 @@ from comove.pairs.watch import as_watch_list
 from comove.search.live import search_window
 from comove.search.question import Order, Period, Question
 from comove.search.scan import Similar
+from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
 from comove.windows.gaps import as_elapsed
 from comove.windows.keys import from_keys
 from comove.windows.settings import require_removable
-from comove.windows.transforms import as_block
 from comove.windows.window import Window
 
 
+@checked
 class PairMonitor:
     """Reports, every `every` steps, the pairs whose correlation over the last `window` reaches `threshold`.
 
@@ -62,7 +64,7 @@ class PairMonitor:
         steps: int | None = None,
         **options: Any,
     ) -> None:
-        self._guard = Guard()
+        self._guard, self._columns = Guard(), NamedColumns()
         require_count("series", series, 1)
         self.settings = settings = PairSettings(window=window, every=every, threshold=threshold, **options)
         require_removable(settings.remove, series)
@@ -75,6 +77,11 @@ class PairMonitor:
         self.summary = PairSummary(Attendance(self._window))
         is_small = is_small_set(settings, series, horizon)
         self._small_set = SmallSet(settings, self._window, self._engine.watch.keys) if is_small else None
+
+    @property
+    def names(self) -> Array:
+        """Each column's name in the frames that were fed, or else its number."""
+        return self._columns.names(len(self._window))
 
     @changes_state
     def update(
@@ -108,6 +115,7 @@ class PairMonitor:
         yield from self._runs(block, opens, elapsed, one_by_one)
 
     @reads_state
+    @checked
     def search(
         self,
         like: int | None = None,
@@ -134,7 +142,7 @@ class PairMonitor:
     def _runs(
         self, block: ArrayLike, opens: ArrayLike | None, elapsed: ArrayLike | None, one_by_one: bool
     ) -> Iterator[Run]:
-        values = as_block(block, len(self._window))
+        values = self._columns.block(block, len(self._window))
         elapsed = as_elapsed(len(values), elapsed, opens)
         if self._small_set:
             return self._unfiltered(self._small_set, values, elapsed, one_by_one)

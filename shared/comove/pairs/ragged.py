@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints
+from comove.base.arrays import Flags, Floats, Ints
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.monitor import PairMonitor
 from comove.pairs.results import PairSummary, Run
 from comove.pairs.verifier import LAG_TIE
 from comove.ragged.histories import Histories
-from comove.ragged.tiles import Pairing, Tile, correlate_pairs, for_each_tile
+from comove.ragged.tiles import Pairing, Tile, correlate_pairs, for_each_tile, without_worst_step
 from comove.windows.keys import from_keys, to_keys
 
 # An r from a tile's sums is better than this.
@@ -43,7 +43,11 @@ def ragged_pairs(histories: Histories, settings: PairSettings, watch: Ints, last
         best = partial.select(np.argmax(settings.strength(partial.correlation)))
         a, b = from_keys(best.keys)
         summary.note_strongest(int(a), int(b), float(best.correlation))
-    found = _Found.joined([*parts, partial.select(reaching)])
+    partial = partial.select(reaching)
+    if settings.support:
+        kept = _supported(histories, settings, partial)
+        partial, summary.unsupported = partial.select(kept), summary.unsupported + int(np.count_nonzero(~kept))
+    found = _Found.joined([*parts, partial])
     found = found.select(np.argsort(found.keys, kind="stable"))
     summary.pairs, summary.strongest = len(found.keys), None if len(found.keys) else summary.strongest
     summary.methods = summary.methods or Counter(dense=1)
@@ -100,6 +104,16 @@ def _at_best_lags(parts: list[_Found], settings: PairSettings) -> _Found:
     best = np.maximum.reduceat(strengths, np.flatnonzero(starts))[np.cumsum(starts) - 1]
     found = found.select(strengths >= best - LAG_TIE)
     return found.select(np.diff(found.keys, prepend=-1) != 0)
+
+
+def _supported(histories: Histories, settings: PairSettings, found: _Found) -> Flags:
+    flags = np.empty(len(found.keys), np.bool_)
+    for lag in np.unique(found.lag).tolist():
+        some = found.select(chosen := found.lag == lag)
+        pairing = Pairing.at(lag, settings.max_lag)
+        least = without_worst_step(histories, *from_keys(some.keys), np.sign(some.correlation), pairing)
+        flags[chosen] = least >= max(settings.release_level - _NEAR, _NEAR)
+    return flags
 
 
 def _watched(histories: Histories, settings: PairSettings, watch: Ints) -> _Found:

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 _BAND = 512
 _ALL = slice(None)
+_LEAST_REST = 1e-12
 
 
 class Band:
@@ -128,6 +129,29 @@ def correlate_pairs(histories: Histories, a: Ints, b: Ints, pairing: Pairing = _
     )
     r[(overlap < histories.min_overlap) | ~np.isin(a, histories.active) | ~np.isin(b, histories.active)] = np.nan
     return r, overlap
+
+
+def without_worst_step(histories: Histories, a: Ints, b: Ints, signs: Floats, pairing: Pairing) -> Floats:
+    """The least that each pair's r, times its sign, becomes when one step is left out."""
+
+    def weakest(start: int) -> Floats:
+        some = slice(start, start + _BAND)
+        left, right = histories.rows(a[some], pairing.first), histories.rows(b[some], pairing.second)
+        lacking, places = np.isnan(left) | np.isnan(right), np.arange(len(left))
+        x, y = (standardised(np.where(lacking, np.nan, rows)) for rows in (left, right))
+        weight = 1 + 1 / (np.count_nonzero(~lacking, axis=1, keepdims=True) - 1)
+        x_rest, y_rest = ((1 - weight * each**2).clip(_LEAST_REST) for each in (x, y))
+        r = signs[some, None] * (np.vecdot(x, y)[:, None] - weight * x * y) / np.sqrt(x_rest * y_rest)
+        # That is imprecise for a step that holds nearly all of a series, so those are tried too.
+        suspects = np.where(lacking, np.inf, r).argmin(axis=1), x_rest.argmin(axis=1), y_rest.argmin(axis=1)
+        steps = np.arange(left.shape[1])
+        trials = (np.where(steps == step[:, None], np.nan, left) for step in suspects)
+        rest = [kernels.correlate_pairs(rows, places, right, places)[0] for rows in trials]
+        return np.asarray(np.min(signs[some] * rest, axis=0))
+
+    return np.concatenate(
+        [np.empty(0), *run_tasks(weakest, range(0, len(a), _BAND), 50 * len(a) * len(histories.values))]
+    )
 
 
 def count_short_pairs(histories: Histories) -> int:
