@@ -16,6 +16,7 @@ def main():
     parser.add_argument("--method", choices=["exact", "sketch"], default="exact")
     parser.add_argument("--faults", type=int, default=108)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--normalizers", type=int, default=1)
     options = parser.parse_args()
     names, values = scenario.market(options.seed, steps=1500)
     with running_broker() as broker, tempfile.TemporaryDirectory() as folder:
@@ -27,10 +28,10 @@ def main():
         calm.send_table(names, values)
         calm.settle()
         with Deployment(
-            folder, broker.bootstrap, scenario.MONITORS.format(method=options.method), TOP, IMPATIENT
+            folder, broker.bootstrap, scenario.MONITORS.format(method=options.method), TOP, IMPATIENT, partitions=4
         ) as deployment:
             faults = Faults(deployment, broker, options.seed)
-            faults.run(names, values, options.faults)
+            faults.run(names, values, options.faults, normalizers=options.normalizers)
             restores = deployment.log.read_text().count('"restored"')
             alerts, pair_alerts = scenario.by_id(deployment.read()), deployment.read(messages.PAIR_ALERTS)
             assert not deployment.read(messages.DEAD_LETTERS)

@@ -101,9 +101,8 @@ class Deployment:
     def has_finished(self, steps):
         """Whether every service has done all that `steps` steps allow."""
         for service, processes in self.replicas.items():
-            assert all(process.poll() is None for process in processes), (
-                f"{service} died\n{self.log.read_text()[-3000:]}"
-            )
+            for process in processes:
+                assert process.poll() is None, f"{service} ended with {process.returncode}\n{self.errors()}"
         for service in reversed(services_for(self.config)):
             found = self.checkpoints(service)
             by_turns = self.config.correlation and service.name in (
@@ -121,6 +120,9 @@ class Deployment:
 
     def wait_until_finished(self, steps, seconds=240):
         wait_for(lambda: self.has_finished(steps), seconds, self.explain)
+
+    def errors(self):
+        return "\n".join(line for line in self.log.read_text().splitlines() if not line.startswith("{"))[-3000:]
 
     def explain(self):
         return self.log.read_text()[-5000:] + self.command("status", check=False).stdout

@@ -25,6 +25,7 @@ class Faults:
         self.deployment, self.broker = deployment, broker
         self.random = np.random.default_rng(seed)
         self.counts = Counter()
+        self._least = dict.fromkeys(SERVICES, 1)
 
     def kill(self, service):
         victim = self._pick(service)
@@ -43,7 +44,7 @@ class Faults:
         threading.Timer(pause, victim.send_signal, [signal.SIGCONT]).start()
 
     def scale(self, service):
-        if len(self.deployment.replicas[service]) < 2:
+        if len(self.deployment.replicas[service]) <= self._least[service]:
             self.deployment.start(service)
         else:
             victim = self._pick(service)
@@ -54,11 +55,14 @@ class Faults:
         replicas = self.deployment.replicas[service]
         return replicas.pop(self.random.integers(len(replicas)))
 
-    def run(self, names, values, count, pause=2.5):
+    def run(self, names, values, count, pause=2.5, normalizers=1):
         """Every service meets every kind of fault in turn, in a seeded order. Ticks are spread over the run."""
         deployment, random = self.deployment, self.random
         prepare(deployment.cluster)
         deployment.start_all()
+        for _ in range(normalizers - 1):
+            deployment.start("normalizer")
+        self._least["normalizer"] = normalizers
         producer, topic = deployment.cluster.producer(), deployment.config.topic(TICKS)
         kinds = [self.kill, self.freeze, self.scale]
         plan = [(kinds[n % 3], list(SERVICES)[n % len(SERVICES)]) for n in range(count)]

@@ -130,6 +130,7 @@ def test_a_user_without_delete_or_describe_configs_is_told_so(broker, authority,
         outcome.result()
     with capture_logs() as logs, running(deployment) as normalizer:
         normalizer.wait_for(lambda: normalizer.metric("trim_refused"))
+        normalizer.wait_for(lambda: deployment.checkpoints(NORMALIZER)[0].runner.trim_refusal)
         result = invoke(status, deployment)
     for operation in ("Delete", "DescribeConfigs"):
         refusal = f"not allowed the operation {operation} on topic {prefix}."

@@ -72,8 +72,8 @@ def test_a_service_gets_past_a_commit_that_never_returns(deploy, monkeypatch):
     prepare(cluster := deployment.cluster)
     with cluster.producer() as producer:
         producer.produce(deployment.config.topic("ticks"), b"not a tick")
-    stuck, real = [StuckProducer(cluster.producer("normalizer.0"), stop)], cluster.producer
-    monkeypatch.setattr(cluster, "producer", lambda *given, **more: stuck.pop() if stuck else real(*given, **more))
+    stuck, real = {"normalizer.0": StuckProducer(cluster.producer("normalizer.0"), stop)}, cluster.producer
+    monkeypatch.setattr(cluster, "producer", lambda name=None, **more: stuck.pop(name, None) or real(name, **more))
     monkeypatch.setattr(transactions, "_OFFSETS_DEADLINE", 1.0)
     (service := threading.Thread(target=task.serve, args=(cluster, NORMALIZER, health, stop))).start()
     try:

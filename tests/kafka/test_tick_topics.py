@@ -12,7 +12,7 @@ from comove import InputError
 from comove_services.admin.replay import Publisher
 from comove_services.admin.status import status_lines
 from comove_services.runners.kafka import task, tick_topics
-from comove_services.stages.normalizer.stage import NormalizerStage
+from comove_services.stages.decoder import DecoderStage
 from tests.kafka.deployment import wait_for
 from tests.kafka.in_process import create, delete, publish, reasons, running, topic_names
 from tests.kafka.test_end_to_end import PLAIN
@@ -135,7 +135,7 @@ def test_messages_that_expire_unread_are_logged_counted_and_shown(reading, topic
 
 
 def test_messages_that_expire_under_a_running_normalizer_are_counted(reading, topic, monkeypatch):
-    deployment, starts, build = reading(topic), count(), NormalizerStage.__init__
+    deployment, starts, build = reading(topic), count(), DecoderStage.__init__
     create(deployment, topic)
     publish(deployment, topic, ticks(range(5)))
     with running(deployment) as normalizer:
@@ -147,7 +147,7 @@ def test_messages_that_expire_under_a_running_normalizer_are_counted(reading, to
         if next(starts) == 0:
             expire(deployment, topic, 9)
 
-    monkeypatch.setattr(NormalizerStage, "__init__", expire_once_restored)
+    monkeypatch.setattr(DecoderStage, "__init__", expire_once_restored)
     with running(deployment) as normalizer:
         normalizer.wait_for_messages(11)
         assert normalizer.metric("messages_expired_total") == 4

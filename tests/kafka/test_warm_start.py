@@ -7,7 +7,7 @@ from comove_services.admin.trim import trim
 from comove_services.gateway.pairs import search
 from comove_services.protocol import headers, messages
 from comove_services.runners.kafka.open_pairs import read_open_pairs
-from comove_services.runners.kafka.stored import tick_starts
+from comove_services.runners.kafka.tick_topics import new_topic_starts
 from comove_services.runners.kafka.topics import prepare
 from tests.kafka.deployment import IMPATIENT, json_lines
 from tests.kafka.test_end_to_end import PLAIN
@@ -79,4 +79,5 @@ def test_where_a_new_pipeline_starts(deploy, start, offset):
             deployment.config.topic("ticks"), tick("a", second, 1), partition=0, timestamp=START + 1000 * second
         )
     producer.flush()
-    assert list(tick_starts(deployment.cluster, headers.Checkpoint([], -1)).values()) == [offset, 0]
+    cluster, progress = deployment.cluster, headers.Progress.of(headers.Checkpoint([], -1), deployment.config)
+    assert list(new_topic_starts(cluster, cluster.tick_sources(), progress).values()) == [offset, 0]

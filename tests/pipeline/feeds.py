@@ -15,8 +15,8 @@ from comove_services.config.pipeline import parse_config
 from comove_services.config.sections import Limits
 from comove_services.config.ticks import TickFormat
 from comove_services.decoding.parser import Parser
+from comove_services.decoding.stream_names import NameIds
 from comove_services.protocol.stage import Batch, Source
-from comove_services.stages.normalizer.streams import StreamRegistry
 from tests.broker.registry import message_classes
 
 AVRO_TRADE = {
@@ -42,18 +42,18 @@ MONITOR = '[[correlation]]\nname = "m"\nwindow = 10\nthreshold = 0.9\ntransform 
 
 
 class Reading:
-    """A parser with a registry of its own."""
+    """A parser with ids of its own."""
 
     def __init__(self, limits=None, **settings):
         config = msgspec.structs.replace(parse_config(f'step = "1s"\n{MONITOR}'), limits=Limits(**limits or {}))
-        self._registry = StreamRegistry(config)
-        self.parser = Parser("topic", TickFormat(**settings), config.limits, self._registry.ids_of)
+        self._names = NameIds(config.limits.name_bytes)
+        self.parser = Parser("topic", TickFormat(**settings), config.limits, self._names.ids_of)
 
     def of(self, *messages, key=b"key%d".__mod__, stamp=-1):
         """The ticks, as name, nanoseconds and value, and the dead letters."""
         values = [message if isinstance(message, bytes) else _json(message) for message in messages]
         parsed = self.parser.parse(Batch(Source("ticks", 0), values, int, key, lambda _: stamp))
-        names = map(self._registry.name_of, parsed.streams.tolist())
+        names = map(self._names.by_id.__getitem__, parsed.streams.tolist())
         return list(zip(names, parsed.times.tolist(), parsed.values.tolist(), strict=True)), parsed.refused
 
 

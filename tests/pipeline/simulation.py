@@ -14,7 +14,7 @@ from comove_services.protocol.open_pairs import OpenPairs
 from comove_services.protocol.partitioning import shard_of, tiles
 from comove_services.protocol.stage import Assignment, Source
 from comove_services.runners.local import Log, Replica
-from comove_services.stages.catalog import NORMALIZER, SERVICES, services_for
+from comove_services.stages.catalog import DECODER, NORMALIZER, SERVICES, services_for
 
 START = 1_700_000_000_000
 
@@ -50,7 +50,7 @@ class Simulation:
         self.saved = defaultdict(dict)
         self.open_pairs = defaultdict(dict)
         self.workers = {}
-        for service in services_for(config):
+        for service in (DECODER, *services_for(config)):
             self.rebalance(service)
 
     def rebalance(self, service, replicas=1):
@@ -74,7 +74,7 @@ class Simulation:
     def reconfigure(self, config, services=None):
         """Restart these services, or all, with another config."""
         self.config = config
-        for service in services or SERVICES.values():
+        for service in services or (DECODER, *SERVICES.values()):
             self.workers.pop(service, None)
             if service.active_partitions(config):
                 self.rebalance(service)
@@ -128,9 +128,28 @@ class Simulation:
         return self.workers[NORMALIZER][0]
 
     def confirm(self, connected=True):
-        logs, positions = self.logs, self.normalizer.positions
+        for decoder in self.workers[DECODER]:
+            decoder.stage.confirm_ends(None, self.now)
+        logs, positions = self.logs, self.normalizer.positions | self.normalizer.stage.decoded
         ended = {source for source, at in positions.items() if at == logs[source].first + len(logs[source].values)}
         self.normalizer.stage.confirm_ends(ended if connected else None, self.now)
+
+    def catch_up(self, batch):
+        """The normalizer works through a backlog, so many messages of each partition at a time."""
+        self.normalizer.read(most=5000)
+        self.confirm()
+        self.work(NORMALIZER)
+        while sum(decoder.read(most=batch) for decoder in self.workers[DECODER]):
+            self.confirm()
+            self.work(DECODER)
+            self.normalizer.read(most=5000)
+            self.confirm()
+            self.work(NORMALIZER)
+
+    def work(self, service):
+        for worker in self.workers[service]:
+            worker.outputs += [output for outputs in worker.stage.work() for output in outputs]
+            self.commit(service, worker)
 
     def settle(self):
         """Run everything until nothing is left to do."""
@@ -141,7 +160,7 @@ class Simulation:
             for service, workers in self.workers.items():
                 for worker in workers:
                     busy |= worker.read(most=5000)
-                    if service is NORMALIZER:
+                    if service in (DECODER, NORMALIZER):
                         self.confirm()
                     for outputs in worker.stage.work():
                         worker.outputs += outputs
@@ -162,8 +181,8 @@ class Simulation:
         for _ in range(moves):
             service = services[random.integers(len(services))]
             worker = self.workers[service][random.integers(len(self.workers[service]))]
-            worker.read(most=int(random.integers(1, 600 if service is NORMALIZER else 30)))
-            if service is NORMALIZER:
+            worker.read(most=int(random.integers(1, 600 if service is DECODER else 30)))
+            if service in (DECODER, NORMALIZER):
                 self.confirm()
             for outputs in worker.stage.work():
                 worker.outputs += outputs

@@ -4,12 +4,14 @@ import json
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from comove_services.admin.explain import explain
 from comove_services.config.pipeline import parse_config
 from comove_services.config.ticks import TICKS
 from comove_services.protocol import messages
-from comove_services.stages.catalog import NORMALIZER
+from comove_services.stages import decoder
+from comove_services.stages.catalog import DECODER, NORMALIZER
 from comove_services.stages.normalizer import stage
 from tests.pipeline.simulation import START, Simulation, step_of, tick
 
@@ -83,19 +85,24 @@ def test_a_partition_with_no_ticks_does_not_stop_time(top, seconds, closed):
     assert list(simulation.steps()) == list(range(closed))
 
 
-def test_a_partition_with_a_backlog_is_never_idle(monkeypatch):
+@pytest.mark.parametrize("shares", [1, 2])
+def test_a_partition_with_a_backlog_is_never_idle(monkeypatch, shares):
     monkeypatch.setattr(stage, "_FULL_TICKS", 50)
-    simulation = pipeline(partitions=2)
+    monkeypatch.setattr(decoder, "_MOST_AHEAD", 50)
+    config = pipeline().config
+    simulation = Simulation(replace(config, kafka=replace(config.kafka, partitions=shares)), 2)
     for partition, name in enumerate("ab"):
         simulation.send(partition, *(tick(name, second, second) for second in range(200)))
-    slow = simulation.normalizer.stage.readers[1]
+    [worker] = simulation.workers[DECODER]
     for _ in range(100):
-        slow.full = True
-        simulation.normalizer.read(most=20)
+        worker.stage.readers[1].full = True
+        worker.read(most=20)
         simulation.now += 1
         simulation.confirm()
+        simulation.work(DECODER)
+        simulation.normalizer.read(most=1)
         assert not list(simulation.normalizer.stage.work())
-    assert simulation.normalizer.positions[TICKS, 0] < 200, "the partition that is ahead was not paused"
+    assert simulation.normalizer.stage.decoded[TICKS, 0] < 200, "the partition that is ahead was not paused"
     finish(simulation)
     assert simulation.steps() == {second: {"a": second, "b": second} for second in range(200)}
 

@@ -10,7 +10,7 @@ from comove.tables.steps import Ticks
 from comove_services.config.pipeline import parse_config
 from comove_services.protocol import messages
 from comove_services.runners.local import LocalPipeline
-from comove_services.stages.catalog import NORMALIZER, services_for
+from comove_services.stages.catalog import DECODER, NORMALIZER, services_for
 from comove_services.stages.normalizer import stage
 from tests.pipeline.simulation import START, Simulation, tick
 from tests.pipeline.test_time import finish, pipeline, reasons, summary
@@ -20,7 +20,7 @@ HOUR, YEAR = 3600, 365 * 86_400
 
 def normalizer(partitions=1, top='step = "1s"', live=True):
     simulation = pipeline(partitions, top)
-    simulation.workers = {NORMALIZER: simulation.workers[NORMALIZER]}
+    simulation.workers = {service: simulation.workers[service] for service in (DECODER, NORMALIZER)}
     if live:
         simulation.now = START / 1000
         simulation.rebalance(NORMALIZER)
@@ -41,15 +41,8 @@ def play(simulation, arrivals, restarts=(), live=True):
         if half / 2 in restarts:
             simulation.settle()
             simulation.rebalance(NORMALIZER)
+            simulation.rebalance(DECODER, replicas=2)
     return closed
-
-
-def catch_up(simulation, batch):
-    worker, rounds = simulation.normalizer, 0
-    while worker.read(most=batch) or not rounds:
-        simulation.confirm()
-        worker.outputs += [each for some in worker.stage.work() for each in some]
-        rounds += 1
 
 
 def producer(random, streams, seconds, partitions, period=1.0, jitter=0.0, skew=0.0, keyed=True, value=lambda *_: 1):
@@ -109,7 +102,7 @@ def test_a_tick_stamped_now_does_not_end_a_catch_up(streams):
     simulation = normalizer(live=False)
     now = simulation.now - START / 1000
     play(simulation, [*punctual(streams, 400), (200.2, 0, [tick("a", now, 9)])], live=False)
-    catch_up(simulation, 201 * len(streams) + 1)
+    simulation.catch_up(201 * len(streams) + 1)
     finish(simulation)
     assert "late" not in reasons(simulation)
     assert list(simulation.steps())[:400] == list(range(400))
@@ -154,7 +147,7 @@ def test_the_rest_go_on_when_most_streams_stop(crowded, monkeypatch):
     monkeypatch.setattr(stage, "_FULL_TICKS", 50 if crowded else 10**6)
     simulation = normalizer(live=not crowded)
     play(simulation, punctual("abc", 200) + punctual("z", 400), live=not crowded)
-    catch_up(simulation, 20)
+    simulation.catch_up(20)
     simulation.settle()
     assert max(simulation.steps()) >= 395
     assert not reasons(simulation)

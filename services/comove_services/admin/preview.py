@@ -13,10 +13,10 @@ from comove_services.config.pipeline import Config
 from comove_services.decoding.dead_letters import PAYLOAD_BYTES, shown
 from comove_services.decoding.parser import Parser
 from comove_services.decoding.scalars import EARLY_1970, unit_advice
+from comove_services.decoding.stream_names import NameIds
 from comove_services.protocol.stage import Source
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.fetcher import batch_of
-from comove_services.stages.normalizer.streams import StreamRegistry
 
 _MOST_LINES = 20
 
@@ -68,8 +68,8 @@ class Narrator:
 
     def __init__(self, config: Config, name: str) -> None:
         self._name, self._topic, self._form = name, config.topic(name), config.tick_formats[name]
-        self._registry = StreamRegistry(config)
-        self._parser = Parser.of(config, name, self._registry.ids_of)
+        self._names = NameIds(config.limits.name_bytes)
+        self._parser = Parser.of(config, name, self._names.ids_of)
         self._seen: set[tuple[int, int]] = set()
 
     def lines(self, message: Message) -> Iterator[str]:
@@ -95,7 +95,7 @@ class Narrator:
     def _verdict(self, stream: int, nanoseconds: int, value: float) -> str:
         unit = self._form.time_unit
         when = np.datetime_as_string(np.datetime64(nanoseconds, "ns"), "ms", "UTC")
-        tick = f"{self._registry.name_of(stream)}  {when}  {value!r}"
+        tick = f"{self._names.by_id[stream]}  {when}  {value!r}"
         advice = unit_advice(nanoseconds / NANOSECONDS[unit])
         if nanoseconds in EARLY_1970 and unit != "s":
             return f"set aside as time-unit: {tick} is in early 1970; {advice}"

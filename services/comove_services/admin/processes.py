@@ -14,15 +14,13 @@ import structlog
 from comove.base.errors import InputError
 from comove_services.admin.trim import keep_trimming
 from comove_services.config.pipeline import Config
-from comove_services.protocol.stage import Service
+from comove_services.protocol.stage import Assignment, Service
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.health import Health
 from comove_services.runners.kafka.task import serve
 from comove_services.runners.kafka.tick_topics import require_own_prefix, require_tick_topics
 from comove_services.runners.kafka.topics import prepare
-from comove_services.stages.catalog import GATEWAY, NORMALIZER, services_for
-from comove_services.stages.normalizer.stage import parsers_for
-from comove_services.stages.normalizer.streams import StreamRegistry
+from comove_services.stages.catalog import DECODER, GATEWAY, NORMALIZER, services_for
 
 log = structlog.get_logger()
 
@@ -63,9 +61,10 @@ def run_service(config: Config, service: Service, listen: str | None) -> None:
         health.listen(listen)
     collect_garbage_seldom()
     if service is NORMALIZER:
-        parsers_for(
-            config, StreamRegistry(config)
-        )  # Or a replica that stands by would meet a bad setting only on taking over.
+        # A bad setting shows at once, even in a replica that is given no partition.
+        DECODER.stage(config, Assignment([]))
+        # The decoder's thread holds the interpreter for long, and the other asks for it often.
+        sys.setswitchinterval(0.0005)
         threading.Thread(target=keep_trimming, args=(KafkaCluster(config), health, stop), daemon=True).start()
     serve(KafkaCluster(config), service, health, stop)
 

@@ -1,6 +1,7 @@
 """Looking at a pipeline from outside: how far it has come, and whether it is well."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 
 from comove.base.errors import InputError
@@ -8,13 +9,13 @@ from comove.base.wording import counted
 from comove_services.admin.explain import Checkpoints, explain, utc_text
 from comove_services.protocol.headers import Checkpoint
 from comove_services.protocol.messages import BACKFILL, STATE
-from comove_services.protocol.stage import Service, Source, oldest_offsets
+from comove_services.protocol.stage import Service, oldest_offsets
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.stored import current_checkpoints
 from comove_services.runners.kafka.stored_config import check_stored_config, has_state_topic
 from comove_services.runners.kafka.tick_topics import Resumption, require_tick_topics, resumption, topics_read
 from comove_services.runners.kafka.topics import check_topics
-from comove_services.stages.catalog import NORMALIZER, services_for
+from comove_services.stages.catalog import DECODER, NORMALIZER, services_for
 
 # Starts each line that gives a reason to act. They come last.
 UNWELL = "UNWELL: "
@@ -41,7 +42,8 @@ def _report(cluster: KafkaCluster, reasons: list[str]) -> Iterator[str]:
     checkpoints = {service.name: current_checkpoints(cluster, service) for service in services}
     saved = next(iter(checkpoints[NORMALIZER.name]), Checkpoint([], -1))
     topic_ids = {name: topic.id for name, topic in cluster.describe([*config.tick_formats, STATE]).items()}
-    resumed = resumption(cluster, saved, topic_ids)
+    decoders = current_checkpoints(cluster, DECODER)
+    resumed = resumption(cluster, decoders, topic_ids)
     replicas = {service.name: cluster.replicas(service.name) for service in services}
     for service in services:
         name = service.name
@@ -49,12 +51,12 @@ def _report(cluster: KafkaCluster, reasons: list[str]) -> Iterator[str]:
         ahead = _unread(cluster, saved, resumed) if service is NORMALIZER else _behind(cluster, service, checkpoints)
         yield f"{name}: {running}; {ahead}."
     yield from explain(config, checkpoints)
-    for topic, count in saved.runner.expired.items():
+    for topic, count in sum((Counter(each.runner.expired) for each in decoders), Counter[str]()).items():
         yield f"In all, {counted(count, 'message')} of {topic} expired unread."
-    for topic, at in saved.runner.recreated.items():
+    for topic, at in dict(sorted(pair for each in decoders for pair in each.runner.recreated.items())).items():
         yield f"{topic} was found recreated at {utc_text(at)}, and read from its start. What was unread in it is gone."
-    reasons += _service_reasons(replicas, checkpoints)
-    reasons += _feed_reasons(cluster, saved, resumed)
+    reasons += _service_reasons(replicas, checkpoints | {NORMALIZER.name: checkpoints[NORMALIZER.name] + decoders})
+    reasons += _feed_reasons(cluster, saved, resumed, max((each.runner.expired_at for each in decoders), default=0))
     if replicas[NORMALIZER.name] and (theirs := topics_read(saved)) and theirs != set(config.tick_formats):
         reasons.append(f"the normalizer has another config, and reads {', '.join(sorted(map(config.topic, theirs)))}")
     try:
@@ -68,11 +70,9 @@ def _unread(cluster: KafkaCluster, saved: Checkpoint, resumed: Resumption) -> st
     ends = cluster.ends([*cluster.tick_sources(), *cluster.sources(BACKFILL)])
     if not any(ends.values()):
         return f"topic {', '.join(map(cluster.config.topic, cluster.config.tick_formats))} is empty"
-    read = cluster.starts(ends) | oldest_offsets([saved]) | resumed.offsets
-    for topic, partition, position in saved.runner.positions:
-        if (source := Source(topic, partition)) in read and topic not in resumed.recreated:
-            read[source] = max(read[source], position)
-    return f"{sum(max(0, end - read[source]) for source, end in ends.items()):,} messages to read"
+    taken = oldest_offsets([saved]) | dict.fromkeys(resumed.recreated, 0)
+    unread = (ends[source] - max(start, taken.get(source, 0)) for source, start in cluster.starts(ends).items())
+    return f"{sum(max(0, count) for count in unread):,} messages to read"
 
 
 def _behind(cluster: KafkaCluster, service: Service, checkpoints: Checkpoints) -> str:
@@ -92,7 +92,7 @@ def _service_reasons(replicas: dict[str, int], checkpoints: Checkpoints) -> Iter
             yield f"{name} is stuck: it has made no progress since {utc_text(since)}. Its log may say why"
 
 
-def _feed_reasons(cluster: KafkaCluster, saved: Checkpoint, resumed: Resumption) -> Iterator[str]:
+def _feed_reasons(cluster: KafkaCluster, saved: Checkpoint, resumed: Resumption, expired_at: float) -> Iterator[str]:
     figures = next((report.figures for report in saved.reports if not report.monitor), {})
     if figures.get("silent_seconds"):
         yield f"the feed is silent: no tick has come since {utc_text(figures['last_tick_seconds'])}"
@@ -102,7 +102,7 @@ def _feed_reasons(cluster: KafkaCluster, saved: Checkpoint, resumed: Resumption)
     if resumed.expired:
         topics = ", ".join(sorted({cluster.config.topic(source.topic) for source in resumed.expired}))
         yield f"{counted(sum(resumed.expired.values()), 'message')} of {topics} expired unread. {longer}"
-    elif time.time() < saved.runner.expired_at + _LOSS_IS_NEWS_FOR:
-        yield f"at {utc_text(saved.runner.expired_at)}, messages were found to have expired unread. {longer}"
+    elif time.time() < expired_at + _LOSS_IS_NEWS_FOR:
+        yield f"at {utc_text(expired_at)}, messages were found to have expired unread. {longer}"
     if saved.runner.trim_refusal:
         yield f"the internal topics grow without limit: {saved.runner.trim_refusal}"

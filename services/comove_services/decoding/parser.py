@@ -1,4 +1,4 @@
-"""Messages -> columns of ticks. It knows nothing of steps, so parsers could run side by side before the aligner."""
+"""Messages -> columns of ticks. It knows nothing of steps, so parsers can run side by side."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
@@ -27,8 +27,6 @@ from comove_services.decoding.stream_names import joined
 from comove_services.protocol.messages import END_OF_REPLAY, encode
 from comove_services.protocol.stage import Batch, Parsed
 
-NAME_TOO_LONG, TOO_MANY_STREAMS = -1, -2
-
 # Messages are decoded this much at a time, so that their objects stay in cache until they have been used.
 _GROUP_BYTES = 256_000
 # A byte of `[{},{},...]` takes 70 times its size once it is decoded, so bytes alone do not bound a message's memory.
@@ -42,8 +40,19 @@ def flat_tick_type(form: TickFormat) -> Any:
     return msgspec.defstruct("Tick", ["stream", "time", "value"], rename=keys, gc=False)
 
 
+def flat_spelling(form: TickFormat) -> Callable[[str, int, float], str]:
+    """Spells a parsed tick's name, time and value as a flat message."""
+    tick, unit = flat_tick_type(form), NANOSECONDS[form.time_unit]
+
+    def spell(name: str, time: int, value: float) -> str:
+        whole, part = divmod(time, unit)
+        return shown(encode(tick(name, whole + part / unit if part else whole, value)))
+
+    return spell
+
+
 class Parser:
-    """`ids_of` gives streams' ids, with a negative code for one that is refused. `prices` test streams' names."""
+    """`ids_of` gives streams' ids, with a negative one for a name that is too long. `prices` test streams' names."""
 
     def __init__(
         self,
@@ -60,7 +69,6 @@ class Parser:
         tree = FieldTree.of(mapping)
         self.encoding = encoding_for(form, tree)
         self._records = RecordFinder(topic, form, tree, self.encoding, limits.name_bytes)
-        self._tick = flat_tick_type(form)
         field = mapping.template.index(FIELD) if FIELD in mapping.template else len(mapping.template)
         self._before_field, self._after_field = mapping.template[:field], mapping.template[field + 1 :]
         self._not_values = keys_under(mapping.value_paths[0], mapping.paths) if mapping.takes_map else frozenset()
@@ -70,10 +78,7 @@ class Parser:
         self._too_large = Fault(f"is too large: limits.message_bytes is {limits.message_bytes:,}", "too-large")
         self._most_items = max(limits.message_bytes, Limits().message_bytes) // _BYTES_PER_ITEM
         self._too_dense = Fault(f"holds more than {self._most_items:,} items: send smaller batches", "too-large")
-        self._refusals = {
-            NAME_TOO_LONG: Fault(f"has too long a name: limits.name_bytes is {limits.name_bytes:,}", "name-too-long"),
-            TOO_MANY_STREAMS: Fault(f"is one too many: limits.streams is {limits.streams:,}", "too-many-streams"),
-        }
+        self._too_long = Fault(f"has too long a name: limits.name_bytes is {limits.name_bytes:,}", "name-too-long")
 
     @classmethod
     def of(cls, config: Config, name: str, ids_of: Callable[[list[str]], Sequence[int]]) -> "Parser":
@@ -127,7 +132,7 @@ class Parser:
             names = carried.pop("name")
         carried["stream"] = streams = scalars.packed(self._ids_of(names), "i")
         if len(streams) and streams.item(streams.argmin()) < 0:
-            refused = {index: self._refusals[streams[index]] for index in np.flatnonzero(streams < 0).tolist()}
+            refused = dict.fromkeys(np.flatnonzero(streams < 0).tolist(), self._too_long)
             letters.refuse(records, refused, mapping.array, "the stream")
         return carried["stream"], carried["time"], carried["value"]
 
@@ -166,12 +171,6 @@ class Parser:
         if self._not_values:
             records.keep(np.array([field not in self._not_values for field in fields], np.bool_))
         records.carried["value"] = scalars.numbers(records.nodes)[0]
-
-    def shown(self, name: str, time: int, value: float) -> str:
-        """A parsed tick, spelled as a flat message."""
-        unit = NANOSECONDS[self._form.time_unit]
-        whole, part = divmod(time, unit)
-        return shown(encode(self._tick(name, whole + part / unit if part else whole, value)))
 
 
 def _groups(values: Sequence[Any]) -> Iterator[tuple[int, Sequence[bytes], int]]:

@@ -1,13 +1,18 @@
-"""Stream names from a template's parts."""
+"""Stream names from a template's parts, and ids for them."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import repeat
-from typing import Any
+from operator import itemgetter
+from typing import Any, cast
 
 import msgspec
 from msgspec import Raw
 
 from comove_services.config.paths import Path
 from comove_services.decoding.scalars import MISSING, NULL, Fault, all_text, text_of
+
+NAME_TOO_LONG = -1
 
 _EMPTY = Fault("is empty")
 _NOT_LABELS = Fault("is not a map of labels")
@@ -70,3 +75,28 @@ class Labels(dict[bytes, str | Fault]):
     def name_parts(self, column: list[Any]) -> tuple[list[Any], bool]:
         parts = [self[bytes(item)] if type(item) is Raw else labels_text(item, self._left_out) for item in column]
         return parts, all_text(parts)
+
+
+class NameIds:
+    """An id for each name that has been met, or `NAME_TOO_LONG`."""
+
+    def __init__(self, name_bytes: int) -> None:
+        self._name_bytes = name_bytes
+        self._ids: dict[str, int] = {}
+        self.by_id: list[str] = []
+
+    def ids_of(self, names: Sequence[str]) -> Sequence[int]:
+        if len(names) > 1:
+            with suppress(KeyError):
+                return cast(Sequence[int], itemgetter(*names)(self._ids))
+        return [self._ids[name] if name in self._ids else self._add(name) for name in names]
+
+    def _add(self, name: str) -> int:
+        if len(name.encode()) > self._name_bytes:
+            return NAME_TOO_LONG
+        self._ids[name] = len(self.by_id)
+        self.by_id.append(name)
+        return self._ids[name]
+
+    def clear(self) -> None:
+        self._ids, self.by_id = {}, []

@@ -21,6 +21,25 @@ class BackfillHeader(Struct):
     names: list[str]
 
 
+class ColumnsHeader(Struct):
+    """The ticks of so many `messages` of a tick partition, which has now been read up to the offset `end`.
+
+    If there are any, arrays: `streams` (numbers), `times` (ns) and `values`. `names` has those of the numbers from
+    `first_number` on. Where that is 0, earlier numbers are void. By reason, `refused` counts the dead letters, and
+    `details` has the last one's. `ends_replay` says that the last message was the end marker.
+    """
+
+    topic: str
+    partition: int
+    end: int
+    messages: int
+    first_number: int
+    names: list[str] = []
+    refused: dict[str, int] = {}
+    details: dict[str, str] = {}
+    ends_replay: bool = False
+
+
 class StepsHeader(Struct):
     """Consecutive steps of one shard. Arrays: `times` (ms), `values` (steps x slots, NaN for none), and `elapsed`.
 
@@ -105,14 +124,13 @@ class Report(Struct):
 class RunnerState(Struct, omit_defaults=True):
     """What the Kafka runner adds to a stage's checkpoint. Times are the wall clock's, in epoch seconds.
 
-    At `progress_at` the stage last moved on, or had nothing to do. The rest is the normalizer's: the ids of its topics,
-    the [topic, partition, offset] that it has fetched up to, how many messages of each topic have `expired` unread,
-    when each was last found `recreated`, and why the broker will not let the internal topics be trimmed.
+    At `progress_at` the stage last moved on, or had nothing to do. A decoder has the ids of its topics, how many
+    messages of each have `expired` unread, and when each was last found `recreated`. The normalizer has why the broker
+    will not let the internal topics be trimmed.
     """
 
     progress_at: float = 0
     topic_ids: dict[str, str] = {}
-    positions: list[tuple[str, int, int]] = []
     expired: dict[str, int] = {}
     expired_at: float = 0
     recreated: dict[str, float] = {}

@@ -14,7 +14,7 @@ BLOCK_VERSION, PAIR_VERSION = 2, 1
 # In epoch milliseconds: the latest that int64 nanoseconds hold, and so that a message can have.
 LATEST_TIME = 2**63 // 10**6
 
-STEPS, CELLS, CANDIDATES = "steps", "cells", "candidates"
+COLUMNS, STEPS, CELLS, CANDIDATES = "columns", "steps", "cells", "candidates"
 PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS = "alerts.correlation", "alerts.discord", "alerts.entropy"
 ALERTS = (PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS)
 PAIRS, ENTROPY, WATCH, DIGEST, DEAD_LETTERS = "pairs", "entropy", "watch", "digest", "dead-letters"
@@ -24,7 +24,7 @@ STATE, ELECTION, BACKFILL, TALLIES = "state", "seats", "backfill", "tallies"
 # The partitions of `TALLIES`, by who writes to them.
 PAIR_TALLIES, DISCORD_TALLIES, ENTROPY_TALLIES = range(3)
 # Kept for as long as a checkpoint points into them, however old they grow.
-TRIMMED = (BACKFILL, STEPS, CELLS, CANDIDATES, TALLIES)
+TRIMMED = (BACKFILL, COLUMNS, STEPS, CELLS, CANDIDATES, TALLIES)
 
 END_OF_REPLAY = b'{"comove":"end-of-replay"}'
 
@@ -63,7 +63,7 @@ class EndOfReplay(Struct):
 class DeadLetter(Struct):
     """A message or tick that was set aside. `payload` is its first 1,000 bytes.
 
-    A tick that could be read, but is refused for its time, has no `offset`.
+    A tick that could be read, but is refused for its time or as one stream too many, has no `offset`.
     """
 
     reason: Refusal

@@ -7,11 +7,13 @@ import numpy as np
 from comove.base.arrays import Array
 from comove.kernels.ticks import NEVER
 from comove.windows.gaps import as_elapsed
-from comove_services.protocol.headers import Checkpoint, StepsHeader
+from comove_services.protocol.headers import Checkpoint, StepsHeader, StoredConfig
+from comove_services.protocol.messages import BACKFILL
 
 Header = TypeVar("Header")
 
 _LIVE_STEPS = 20
+_FIRST_STATEFUL = ("state", "pairs", "backfill", "steps", "cells", "candidates", "tallies")
 
 
 def upgraded(header: Header, arrays: dict[str, Array], version: int) -> tuple[Header, dict[str, Array]]:
@@ -24,4 +26,8 @@ def upgraded(header: Header, arrays: dict[str, Array], version: int) -> tuple[He
         arrays["origins"] = np.zeros(len(last), np.int32)
         header.state["watermark"] = {"time": closed, "median": closed}
         progress["history_end"] = max(NEVER, progress["live_from"] - 1)
+        # The normalizer read the tick topics itself. Its decoders start where it stopped.
+        header.state["first_offsets"] = [place for place in header.offsets if place[0] != BACKFILL]
+    if version == 1 and isinstance(header, StoredConfig):
+        header.topic_ids = dict.fromkeys(_FIRST_STATEFUL, "")
     return header, arrays

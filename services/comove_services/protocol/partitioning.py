@@ -14,6 +14,11 @@ def shard_of(stream: str, shards: int) -> int:
     return int.from_bytes(hashlib.blake2b(stream.encode(), digest_size=4).digest()) % shards
 
 
+def share_of(topic: str, partition: int, config: Config) -> int:
+    """The partition of `columns` that a tick partition is decoded into."""
+    return (shard_of(topic, config.kafka.partitions) + partition) % config.kafka.partitions
+
+
 @cache
 def tiles(shards: int) -> list[tuple[int, int]]:
     """Every two shards. Tile `t` belongs to partition `t % partitions`; the half-size ones last, to even them out."""

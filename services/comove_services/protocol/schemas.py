@@ -13,6 +13,7 @@ from comove_services.protocol.blocks import Envelope
 MESSAGE_TYPES: dict[str, Any] = {
     TICKS: messages.Tick | list[messages.Tick],
     "ticks.end-of-replay": messages.EndOfReplay,
+    messages.COLUMNS: Envelope[headers.ColumnsHeader],
     messages.STEPS: Envelope[headers.StepsHeader],
     messages.CELLS: Envelope[headers.CellsHeader],
     messages.CANDIDATES: Envelope[headers.CandidatesHeader],

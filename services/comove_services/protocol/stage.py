@@ -73,7 +73,7 @@ class Assignment:
     checkpoints: dict[int, Block[Checkpoint]] = field(default_factory=dict)
     # If the service `keeps_pairs`, and there are any to restore.
     open_pairs: OpenPairs | None = None
-    # If it `reads_ticks`: every tick partition, and where to start if no checkpoint says.
+    # For a decoder and the service that it feeds: every tick partition, and where to start if no checkpoint says.
     ticks: dict[Source, int] = field(default_factory=lambda: {Source(TICKS, 0): 0})
 
     def checkpoint(self, partition: int) -> Checkpoint:
@@ -97,6 +97,9 @@ class Reader(ABC):
 
     @abstractmethod
     def take(self, batch: Batch) -> None: ...
+
+    def reach_end(self, offset: int) -> None:  # noqa: B027
+        """Nothing more is there for now. Transaction markers take up offsets, so this may lie past the last message."""
 
 
 class Stage(ABC):
@@ -126,8 +129,9 @@ class Service(NamedTuple):
     """Replicas divide the partitions of the topic `divides`.
 
     `active_partitions` gives those that carry work, each with the monitors whose windows it keeps. `reads` are the
-    internal topics that must keep what its checkpoints point to. One that `reads_ticks` is a `TickStage`, and is told
-    of every tick partition. One that `keeps_pairs` is given the open pairs when it restores.
+    internal topics that must keep what its checkpoints point to. One that `keeps_pairs` is given the open pairs when it
+    restores. One that has a `decoder` is a `TickStage`, and each of its replicas runs one of that service too, which
+    `reads_ticks`.
     """
 
     name: str
@@ -139,6 +143,7 @@ class Service(NamedTuple):
     reads_ticks: bool = False
     keeps_pairs: bool = False
     compress: bool = True
+    decoder: "Service | None" = None
 
     def resumable(self, config: Config, stored: Mapping[int, Block[Checkpoint]]) -> dict[int, Block[Checkpoint]]:
         """The active partitions' checkpoints. Where a monitor is new, `steps` is read from its oldest block."""
@@ -168,7 +173,12 @@ class Unreachable(InputError):
 
 
 class TickStage(Stage):
-    """A stage that can also be handed ticks that are already decoded, as those of a file are."""
+    """A stage that takes ticks from its decoders, or else straight from a file.
+
+    `decoded` has, for each tick partition, the offset up to which its ticks have been taken.
+    """
+
+    decoded: dict[Source, int]
 
     @abstractmethod
     def ids_of(self, names: Sequence[str]) -> Sequence[int]:

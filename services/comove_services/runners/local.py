@@ -61,6 +61,8 @@ class Replica:
                 reader.take(Batch(reader.source, values, position.__add__))
                 self.positions[reader.source] += len(values)
                 delivered = True
+            if self.positions[reader.source] == log.first + len(log.values):
+                reader.reach_end(self.positions[reader.source])
         return delivered
 
 

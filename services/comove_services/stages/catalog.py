@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from comove_services.config.monitors import Monitor
 from comove_services.config.pipeline import Config
-from comove_services.protocol.messages import BACKFILL, CANDIDATES, CELLS, ELECTION, STEPS, TALLIES
+from comove_services.protocol.messages import BACKFILL, CANDIDATES, CELLS, COLUMNS, ELECTION, STEPS, TALLIES
 from comove_services.protocol.partitioning import entropy_partitions, verifiers
 from comove_services.protocol.stage import ActivePartitions, Service
+from comove_services.stages.decoder import DecoderStage
 from comove_services.stages.digest.stage import DigestStage
 from comove_services.stages.discord_monitor import DiscordStage
 from comove_services.stages.entropy_monitor import EntropyStage
@@ -18,6 +19,10 @@ from comove_services.stages.verifier.stage import VerifierStage
 
 def _one(config: Config) -> ActivePartitions:
     return {0: ()}
+
+
+def _shares(config: Config) -> ActivePartitions:
+    return dict.fromkeys(range(config.kafka.partitions), ())
 
 
 def _each_shard(config: Config, monitors: Sequence[Monitor]) -> ActivePartitions:
@@ -33,7 +38,8 @@ def _tiles(config: Config) -> ActivePartitions:
     return dict.fromkeys(verifiers(config) if config.correlation or config.retired else (), config.correlation)
 
 
-NORMALIZER = Service("normalizer", NormalizerStage, ELECTION, (BACKFILL,), _one, 0, reads_ticks=True)
+DECODER = Service("decoder", DecoderStage, COLUMNS, (), _shares, 8, reads_ticks=True)
+NORMALIZER = Service("normalizer", NormalizerStage, ELECTION, (BACKFILL, COLUMNS), _one, 0, decoder=DECODER)
 # Signatures are random bits, which do not compress.
 SKETCHER = Service(
     "sketcher", SketcherStage, STEPS, (STEPS,), lambda each: _each_shard(each, each.correlation), 1, compress=False

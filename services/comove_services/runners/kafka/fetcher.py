@@ -67,9 +67,10 @@ class Fetcher:
     def _heed(self, notice: Any) -> None:
         error = notice.error()
         if error.code() == KafkaError._PARTITION_EOF:
-            # Transaction markers take up offsets, so the end may lie beyond the last message.
-            source = self._readers[notice.topic(), notice.partition()].source
-            self.positions[source] = max(self.positions[source], notice.offset())
+            reader = self._readers[notice.topic(), notice.partition()]
+            if notice.offset() >= self.positions[reader.source]:
+                self.positions[reader.source] = notice.offset()
+                reader.reach_end(notice.offset())
         elif error.code() != KafkaError._AUTO_OFFSET_RESET:
             raise failure(error, "Read", notice.topic()) if notice.topic() else KafkaException(error)
         elif self._readers[notice.topic(), notice.partition()].source.topic in self._cluster.config.tick_formats:

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Iterator
+from itertools import chain
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter, ProcessCollector
@@ -21,10 +22,9 @@ _STUCK_AFTER = 1800.0
 
 def _runner_report(saved: Checkpoint) -> Report:
     runner = saved.runner
-    figures = {"step": saved.step, "progress_seconds": runner.progress_at}
     if runner.topic_ids:
-        figures |= {"messages_expired_total": sum(runner.expired.values()), "trim_refused": bool(runner.trim_refusal)}
-    return Report("", figures)
+        return Report("", {"messages_expired_total": sum(runner.expired.values())})
+    return Report("", {"step": saved.step, "progress_seconds": runner.progress_at})
 
 
 class Health(Collector):
@@ -34,11 +34,11 @@ class Health(Collector):
     """
 
     def __init__(self) -> None:
-        self.ready = False
         self.trim_refusal: str | None = None
-        self._last_beat = time.monotonic()
-        self._reports: dict[int, list[Report]] = {}
-        self._lag: dict[Source, int] = {}
+        # Each by service, since a normalizer's process runs two.
+        self._beats: dict[str, tuple[bool, float]] = {}
+        self._reports: dict[str, list[tuple[int, Report]]] = {}
+        self._lag: dict[str, dict[Source, int]] = {}
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(self)
@@ -47,35 +47,41 @@ class Health(Collector):
         self._records = Counter("comove_output_records", "Records committed", registry=registry)
         self._bytes = Counter("comove_output_bytes", "Bytes committed, before compression", registry=registry)
 
-    def beat(self, ready: bool) -> None:
-        self.ready, self._last_beat = ready, time.monotonic()
+    @property
+    def ready(self) -> bool:
+        return min((ready for ready, _ in list(self._beats.values())), default=False)
 
-    def committed(self, records: int, size: int) -> None:
-        self.beat(ready=True)
+    def beat(self, service: str, ready: bool) -> None:
+        self._beats[service] = ready, time.monotonic()
+
+    def committed(self, service: str, records: int, size: int) -> None:
+        self.beat(service, ready=True)
         self._commits.inc()
         self._records.inc(records)
         self._bytes.inc(size)
 
-    def publish(self, checkpoints: dict[int, Block[Checkpoint]]) -> None:
-        self._reports = {
-            partition: [*block.header.reports, _runner_report(block.header)] for partition, block in checkpoints.items()
-        }
+    def publish(self, service: str, checkpoints: dict[int, Block[Checkpoint]]) -> None:
+        self._reports[service] = [
+            (partition, report)
+            for partition, block in checkpoints.items()
+            for report in (*block.header.reports, _runner_report(block.header))
+        ]
 
-    def lagging(self, lag: dict[Source, int]) -> None:
-        self._lag = lag
+    def lagging(self, service: str, lag: dict[Source, int]) -> None:
+        self._lag[service] = lag
 
     def collect(self) -> Iterator[Metric]:
         lag = GaugeMetricFamily("comove_lag_messages", "Offsets not yet read", labels=["topic", "partition"])
-        for source, behind in self._lag.items():
+        for source, behind in chain.from_iterable(map(dict.items, list(self._lag.values()))):
             lag.add_metric([source.topic, str(source.partition)], behind)
         yield lag
         families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
-        for partition, reports in self._reports.items():
-            for report in reports:
-                for name, value in report.figures.items():
-                    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-                    family = kind(f"comove_{name}", name.replace("_", " "), labels=["monitor", "partition"])
-                    families.setdefault(name, family).add_metric([report.monitor, str(partition)], value)
+        trimming = [] if self.trim_refusal is None else [(0, Report("", {"trim_refused": bool(self.trim_refusal)}))]
+        for partition, report in chain(trimming, *list(self._reports.values())):
+            for name, value in report.figures.items():
+                kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+                family = kind(f"comove_{name}", name.replace("_", " "), labels=["monitor", "partition"])
+                families.setdefault(name, family).add_metric([report.monitor, str(partition)], value)
         yield from families.values()
 
     def listen(self, address: str) -> None:
@@ -87,4 +93,4 @@ class Health(Collector):
         threading.Thread(target=loop.run_forever, daemon=True).start()
 
     def _is_live(self) -> bool:
-        return time.monotonic() - self._last_beat < _STUCK_AFTER
+        return all(time.monotonic() - at < _STUCK_AFTER for _, at in list(self._beats.values()))

@@ -7,13 +7,11 @@ from typing import Any, TypeVar
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message
 
-from comove.kernels.ticks import NEVER
-from comove.tables.steps import NANOSECONDS
 from comove_services.protocol.blocks import Assembler, Block, to_chunks
-from comove_services.protocol.headers import Checkpoint, Progress
+from comove_services.protocol.headers import Checkpoint
 from comove_services.protocol.messages import STATE
 from comove_services.protocol.stage import Output, Service, Source
-from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster
+from comove_services.runners.kafka.cluster import KafkaCluster
 
 Header = TypeVar("Header")
 
@@ -65,32 +63,16 @@ def state_outputs(partition: int, blocks: dict[int, Block[Any]]) -> list[Output]
 def read_state(
     cluster: KafkaCluster, partition: int, header: type[Header], settled: bool = True
 ) -> dict[int, Block[Header]]:
-    assembler, latest = Assembler(header), {}
     # From 0, since librdkafka takes half a second to look up the beginning.
-    for message in read_to_end(cluster, [Source(STATE, partition)], settled, start=0):
-        if block := assembler.add(message.value(), message.offset() or 0):
-            latest[block.sender] = block
-    return latest
+    found = read_to_end(cluster, [Source(STATE, partition)], settled, start=0)
+    chunks: dict[bytes | None, Message] = {message.key(): message for message in found}
+    # The chunks that a longer block left behind come first, and are dropped.
+    assembler, latest = Assembler(header), sorted(chunks.values(), key=lambda message: message.offset() or 0)
+    blocks = (assembler.add(message.value(), message.offset() or 0) for message in latest)
+    return {block.sender: block for block in blocks if block}
 
 
 def current_checkpoints(cluster: KafkaCluster, service: Service) -> list[Checkpoint]:
     """For onlookers, who need not wait for open transactions."""
     stored = read_state(cluster, service.state_partition, Checkpoint, settled=False)
     return [block.header for block in service.resumable(cluster.config, stored).values()]
-
-
-def tick_starts(cluster: KafkaCluster, saved: Checkpoint) -> dict[Source, int]:
-    """An offset for each tick partition, which counts where the checkpoint has none."""
-    config, sources = cluster.config, cluster.tick_sources()
-    progress, known = Progress.of(saved, config), {topic for topic, _, _ in saved.offsets}
-    # A new partition of a known topic has only new ticks.
-    starts, new = dict.fromkeys(sources, 0), [source for source in sources if source.topic not in known]
-    if new and config.start == "latest":
-        return starts | cluster.ends(new)
-    if new and (since := max(progress.start, progress.open_from)) > NEVER:
-        # Kafka's timestamp is seldom earlier than the tick's own. The normalizer passes over what is too old.
-        stamp, ends = max(0, (since - config.max_jump_ns) // NANOSECONDS["ms"]), cluster.ends(new)
-        with closing(cluster.consumer()) as consumer:
-            places = consumer.offsets_for_times([cluster.partition(source, stamp) for source in new], TIMEOUT)
-        starts |= {source: ends[source] if at.offset < 0 else at.offset for source, at in zip(new, places, strict=True)}
-    return starts

@@ -90,9 +90,9 @@ def _stored_and_wanted(cluster: KafkaCluster) -> tuple[StoredConfig | None, Stor
 
 def _require_same_topics(config: Config, was: dict[str, str], now: dict[str, str]) -> None:
     # If `state` itself is new, the whole pipeline has been copied to another cluster.
-    was = was if was.get(messages.STATE) == now.get(messages.STATE) else {}
-    for name in STATEFUL:
-        if name not in now or was.get(name, now[name]) != now[name]:
+    is_copy = was.get(messages.STATE) != now.get(messages.STATE)
+    for name, topic_id in was.items():
+        if name not in now or (topic_id != now[name] and not is_copy):
             raise InputError(
                 f"topic {config.topic(name)} has been deleted, and without what it held, alerts would be repeated or "
                 f"missed: stop the services and delete {', '.join(map(config.topic, STATEFUL))}, {_AFRESH}"

@@ -7,6 +7,8 @@ what was committed.
 import gc
 import threading
 import time
+from collections import deque
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 
 import structlog
@@ -14,7 +16,8 @@ from confluent_kafka import KafkaException
 
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import Checkpoint
-from comove_services.protocol.stage import Assignment, Output, Service, Source, Unreachable
+from comove_services.protocol.messages import COLUMNS
+from comove_services.protocol.stage import Assignment, Output, Service, Source, TickStage, Unreachable
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.fetcher import Fetcher
 from comove_services.runners.kafka.health import Health
@@ -27,7 +30,7 @@ from comove_services.runners.kafka.topics import prepare
 from comove_services.runners.kafka.transactions import Transactions
 
 _MOST_RECORDS = 20_000
-_COMMIT_EVERY, _A_MOMENT = 1.0, 0.3
+_COMMIT_EVERY, _A_MOMENT = 1.0, 1.0
 # So that `status` can tell a service with nothing to do from one that is stuck.
 _COMMIT_WHEN_IDLE_EVERY = 15.0
 _CONFIRM_TICKS_EVERY, _MEASURE_LAG_EVERY, _CHECK_TICK_TOPICS_EVERY = 0.1, 2.0, 1.0
@@ -36,72 +39,92 @@ log = structlog.get_logger()
 
 
 def serve(cluster: KafkaCluster, service: Service, health: Health, stop: threading.Event) -> None:
-    """Run until `stop`. Only a config or stored state that cannot be used ends it sooner."""
+    """Run a replica, and its decoder if it has one, until `stop`. Only an unusable config or state ends it sooner."""
+    parts = [service, *filter(None, [service.decoder])]
+    for part in parts:
+        health.beat(part.name, ready=False)
+    with ThreadPoolExecutor() as pool:
+        outcomes = [pool.submit(_keep_serving, cluster, part, service, health, stop) for part in parts]
+        wait(outcomes, return_when=FIRST_EXCEPTION)
+        stop.set()
+    for outcome in outcomes:
+        outcome.result()
+    log.info("stopped")
+
+
+def _keep_serving(cluster: KafkaCluster, part: Service, whole: Service, health: Health, stop: threading.Event) -> None:
     has_started = False
     while not stop.is_set():
         try:
             cluster.connect(stop)
-            if service.reads_ticks and not has_started:
+            if whole.decoder and not has_started:
                 require_tick_topics(cluster, cluster.config.tick_formats)
             prepare(cluster)
             has_started = True
-            if service.reads_ticks and rival_topics(cluster, service):
-                health.beat(ready=True)  # A rolling restart stops the old replica only once this one is ready.
-                require_own_prefix(cluster, service, stop)
-            with closing(Membership(cluster, service)) as membership:
-                _take_part(cluster, service, membership, health, stop)
+            if whole.decoder and rival_topics(cluster, whole):
+                health.beat(part.name, ready=True)  # A rolling restart stops the old replica once this one is ready.
+                require_own_prefix(cluster, whole, stop)
+            with closing(Membership(cluster, part)) as membership:
+                _take_part(cluster, part, whole, membership, health, stop)
         except (KafkaException, Unreachable) as error:
-            health.beat(ready=False)
+            health.beat(part.name, ready=False)
             health.restarts.inc()
             log.warning("starting again from the last commit", cause=str(error))
             stop.wait(0.5)
-    log.info("stopped")
 
 
 def _take_part(
-    cluster: KafkaCluster, service: Service, membership: Membership, health: Health, stop: threading.Event
+    cluster: KafkaCluster, part: Service, whole: Service, membership: Membership, health: Health, stop: threading.Event
 ) -> None:
     """Work or stand by. Returns early if the replica at work turns out to be another pipeline's."""
     joined, next_look = time.monotonic(), 2.0
     while not stop.is_set():
         membership.poll(0.1)
-        health.beat(ready=membership.partitions == [])
+        health.beat(part.name, ready=membership.partitions == [])
         if membership.partitions:
-            with closing(Task(cluster, service, membership, health)) as task:
+            with closing(Task(cluster, part, whole, membership, health)) as task:
                 task.run(stop)
             # Its windows go before the next stage builds its own.
             del task
             gc.collect()
             joined, next_look = time.monotonic(), 2.0
-        elif service.reads_ticks and time.monotonic() > joined + next_look:
+        elif part.decoder and time.monotonic() > joined + next_look:
             # Only two that start together can both get in, so it looks ever more seldom.
             next_look *= 2
-            if rival_topics(cluster, service):
+            if rival_topics(cluster, part):
                 return
 
 
 class Task:
-    """One assignment's work."""
+    """One assignment's work, for `service`, which is `whole` or its decoder."""
 
-    def __init__(self, cluster: KafkaCluster, service: Service, membership: Membership, health: Health) -> None:
+    def __init__(
+        self, cluster: KafkaCluster, service: Service, whole: Service, membership: Membership, health: Health
+    ) -> None:
         self._cluster, self._service, self._membership, self._health = cluster, service, membership, health
         self._changes = membership.changes
         self._partitions = list(membership.partitions or ())
         self._transactions = Transactions(cluster, service, self._partitions, membership.metadata)
-        self._assignment = self._restore()
-        self._runner = self._assignment.checkpoint(self._partitions[0]).runner
-        self._runner.progress_at = self._runner.progress_at or time.time()
-        self._tick_topics = TickTopics(cluster, self._assignment, self._runner) if service.reads_ticks else None
-        self._place = _place(self._assignment.checkpoints)
-        self._stage = service.stage(cluster.config, self._assignment)
+        assignment = self._restore()
+        self._tick_topics = TickTopics(cluster) if whole.decoder else None
+        if self._tick_topics and service.reads_ticks:
+            self._tick_topics.resume(assignment, whole)
+        elif self._tick_topics:
+            assignment.ticks = dict.fromkeys(self._tick_topics.sources, 0)
+        self._runners = {partition: assignment.checkpoint(partition).runner for partition in self._partitions}
+        self._progress_at = min(runner.progress_at for runner in self._runners.values()) or time.time()
+        self._place = _place(assignment.checkpoints)
+        self._stage = service.stage(cluster.config, assignment)
         self._stage.confirm_ends(None, time.time())
-        self._assignment.checkpoints.clear()
+        assignment.checkpoints.clear()
         self._fetcher = Fetcher(cluster, self._stage.readers)
+        self._decoded = self._stage.decoded if isinstance(self._stage, TickStage) else {}
         self._outputs: list[Output] = []
         self._output_bytes = 0
         # The first checkpoint fixes where "latest" was, and tells the trimmer about new monitors.
         self._changed = True
-        self._last_ends: tuple[float, dict[Source, int]] = (0.0, {})
+        # When the ends were asked for, what they were, and how far the decoders had come.
+        self._earlier: deque[tuple[float, dict[Source, int], dict[Source, int]]] = deque()
         self._commit_due = self._confirm_due = self._check_due = 0.0
 
     def _restore(self) -> Assignment:
@@ -112,7 +135,7 @@ class Task:
         assignment = Assignment(self._partitions, {p: stored[p] for p in self._partitions if p in stored})
         if self._service.keeps_pairs:
             assignment.open_pairs = read_open_pairs(self._cluster, self._partitions)
-        self._health.publish(assignment.checkpoints)
+        self._health.publish(self._service.name, assignment.checkpoints)
         log.info(
             "restored", partitions=self._partitions, steps=[assignment.checkpoint(p).step for p in self._partitions]
         )
@@ -154,75 +177,81 @@ class Task:
             self._tick_topics.require_unchanged()
         state = state_outputs(self._service.state_partition, checkpoints)
         self._transactions.commit(self._outputs + state, self._offsets())
-        self._health.publish(checkpoints)
-        self._health.committed(len(self._outputs), self._output_bytes)
+        self._health.publish(self._service.name, checkpoints)
+        self._health.committed(self._service.name, len(self._outputs), self._output_bytes)
         self._outputs, self._output_bytes, self._changed = [], 0, False
         # A large checkpoint is written less often, so that it cannot take over a service that is catching up.
         self._commit_due = time.monotonic() + min(5.0, max(_COMMIT_EVERY, 10 * (time.monotonic() - started)))
 
     def _checkpoints(self) -> dict[int, Block[Checkpoint]]:
-        checkpoints, runner = self._stage.checkpoints(), self._runner
+        checkpoints = self._stage.checkpoints()
         if (place := _place(checkpoints)) != self._place:
-            self._place, runner.progress_at = place, time.time()
-        if self._tick_topics:
-            runner.positions = self._positions()
-        for block in checkpoints.values():
-            block.header.runner = runner
+            self._place, self._progress_at = place, time.time()
+        for partition, block in checkpoints.items():
+            block.header.runner = self._runners[partition]
+            block.header.runner.progress_at = self._progress_at
         return checkpoints
-
-    def _positions(self) -> list[tuple[str, int, int]]:
-        """Unlike a stage's offsets, these are past any transaction markers, which are no loss if they expire."""
-        return [(*source, at) for source, at in self._fetcher.positions.items()]
 
     def _offsets(self) -> list[tuple[Source, int]]:
         owned = dict.fromkeys((Source(self._service.divides, partition) for partition in self._partitions), 0)
-        read = {
-            source: at for source, at in self._fetcher.positions.items() if source in owned or self._service.reads_ticks
-        }
-        return list((owned | read).items())
+        read = {source: at for source, at in self._fetcher.positions.items() if source in owned or self._tick_topics}
+        return list((owned | read | self._decoded).items())
 
     def _confirm_ends(self) -> None:
         if time.monotonic() < self._confirm_due:
             return
-        positions, reads_ticks = self._fetcher.positions, self._service.reads_ticks
+        name, positions = self._service.name, self._fetcher.positions
         try:
-            ends = self._cluster.ends(positions, timeout=1)
+            ends = self._cluster.ends([*positions, *self._decoded], timeout=1)
         except KafkaException:
             ends = None
-        self._health.beat(ready=ends is not None)
-        ended = None if ends is None else self._ended(ends)
+        self._health.beat(name, ready=ends is not None)
+        ended = None
         if ends is not None:
-            self._health.lagging({source: max(0, end - positions[source]) for source, end in ends.items()})
+            ended = {source for source, at in positions.items() if at >= ends[source]} | self._decoded_to_end(ends)
+            self._health.lagging(name, {source: max(0, ends[source] - at) for source, at in positions.items()})
             self._check_tick_topics()
-        # A source that a later stage has paused is waiting for another service, whose fault any delay would be.
-        if ended and all(each.source in ended or (each.full and not reads_ticks) for each in self._stage.readers):
-            self._runner.progress_at = time.time()
-            self._changed |= time.monotonic() > self._commit_due + _COMMIT_WHEN_IDLE_EVERY
+            # A source that a later stage has paused is waiting for another service, whose fault any delay would be.
+            paused = {each.source for each in self._stage.readers if each.full and not self._tick_topics}
+            if ends.keys() <= ended | paused:
+                self._progress_at = time.time()
+                self._changed |= time.monotonic() > self._commit_due + _COMMIT_WHEN_IDLE_EVERY
         self._stage.confirm_ends(ended, time.time())
-        pause = _CONFIRM_TICKS_EVERY * (5 if self._fetcher.backlog else 1) if reads_ticks else _MEASURE_LAG_EVERY
+        pause = _CONFIRM_TICKS_EVERY * (5 if self._fetcher.backlog else 1) if self._tick_topics else _MEASURE_LAG_EVERY
         self._confirm_due = time.monotonic() + pause
 
-    def _ended(self, ends: dict[Source, int]) -> set[Source]:
-        """A tick partition that is busy with other messages is never quite at its end, so a moment ago will do."""
-        (asked, earlier), self._last_ends = self._last_ends, (time.monotonic(), ends)
-        if time.monotonic() < asked + _A_MOMENT:
-            ends = ends | {source: end for source, end in earlier.items() if source in self._assignment.ticks}
-        return {source for source, end in ends.items() if self._fetcher.positions[source] >= end}
+    def _decoded_to_end(self, ends: dict[Source, int]) -> set[Source]:
+        """A busy tick partition is never quite at its end, so a moment ago will do if it has moved on since."""
+        now, earlier = time.monotonic(), self._earlier
+        earlier.append((now, ends, dict(self._decoded)))
+        while earlier[0][0] < now - _A_MOMENT:
+            earlier.popleft()
+        _, ends_then, then = earlier[0]
+        # One that is past its end has been recreated.
+        return {
+            source
+            for source, at in self._decoded.items()
+            if at == ends[source] or (then[source] < at and ends_then[source] <= at < ends[source])
+        }
 
     def _check_tick_topics(self) -> None:
         if self._tick_topics and time.monotonic() >= self._check_due:
             self._check_due = time.monotonic() + _CHECK_TICK_TOPICS_EVERY
             self._tick_topics.require_unchanged()
-            self._changed |= self._positions() != self._runner.positions
-            if (refusal := self._health.trim_refusal) is not None and refusal != self._runner.trim_refusal:
-                self._runner.trim_refusal, self._changed = refusal, True
+            if self._decoded and (refusal := self._health.trim_refusal) is not None:
+                self._changed |= refusal != self._runners[0].trim_refusal
+                self._runners[0].trim_refusal = refusal
 
     def close(self) -> None:
-        self._health.publish({})
-        self._health.lagging({})
+        self._health.publish(self._service.name, {})
+        self._health.lagging(self._service.name, {})
         self._fetcher.close()
         self._transactions.close()
 
 
 def _place(checkpoints: dict[int, Block[Checkpoint]]) -> dict[int, object]:
-    return {partition: (block.header.step, sorted(block.header.offsets)) for partition, block in checkpoints.items()}
+    """Not `columns`, to which a decoder writes even if it fails again and again."""
+    return {
+        partition: (block.header.step, sorted(place for place in block.header.offsets if place[0] != COLUMNS))
+        for partition, block in checkpoints.items()
+    }

@@ -51,6 +51,7 @@ def topics_for(config: Config) -> dict[str, Topic]:
     ticks = [name for name in config.tick_formats if is_ours(config, name)]
     return {
         **dict.fromkeys(ticks, Topic(partitions, {}, {}, any_partitions=True)),
+        messages.COLUMNS: Topic(partitions, _TRIMMED, _SHORT_SEGMENTS),
         messages.STEPS: Topic(shards, _TRIMMED, _SHORT_SEGMENTS),
         messages.CELLS: Topic(partitions, _TRIMMED, _SHORT_SEGMENTS),
         messages.CANDIDATES: Topic(partitions, _TRIMMED, _SHORT_SEGMENTS),

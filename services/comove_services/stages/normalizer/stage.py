@@ -1,85 +1,54 @@
-"""The normalizer as a stage: keeps the ticks of open steps, and writes each closed step to every shard."""
+"""The half of a normalizer that one replica works at: it keeps open steps, and writes closed ones to every shard."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
 
-from comove.base.arrays import Array, Flags
+from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.kernels.ticks import NEVER
 from comove.tables.hours import CLOSED
 from comove.tables.steps import SECOND, Ticks
 from comove_services.config.pipeline import Config
-from comove_services.decoding.parser import Parser
+from comove_services.config.ticks import TickFormat
+from comove_services.decoding.parser import flat_spelling
 from comove_services.decoding.scalars import EARLY_1970
-from comove_services.protocol.blocks import Assembler, Block
-from comove_services.protocol.headers import BackfillHeader, Checkpoint, Progress, Report
-from comove_services.protocol.messages import BACKFILL, DEAD_LETTERS, DeadLetter, Refusal, encode
-from comove_services.protocol.stage import Assignment, Batch, Output, Parsed, Reader, Source, TickStage
+from comove_services.protocol.blocks import Block
+from comove_services.protocol.headers import Checkpoint, ColumnsHeader, Progress, Report
+from comove_services.protocol.messages import BACKFILL, COLUMNS, DEAD_LETTERS, DeadLetter, Refusal, encode
+from comove_services.protocol.partitioning import share_of
+from comove_services.protocol.stage import Assignment, Output, Parsed, Source, TickStage
 from comove_services.stages.normalizer.clocks import PartitionTime
+from comove_services.stages.normalizer.readers import HISTORY, BackfillReader, ColumnsReader
 from comove_services.stages.normalizer.streams import StreamRegistry
 from comove_services.stages.normalizer.vitals import Vitals
 from comove_services.stages.normalizer.watermark import Learnt, Watermark
 from comove_services.stages.normalizer.writer import Writer
 
-# The rank of backfilled ticks, which come from no tick partition.
-_HISTORY = -1
 # With more ticks than this in open steps, the partitions that are ahead wait.
 _FULL_TICKS = 1_000_000
 _REPORT_SILENCE_EVERY = 10 * SECOND
 
 
-def parsers_for(config: Config, registry: StreamRegistry) -> dict[str, Parser]:
-    return {name: Parser.of(config, name, registry.ids_of) for name in config.tick_formats}
-
-
-class _TickReader(Reader):
-    def __init__(self, stage: "NormalizerStage", rank: int, source: Source, offset: int, parser: Parser) -> None:
-        super().__init__(source, offset)
-        self.parser = parser
-        self._rank = rank
-        self.next_offset = offset
-        self._stage = stage
-
-    def take(self, batch: Batch) -> None:
-        self._stage.totals["messages_total"] += len(batch.values)
-        self._stage.take_parsed(self._rank, self.parser.parse(batch))
-        self.next_offset = batch.offset(len(batch.values) - 1) + 1
-
-
-class _BackfillReader(Reader):
-    def __init__(self, stage: "NormalizerStage", offset: int) -> None:
-        super().__init__(Source(BACKFILL, 0), offset)
-        self.next_offset = offset
-        self._stage = stage
-        self._assembler = Assembler(BackfillHeader)
-
-    def take(self, batch: Batch) -> None:
-        for index, chunk in enumerate(batch.values):
-            if block := self._assembler.add(chunk, batch.offset(index)):
-                ids = np.array(self._stage.registry.ids_of(block.header.names))[block.arrays["streams"]]
-                self._stage.take_history(Ticks.of(ids, block.arrays["times"], block.arrays["values"], _HISTORY))
-                self.next_offset = batch.offset(index) + 1
-
-
 class NormalizerStage(TickStage):
-    readers: list[_TickReader | _BackfillReader]
-
     def __init__(self, config: Config, assignment: Assignment) -> None:
         saved = assignment.checkpoint(0)
         arrays = assignment.checkpoints[0].arrays if assignment.checkpoints else {}
         self._config = config
         self._progress = Progress.of(saved, config)
         self._vitals = msgspec.convert(saved.state.get("vitals", {}), Vitals)
-        self.registry = StreamRegistry(config, saved.state.get("names"), arrays.get("seen"))
-        parsers = parsers_for(config, self.registry)
-        self._tick_readers = [
-            _TickReader(self, rank, source, assignment.offset(0, source, start), parsers[source.topic])
-            for rank, (source, start) in enumerate(assignment.ticks.items())
+        self.registry = registry = StreamRegistry(config, saved.state.get("names"), arrays.get("seen"))
+        self.decoded = {source: assignment.offset(0, source) for source in assignment.ticks}
+        self._first_offsets = saved.state.get("first_offsets", [])
+        # A tick's rank is its partition's place here.
+        self._sources = list(assignment.ticks)
+        self._shares = [
+            ColumnsReader(share, assignment.offset(0, Source(COLUMNS, share)), taken, registry, self._take_columns)
+            for share, taken in enumerate(saved.state.get("taken", [0] * config.kafka.partitions))
         ]
-        self._backfill = _BackfillReader(self, assignment.offset(0, Source(BACKFILL, 0)))
-        self.readers = [*self._tick_readers, self._backfill]
+        self._backfill = BackfillReader(assignment.offset(0, Source(BACKFILL, 0)), registry, self.take_history)
+        self.readers = [*self._shares, self._backfill]
         # Until it is known that no history is waiting, since that has to come first.
         self._backfilling = True
         # A backfill's last step stays open for live ticks, unless it is a whole bar, stamped at its start.
@@ -90,17 +59,17 @@ class NormalizerStage(TickStage):
         self._now = self._reported_silence = 0
         # The feed's time when the last step closed, which in a silence runs ahead of its ticks.
         self._closed_at = NEVER
-        self._restore(saved, arrays, list(assignment.ticks))
+        self._restore(saved, arrays, self._sources)
         self._steer()
 
     def _restore(self, saved: Checkpoint, arrays: dict[str, Array], sources: list[Source]) -> None:
-        # Topics and partitions may have come or gone, and a tick's rank is its partition's place among them.
+        # Topics and partitions may have come or gone.
         partitions, ranks = [PartitionTime() for _ in sources], []
         for topic, number, newest, ended in saved.state.get("lanes", []):
             ranks.append(sources.index(source) if (source := Source(topic, number)) in sources else 0)
             if source in sources:
                 partitions[ranks[-1]] = PartitionTime(newest, ended)
-        moved = np.array([*ranks, _HISTORY], np.int32)
+        moved = np.array([*ranks, HISTORY], np.int32)
         learnt = msgspec.convert(saved.state.get("watermark", {}), Learnt)
         latest, origins = arrays.get("latest", np.empty(0, np.int64)), arrays.get("origins", np.empty(0, np.int32))
         self._watermark = Watermark(self._config, partitions, learnt, latest, moved[origins])
@@ -141,8 +110,37 @@ class NormalizerStage(TickStage):
             self._vitals.last_tick = self._now
             self._admit(partition, ticks)
 
+    def _take_columns(self, share: ColumnsReader, block: Block[ColumnsHeader]) -> None:
+        header, arrays = block.header, block.arrays
+        if (source := Source(header.topic, header.partition)) in self.decoded:
+            self.decoded[source] = header.end
+        elif source not in self._sources:  # A replica with another config decoded it.
+            self._sources.append(source)
+            self._watermark.partitions.append(PartitionTime())
+        self.totals["messages_total"] += header.messages
+        self.totals["ticks_total"] += sum(header.refused.values())
+        self._count_letters(header.refused, header.details)
+        if header.messages:
+            columns = self._registered(source, share, **arrays) if arrays else Ticks.joined([])[:3]
+            self.take_parsed(self._sources.index(source), Parsed(*columns, [], header.ends_replay))
+
+    def _registered(
+        self, source: Source, share: ColumnsReader, streams: Array, times: Ints, values: Floats
+    ) -> tuple[Array, Ints, Floats]:
+        if (ids := share.ids_of(streams)).min() >= 0:
+            return ids, times, values
+        refused, most = ids < 0, self._config.limits.streams
+        names = [share.names[number] for number in streams[refused].tolist()]
+        detail = f"the stream is one too many: limits.streams is {most:,}"
+        self._write_letters(source, names, times[refused], values[refused], "too-many-streams", detail)
+        self.totals["ticks_total"] += len(names)
+        return ids[~refused], times[~refused], values[~refused]
+
+    def _format_of(self, source: Source) -> TickFormat:
+        return self._config.tick_formats.get(source.topic, TickFormat())
+
     def _without_wrong_unit(self, ticks: Ticks, earliest: int) -> Ticks:
-        unit = self._config.tick_formats[self._tick_readers[ticks.ranks[0]].source.topic].time_unit
+        unit = self._format_of(self._sources[ticks.ranks[0]]).time_unit
         # Data may also really come through 1970.
         if unit == "s" or earliest < EARLY_1970.start or NEVER < self._watermark.streams.median < EARLY_1970.stop:
             return ticks
@@ -173,7 +171,7 @@ class NormalizerStage(TickStage):
     def _after_history(self, ticks: Ticks) -> Ticks:
         """Without what a backfill has brought already. If that ended within a step, the rest of the step counts."""
         progress, known = self._progress, Ticks.joined(self._writer.open)
-        last = known.streams[(known.ranks == _HISTORY) & (known.times == progress.history_end)]
+        last = known.streams[(known.ranks == HISTORY) & (known.times == progress.history_end)]
         new = (ticks.times > progress.history_end) | (
             (ticks.times == progress.history_end) & ~np.isin(ticks.streams, last)
         )
@@ -189,10 +187,10 @@ class NormalizerStage(TickStage):
         self._set_aside(ticks, "late", f"its step had closed; lateness is {self._config.lateness}")
 
     def confirm_ends(self, ended: set[Source] | None, now: float) -> None:
-        readers, self._now = enumerate(self._tick_readers), int(now * SECOND)
-        self._watermark.confirm(
-            None if ended is None else {n for n, each in readers if each.source in ended}, self._now
-        )
+        self._now = int(now * SECOND)
+        behind = self.decoded.keys() - (ended or ())
+        at_end = {rank for rank, source in enumerate(self._sources) if source not in behind}
+        self._watermark.confirm(None if ended is None else at_end, self._now)
         if ended and self._backfill.source in ended:
             # A backfill is one transaction, so it has been read whole.
             self._backfilling = False
@@ -209,11 +207,21 @@ class NormalizerStage(TickStage):
         return self._only(ticks, hours.sessions(ticks.times) != CLOSED, "outside_hours") if hours else ticks
 
     def _set_aside(self, ticks: Ticks, reason: Refusal, detail: str) -> None:
-        for stream, time, value, partition in zip(*(column.tolist() for column in ticks[:4]), strict=True):
-            reader = self._tick_readers[partition]
-            payload = reader.parser.shown(self.registry.name_of(stream), time, value)
-            place = self._config.topic(reader.source.topic), reader.source.partition
-            self._letters.append(DeadLetter(reason, detail, *place, None, payload))
+        for rank in np.unique(ticks.ranks).tolist():
+            streams, times, values, *_ = ticks.select(ticks.ranks == rank)
+            names = map(self.registry.name_of, streams.tolist())
+            self._write_letters(self._sources[rank], names, times, values, reason, detail)
+
+    def _write_letters(
+        self, source: Source, names: Iterable[str], times: Ints, values: Floats, reason: Refusal, detail: str
+    ) -> None:
+        place = self._config.topic(source.topic), source.partition
+        payloads = map(flat_spelling(self._format_of(source)), names, times.tolist(), values.tolist())
+        self._letters += [DeadLetter(reason, detail, *place, None, payload) for payload in payloads]
+
+    def _count_letters(self, counts: Mapping[str, int], details: Mapping[str, str]) -> None:
+        self.totals.update({f"ticks_{reason.replace('-', '_')}_total": count for reason, count in counts.items()})
+        self._notes |= details
 
     def work(self) -> Iterator[list[Output]]:
         progress, writer = self._progress, self._writer
@@ -225,8 +233,8 @@ class NormalizerStage(TickStage):
         until = NEVER if self._backfilling else max(progress.open_from, self._advance())
         if self._letters:
             letters, self._letters = self._letters, []
-            self.totals.update(f"ticks_{letter.reason.replace('-', '_')}_total" for letter in letters)
-            self._notes |= {letter.reason: letter.detail for letter in letters}
+            details: dict[str, str] = {letter.reason: letter.detail for letter in letters}
+            self._count_letters(Counter(letter.reason for letter in letters), details)
             yield [Output(DEAD_LETTERS, 0, None, encode(letter)) for letter in letters]
         for outputs in writer.write(until):
             self._closed_at = writer.open_from + self._watermark.lateness
@@ -253,21 +261,31 @@ class NormalizerStage(TickStage):
         return self._vitals.silence(self._config, self._now, self._progress.spacings or [], watermark.lateness)
 
     def _steer(self) -> None:
-        for reader, ahead in zip(self._tick_readers, self._watermark.leaders(), strict=True):
+        """Pause the shares that are ahead, unless the next step needs one of their partitions."""
+        ahead: set[int] = set()
+        needed: set[int] = set()
+        for source, is_ahead in zip(self._sources, self._watermark.leaders(), strict=True):
+            if is_ahead is not None:
+                (ahead if is_ahead else needed).add(share_of(*source, self._config))
+        for share, reader in enumerate(self._shares):
             crowded = self._writer.count > (_FULL_TICKS // 2 if reader.full else _FULL_TICKS)
-            reader.full = self._backfilling or (ahead and crowded)
+            reader.full = self._backfilling or (crowded and share in ahead - needed)
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
         watermark = self._watermark
-        partitions = zip(self._tick_readers, watermark.partitions, strict=True)
+        partitions = zip(self._sources, watermark.partitions, strict=True)
         state = {
             "names": self.registry.names,
-            "lanes": [(*reader.source, each.newest, each.replay_ended) for reader, each in partitions],
+            "lanes": [(*source, each.newest, each.replay_ended) for source, each in partitions],
+            "taken": [reader.next_offset for reader in self._shares],
+            "first_offsets": self._first_offsets,
             **msgspec.to_builtins({"progress": self._progress, "watermark": watermark.learnt, "vitals": self._vitals}),
         }
         arrays = {"seen": self.registry.seen, "latest": watermark.streams.latest, "origins": watermark.streams.origins}
         arrays |= {f"open.{name}": column for name, column in Ticks.joined(self._writer.open)._asdict().items()}
-        offsets = [(*reader.source, reader.next_offset) for reader in self.readers]
+        offsets = [(*source, offset) for source, offset in self.decoded.items()]
+        offsets += [(*reader.source, reader.names_from) for reader in self._shares]
+        offsets.append((*self._backfill.source, self._backfill.next_offset))
         return {0: Block(Checkpoint(offsets, self._writer.next_step - 1, "", [self._report()], state), arrays)}
 
     def _report(self) -> Report:

@@ -10,7 +10,6 @@ import numpy as np
 
 from comove.base.arrays import Array, Floats, extended
 from comove_services.config.pipeline import Config
-from comove_services.decoding.parser import NAME_TOO_LONG, TOO_MANY_STREAMS
 from comove_services.protocol.headers import StepsHeader
 from comove_services.protocol.partitioning import shard_of
 
@@ -22,6 +21,8 @@ class StreamRegistry:
         self.names = names or [[] for _ in range(self._shards)]
         # By id: the last step with a value, and how many steps that was after the one before.
         self.seen: Array = np.empty((0, 2), np.int64) if seen is None else seen
+        # How often a slot has been freed, so that whoever keeps ids knows to ask again.
+        self.retirements = 0
         self._free = [[slot for slot, name in enumerate(shard) if name is None] for shard in self.names]
         self._joined: list[dict[int, str]] = [{} for _ in self.names]
         self._ids = {
@@ -42,10 +43,8 @@ class StreamRegistry:
         return [self._ids[name] if name in self._ids else self._admit(name) for name in names]
 
     def _admit(self, name: str) -> int:
-        if len(name.encode()) > self._limits.name_bytes:
-            return NAME_TOO_LONG
-        if len(self) >= self._limits.streams:
-            return TOO_MANY_STREAMS
+        if len(self) >= self._limits.streams or len(name.encode()) > self._limits.name_bytes:
+            return -1
         shard = shard_of(name, self._shards)
         if not self._free[shard]:
             self._free[shard].append(len(self.names[shard]))
@@ -83,6 +82,7 @@ class StreamRegistry:
             slot, shard = divmod(stream, self._shards)
             if slot < len(self.names[shard]) and (name := self.names[shard][slot]) is not None:
                 del self._ids[name]
+                self.retirements += 1
                 self.names[shard][slot] = None
                 heapq.heappush(self._free[shard], slot)
 

@@ -219,8 +219,8 @@ class Watermark:
         far = self._starts[self._first_doubt() :]
         return sum(int(np.count_nonzero(ticks.times >= far[0])) for ticks in open_ticks) if len(far) else 0
 
-    def leaders(self) -> list[bool]:
-        """Which partitions could be paused without holding back the next step."""
+    def leaders(self) -> list[bool | None]:
+        """Whether each partition could be paused without holding back the next step, or None if it is idle."""
         slowest = min((each.position for each in self.partitions if not self._is_idle(each)), default=_FOREVER)
         needed = max(slowest, self.learnt.time) + self._step
-        return [each.position > needed and not self._is_idle(each) for each in self.partitions]
+        return [None if self._is_idle(each) else each.position > needed for each in self.partitions]
