@@ -14,7 +14,6 @@ from comove_services.gateway.view import MaterializedView
 HOSTILE = '<img src=x onerror="alert(1)"></script><b>*'
 CONFIG = """
 step = "1s"
-lateness = "2s"
 [[correlation]]
 name = "m"
 window = 20
@@ -35,7 +34,8 @@ class Gateway:
         steps, streams = np.indices(self.values.shape).reshape(2, -1)
         ticks = Ticks.of(streams, steps * SECOND, self.values.ravel())
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
-        self.take(pipeline.take(np.array([HOSTILE, "plain", "other"], object), ticks))
+        for part in (steps < 98, steps == 98, steps == 99):
+            self.take(pipeline.take(np.array([HOSTILE, "plain", "other"], object), ticks.select(part)))
         self.url = self._run(self._stack.enter_async_context(serving(self.view, pipeline, "0")))
 
     def _run(self, coroutine):
