@@ -21,6 +21,7 @@ from tests.kafka.deployment import Deployment
 
 STREAMS, WINDOW, EVERY, LATENESS = 50_000, 256, 4, 2
 BURSTS = 50
+TOP = f'step = "1s"\nlateness = "{LATENESS}s"'
 
 
 def listen(cluster, arrivals, stop):
@@ -47,7 +48,7 @@ def main():
     with (
         running_broker() as broker,
         tempfile.TemporaryDirectory() as folder,
-        Deployment(folder, broker.bootstrap, monitor(WINDOW, EVERY), shards=8, partitions=8) as deployment,
+        Deployment(folder, broker.bootstrap, monitor(WINDOW, EVERY), TOP, shards=8, partitions=8) as deployment,
     ):
         prepare(deployment.cluster)
         deployment.start_all()

@@ -24,6 +24,7 @@ from tests.pipeline.simulation import START
 STREAMS, WINDOW, EVERY = 50_000, 256, 32
 # The normalizer is held still while its input piles up, and must not be thrown out of its group for that.
 PATIENT = {"session.timeout.ms": 600_000}
+TOP = 'step = "1s"\nlateness = "2s"'
 PEERS = Path(__file__).parents[2] / ".kafka/peers"
 
 
@@ -122,7 +123,7 @@ def main():
     options = parser.parse_args()
     with running_broker() as broker, tempfile.TemporaryDirectory() as folder:
         with Deployment(
-            folder, broker.bootstrap, monitor(WINDOW, EVERY), client=PATIENT, shards=8, partitions=8
+            folder, broker.bootstrap, monitor(WINDOW, EVERY), TOP, client=PATIENT, shards=8, partitions=8
         ) as deployment:
             prepare(deployment.cluster)
             rate = measure(deployment, options.evaluations)

@@ -59,8 +59,9 @@ def test_a_misspelt_field_is_refused(kubectl):
     assert 'unknown field "spec.volumez"' in kubectl(*TRY_TO_CREATE, objects=[pod], check=False).stderr
 
 
-def test_the_autoscaler_that_keda_would_make_is_accepted(kubectl):
-    scaled = manifests("production")["ScaledObject", "verifier"]
+@pytest.mark.parametrize("service", ["normalizer", "verifier"])
+def test_the_autoscaler_that_keda_would_make_is_accepted(kubectl, service):
+    scaled = manifests("production")["ScaledObject", service]
     spec = scaled["spec"]
     target = manifests("production")["Deployment", spec["scaleTargetRef"]["name"]]
     assert "replicas" not in target["spec"], "each apply would undo the scaling"
@@ -75,7 +76,7 @@ def test_the_autoscaler_that_keda_would_make_is_accepted(kubectl):
             **spec["advanced"]["horizontalPodAutoscalerConfig"],
         },
     }
-    assert "verifier created" in kubectl(*TRY_TO_CREATE, objects=[autoscaler]).stdout
+    assert f"{service} created" in kubectl(*TRY_TO_CREATE, objects=[autoscaler]).stdout
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)

@@ -14,7 +14,6 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
 
 from comove_services.config.pipeline import parse_config
-from comove_services.protocol import messages
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.stages.catalog import SERVICES
 from tests.broker import free_port
@@ -144,11 +143,12 @@ def test_production_alerts_over_tls_with_the_credentials_of_its_secrets(broker, 
         with pytest.raises(urllib.error.HTTPError, match="401"):
             processes["gateway"].get("/api/alerts")
         wait_for_the_planted_pair(processes, Authorization="Bearer let-me-in")
-        assert_keda_would_see_little_lag(verifier, secrets, broker.bootstrap, prefix)
+        for service in ("normalizer", "verifier"):
+            assert_keda_would_see_little_lag(service, verifier, secrets, broker.bootstrap, prefix)
 
 
-def assert_keda_would_see_little_lag(verifier, secrets, bootstrap, prefix):
-    scaling = manifests("production")["ScaledObject", "verifier"]["spec"]
+def assert_keda_would_see_little_lag(service, verifier, secrets, bootstrap, prefix):
+    scaling = manifests("production")["ScaledObject", service]["spec"]
     [trigger] = scaling["triggers"]
     login = manifests("production")["TriggerAuthentication", trigger["authenticationRef"]["name"]]["spec"]
     assert {secrets[each["name"]][each["key"]] for each in login["secretTargetRef"]} == set(secrets["kafka"].values())
@@ -160,11 +160,13 @@ def assert_keda_would_see_little_lag(verifier, secrets, bootstrap, prefix):
     group, topic = (watched[key].replace(config.kafka.prefix, prefix, 1) for key in ("consumerGroup", "topic"))
     config.kafka.prefix, config.kafka.bootstrap = prefix, bootstrap
     cluster = KafkaCluster(config)
-    ends = cluster.ends(cluster.sources(messages.CANDIDATES))
+    ends = cluster.ends(cluster.sources(topic.removeprefix(f"{prefix}.")))
 
     def has_caught_up():
         answer = cluster.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])[group].result()
         offsets = [place.offset for place in answer.topic_partitions if place.topic == topic and place.offset > 0]
-        return len(offsets) == len(ends) and sum(ends.values()) - sum(offsets) < int(watched["lagThreshold"])
+        return len(offsets) == sum(map(bool, ends.values())) > 0 and sum(ends.values()) - sum(offsets) < int(
+            watched["lagThreshold"]
+        )
 
     wait_for(has_caught_up, 60)

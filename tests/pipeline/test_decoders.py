@@ -12,10 +12,16 @@ from comove_services.protocol.stage import Assignment, Source
 from comove_services.runners.local import Replica
 from comove_services.stages import decoder
 from comove_services.stages.catalog import DECODER, NORMALIZER
+from comove_services.stages.normalizer import writer
 from tests.pipeline.simulation import Simulation, tick
 from tests.pipeline.test_time import finish, reasons
 
 MONITOR = '[[discord]]\nname = "d"\nlength = 4\nwindow = 12\n'
+
+
+@pytest.fixture(autouse=True)
+def quick_to_retire(monkeypatch):
+    monkeypatch.setattr(writer, "_ZEROS_FOR_WINDOWS", 1)
 
 
 def summing(shares, partitions, seed=0, top=""):

@@ -14,9 +14,8 @@ configMapGenerator:
       - COMOVE_KAFKA_SASL_MECHANISM=PLAIN
       - COMOVE_KAFKA_SSL_CA_LOCATION=/etc/kafka/ca.crt
   - {name: pipeline, files: [pipeline.toml]}
-# The second normalizer stands by. The verifiers' number is KEDA's to choose.
+# KEDA chooses the number of normalizers and verifiers.
 replicas:
-  - {name: normalizer, count: 2}
   - {name: sketcher, count: 2}
   - {name: grid-partitioner, count: 2}
   - {name: gateway, count: 2}

@@ -33,6 +33,38 @@ spec:
         sasl: plaintext
 ---
 apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {name: normalizer}
+spec:
+  scaleTargetRef: {name: normalizer}
+  minReplicaCount: 2
+  # A normalizer beyond kafka.partitions would have nothing to do.
+  maxReplicaCount: 8
+  advanced:
+    horizontalPodAutoscalerConfig:
+      # Every change holds up steps for a second or two.
+      behavior:
+        scaleUp:
+          stabilizationWindowSeconds: 60
+          policies: [{type: Percent, value: 100, periodSeconds: 120}]
+        scaleDown:
+          stabilizationWindowSeconds: 1800
+          policies: [{type: Pods, value: 1, periodSeconds: 600}]
+  triggers:
+    - type: kafka
+      authenticationRef: {name: kafka}
+      metadata:
+        bootstrapServersFromEnv: COMOVE_KAFKA_BOOTSTRAP_SERVERS
+        consumerGroup: comove.decoder
+        topic: comove.ticks
+        # Messages per normalizer. Lower it if a message holds many ticks.
+        lagThreshold: "100000"
+        offsetResetPolicy: earliest
+        version: 2.1.0
+        tls: enable
+        sasl: plaintext
+---
+apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication
 metadata: {name: kafka}
 spec:

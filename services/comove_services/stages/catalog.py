@@ -38,7 +38,7 @@ def _tiles(config: Config) -> ActivePartitions:
     return dict.fromkeys(verifiers(config) if config.correlation or config.retired else (), config.correlation)
 
 
-DECODER = Service("decoder", DecoderStage, COLUMNS, (), _shares, 8, reads_ticks=True)
+DECODER = Service("decoder", DecoderStage, ELECTION, (), _shares, 8, reads_ticks=True)
 NORMALIZER = Service("normalizer", NormalizerStage, ELECTION, (BACKFILL, COLUMNS), _one, 0, decoder=DECODER)
 # Signatures are random bits, which do not compress.
 SKETCHER = Service(
