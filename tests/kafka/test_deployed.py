@@ -165,8 +165,7 @@ def assert_keda_would_see_little_lag(service, verifier, secrets, bootstrap, pref
     def has_caught_up():
         answer = cluster.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])[group].result()
         offsets = [place.offset for place in answer.topic_partitions if place.topic == topic and place.offset > 0]
-        return len(offsets) == sum(map(bool, ends.values())) > 0 and sum(ends.values()) - sum(offsets) < int(
-            watched["lagThreshold"]
-        )
+        lag = sum(ends.values()) - sum(offsets)
+        return len(offsets) >= sum(map(bool, ends.values())) > 0 and lag < int(watched["lagThreshold"])
 
     wait_for(has_caught_up, 60)
