@@ -15,6 +15,7 @@ from benchmarks.harness import heading, row, run_parts, timed
 from benchmarks.pair_data import generate
 from benchmarks.real_data import TOP_STOCKS, data_path, float_columns, has_data, returns_of, stock_closes
 from comove.base.arrays import Floats
+from comove.pairs.filters.proposal import Request
 from comove.pairs.filters.settings import METHODS, PairSettings
 from comove.pairs.hysteresis import Hysteresis
 from comove.windows.window import Window
@@ -121,7 +122,7 @@ def crash() -> None:
             window, formed, broken = Window(settings, closes.shape[1]), 0, 0
             hysteresis = Hysteresis(settings, window, window)
             for step in window.feed(closes):
-                changes = hysteresis.update("exact")
+                changes = hysteresis.update(Request("exact"))
                 if months[step] == np.datetime64("2020-03"):
                     formed, broken = formed + len(changes.formed), broken + len(changes.fell) + len(changes.sat_out)
             row(threshold, remove or "nothing", f"{formed:,}", f"{broken:,}", f"{formed + broken:,}")

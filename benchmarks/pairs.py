@@ -50,6 +50,16 @@ TABLE = [
     Cell("stock prices", STOCKS, 64, 32, 0.9, 2, 32),
     Cell("stock prices", STOCKS, 256, 8, 0.95, 1, 64),
     Cell("stock prices", STOCKS, 1024, 1, 0.8, 2, 32),
+    Cell("returns", 10_000, 64, 1, 0.8, 1),
+    Cell("returns", 10_000, 256, 1, 0.9, 2),
+    Cell("returns", 10_000, 1024, 1, 0.8, 1),
+    Cell("prices", 10_000, 256, 1, 0.95, 2),
+    Cell("prices", 10_000, 1024, 1, 0.95, 1),
+    Cell("sensors", 10_000, 256, 1, 0.95, 1),
+    Cell("sensors", 10_000, 1024, 1, 0.9, 2),
+    Cell("stock returns", STOCKS, 64, 1, 0.9, 2),
+    Cell("stock returns", STOCKS, 256, 1, 0.8, 1),
+    Cell("stock prices", STOCKS, 256, 1, 0.97, 1),
 ]
 
 

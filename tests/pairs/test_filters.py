@@ -68,7 +68,7 @@ def test_an_exhaustive_filter_between_two_windows_misses_nothing(method, room):
         left.feed(values[:, :300]), right.feed(values[:, 300:]), oracles.windows(values, 60, 9), strict=True
     ):
         true = to_keys(*np.nonzero(np.abs(oracles.correlations(window)[:300, 300:]) >= 0.8))
-        assert len(true) and np.isin(true, exhaustive.propose(Request(room)).keys).all()
+        assert len(true) and np.isin(true, exhaustive.propose(Request(method, sums=room)).keys).all()
 
 
 def test_filters_that_share_a_window_project_it_once(monkeypatch):
@@ -81,7 +81,7 @@ def test_filters_that_share_a_window_project_it_once(monkeypatch):
     for window in (left, right):
         list(window.feed(np.random.default_rng(0).standard_normal((20, len(window)))))
     for each in filters:
-        each.propose(Request())
+        each.propose(Request("dft"))
     assert len(projected) == 3 + 4
 
 

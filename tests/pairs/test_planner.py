@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import comove
+from comove.pairs.filters.proposal import Request
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.planner import Planner
 from comove.windows.window import Window
@@ -13,7 +14,7 @@ def planners(values, shards=1, **settings):
     """A planner for `shards` times as many series as `values` has, at each evaluation."""
     settings = PairSettings(**{"window": 256, "every": 32, "threshold": 0.9} | settings)
     window = Window(settings, values.shape[1])
-    planner = Planner(settings, window, shards)
+    planner = Planner(settings, window, shards, local=False)
     return (planner for _ in window.feed(values))
 
 
@@ -23,30 +24,33 @@ def noise():
 
 
 def test_each_kind_of_data_gets_its_method(noise):
-    assert next(planners(noise, shards=10)).choose() == "sketch"
-    assert next(planners(noise[:, :100])).choose() == "exact"
-    assert next(planners(noise.cumsum(axis=0), shards=10, threshold=0.95)).choose() in ("dft", "dwt")
-    assert next(planners(noise.cumsum(axis=0), shards=10, threshold=0.6)).choose() == "dense"
+    assert next(planners(noise, shards=200)).choose().method == "sketch"
+    assert next(planners(noise[:, :100])).choose().method == "exact"
+    assert next(planners(noise.cumsum(axis=0), shards=10, window=1024, threshold=0.97)).choose().method in (
+        "dft",
+        "dwt",
+    )
+    assert next(planners(noise.cumsum(axis=0), shards=10, threshold=0.6)).choose().method == "dense"
 
 
 def test_the_plan_changes_in_a_crash_and_changes_back(noise):
     values = noise.copy()
     values[500:1000] += 4 * np.random.default_rng(1).standard_normal((500, 1))
-    methods = [planner.choose() for planner in planners(values, shards=10)]
+    methods = [planner.choose().method for planner in planners(values, shards=200)]
     by_step = dict(zip(range(255, len(values), 32), methods, strict=True))
     assert [by_step[step] for step in (479, 767, 991, 1407)] == ["sketch", "dense", "dense", "sketch"]
 
 
 def test_a_shard_of_big_data_signs_even_when_it_plans_a_product(noise):
     big, small = next(planners(noise, 30, every=1, threshold=0.2)), next(planners(noise[:, :100], 2))
-    assert (big.choose(), big.signs) == ("exact", True)
-    assert (small.choose(), small.signs) == ("exact", False)
+    assert (big.choose().method, big.signs) == ("exact", True)
+    assert (small.choose().method, small.signs) == ("exact", False)
 
 
 def test_pairs_stay_right_while_the_method_changes(monkeypatch):
     random = np.random.default_rng(0)
     methods = iter(np.repeat(random.choice(["exact", "dense", "dft", "dwt", "sketch"], 40), 2).tolist())
-    monkeypatch.setattr(Planner, "choose", lambda _: next(methods))
+    monkeypatch.setattr(Planner, "choose", lambda *_: Request(next(methods)))
     values = grouped(random, 300, 200, groups=20)
     found = comove.PairMonitor(200, 50, 4, threshold=0.8, recall=0.999999).update(values)
     for pairs, (_, window) in zip(found, oracles.windows(values, 50, 4), strict=True):

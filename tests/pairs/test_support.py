@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import comove
+from comove.pairs.filters.proposal import Request
 from comove.pairs.filters.settings import METHODS, PairSettings
 from comove.pairs.hysteresis import Hysteresis
 from comove.windows.window import Window
@@ -93,7 +94,7 @@ def test_an_open_pair_needs_no_support():
     for first, expected in ((0, [(19, 1, 0), (50, 0, 1)]), (28, [])):
         window = Window(settings, 2)
         hysteresis = Hysteresis(settings, window, window)
-        changes = [(step, hysteresis.update("exact")) for step in window.feed(values[first:])]
+        changes = [(step, hysteresis.update(Request("exact"))) for step in window.feed(values[first:])]
         counts = [(step, len(each.formed), len(each.fell)) for step, each in changes]
         assert [count for count in counts if any(count[1:])] == expected
 

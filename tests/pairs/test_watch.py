@@ -59,7 +59,7 @@ def test_watched_pairs_have_the_same_digits_after_a_restart():
         results = []
         for engine in (running, PairEngine(settings, restarted, restarted)):
             engine.watch.set(watch)
-            engine.evaluate("exact", Request())
+            engine.evaluate(Request("exact"))
             results.append(engine.watch.results(two_pass=True))
         assert np.array_equal(*results, equal_nan=True)
         assert np.allclose(results[0], best_of(by_lag, *watch.T), equal_nan=True)

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 
 from comove.pairs import engine
+from comove.pairs.estimates import Estimate
+from comove.pairs.filters.proposal import Request
 from comove.pairs.planner import Planner
 from comove_services.config.pipeline import parse_config
 from comove_services.protocol import messages
 from comove_services.stages.catalog import VERIFIER
 from tests import oracles
+from tests.pairs.plans import plan_at_random
 from tests.pipeline import scenario
 from tests.pipeline.simulation import Simulation, step_of
 from tests.samples import delayed
@@ -54,16 +57,11 @@ def test_alerts_equal_the_oracle_through_crashes(market, expected, options):
     assert not any("lag" in alert for alert in alerts)
 
 
-def test_shards_that_keep_changing_their_minds_lose_no_pairs(market, expected, monkeypatch):
+@pytest.mark.parametrize("methods", [["exact", "dense", "dft", "dwt", "sketch", "sketch"], ["exact", "dft"]], ids=str)
+def test_replicas_that_keep_changing_their_plans_lose_no_pairs(market, expected, monkeypatch, methods):
     random = np.random.default_rng(0)
-
-    def choose(planner):
-        if planner._method == "auto" or random.random() < 0.3:
-            planner._method = str(random.choice(["exact", "dense", "dft", "dwt", "sketch", "sketch"]))
-            planner._signing_is_cheap = random.random() < 0.5
-        return planner._method
-
-    monkeypatch.setattr(Planner, "choose", choose)
+    plan_at_random(monkeypatch, random, methods)
+    monkeypatch.setattr(Planner, "signs", property(lambda self: self._plan.method == "sketch" or random.integers(2)))
     alerts = simulated(*market, moves=150, recall=0.999999).public(messages.PAIR_ALERTS)
     assert scenario.as_events(alerts, "m") == expected
 
@@ -72,9 +70,8 @@ def test_one_shard_that_plans_a_product_does_not_cost_one(market, monkeypatch):
     plans = iter(["exact", "sketch", "sketch"])
 
     def choose(planner):
-        if planner._method == "auto":
-            planner._method, planner._signing_is_cheap = next(plans), True
-        return planner._method
+        planner._plan, planner._signing_is_cheap = planner._plan or Estimate(next(plans), 0), True
+        return Request(planner._plan.method)
 
     monkeypatch.setattr(Planner, "choose", choose)
     monkeypatch.setattr(engine, "ExhaustiveFilter", lambda *_, **__: pytest.fail("a whole tile was searched"))

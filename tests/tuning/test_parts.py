@@ -93,6 +93,6 @@ def test_trials_predict_what_the_filter_proposes(method, vectors_for, trials_on,
     for point in points:
         window = Window(settings, 120)
         list(window.feed(values))
-        proposed = scan(trials.settings_at(point), window).propose(Request()).keys
+        proposed = scan(trials.settings_at(point), window).propose(Request("sketch")).keys
         assert 50 < len(proposed) < len(a) / 2
         assert len(np.setxor1d(to_keys(a, b)[trials.run(point).candidates], proposed)) <= 0.005 * len(proposed)

@@ -71,8 +71,8 @@ class _Shard:
         window = self._kept[name].window
         if name not in self._planners:
             settings = monitor_named(self._config, name).settings
-            self._planners[name] = Planner(settings, window, self._config.kafka.shards)
-        method = self._planners[name].choose()
+            self._planners[name] = Planner(settings, window, self._config.kafka.shards, local=False)
+        method = self._planners[name].choose().method
         arrays: dict[str, Array] = {}
         current = 0
         if self._planners[name].signs:

@@ -58,6 +58,6 @@ def _plan(grid: SignGrid, window: Window, settings: PairSettings) -> tuple[GridS
         distance = distance[::-1] if sign else np.minimum(distance, distance[::-1])
     # A near miss costs a product of two windows at every meeting. A true pair costs next to nothing, since a
     # cluster's members are not all compared with each other.
-    weights = np.where(distance <= 2 * grid.cuts.half, 1 + settings.window * costs.CHECK / 2 / costs.CLOSE_MEETING, 1)
+    weights = np.where(distance <= 2 * grid.cuts.half, 1 + costs.check(settings) / 2 / costs.CLOSE_MEETING, 1)
     weights[distance <= BITS * math.acos(settings.threshold) / math.pi] = 0
     return grid.cheapest(weights * counts / max(1, counts.sum()), len(rows))

@@ -40,3 +40,18 @@ def lower_first(keys: Ints, out: Ints) -> int:
         out[np.uint64(kept)] = min(a, b) << KEY_SHIFT | max(a, b)
         kept += a != b
     return kept
+
+
+@loop_kernel
+def merge(first: Ints, second: Ints, out: Ints) -> int:
+    at, kept, one = np.uint64(0), np.uint64(0), np.uint64(1)
+    for key in second:
+        while at < len(first) and first[at] <= key:
+            out[kept] = first[at]
+            kept, at = kept + np.uint64(first[at] < key), at + one
+        out[kept] = key
+        kept += one
+    for key in first[at:]:
+        out[kept] = key
+        kept += one
+    return np.int64(kept)  # type: ignore[return-value]

@@ -28,9 +28,9 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> 
     return builder.bitcast(builder.gep(data, [offset]), _FLOATS.as_pointer())
 
 
-def _repeated(builder: Any, value: Any, kind: Any) -> Any:
+def repeated(builder: Any, value: Any, kind: Any) -> Any:
     first = builder.insert_element(ir.Constant(kind, ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.Constant(_INTEGERS, [0] * LANES))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), kind.count), None))
 
 
 def _on_values(signature: Any, emit: Callable[..., Any]) -> Any:
@@ -55,7 +55,7 @@ def _store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 def _splat(typing: Any, value: Any) -> Any:
-    return _on_values(_lanes(types.float32), lambda builder, x: _repeated(builder, x, _FLOATS))
+    return _on_values(_lanes(types.float32), lambda builder, x: repeated(builder, x, _FLOATS))
 
 
 def _times(typing: Any, x: Any, y: Any) -> Any:
@@ -84,8 +84,8 @@ def _with_sign(typing: Any, x: Any, flip: Any, mask: Any) -> Any:
     """The bits of each lane, exclusive-or `flip`, and `mask`: the value, its negative or its size."""
 
     def emit(builder: Any, x: Any, flip: Any, mask: Any) -> Any:
-        flipped = builder.xor(builder.bitcast(x, _INTEGERS), _repeated(builder, flip, _INTEGERS))
-        return builder.bitcast(builder.and_(flipped, _repeated(builder, mask, _INTEGERS)), _FLOATS)
+        flipped = builder.xor(builder.bitcast(x, _INTEGERS), repeated(builder, flip, _INTEGERS))
+        return builder.bitcast(builder.and_(flipped, repeated(builder, mask, _INTEGERS)), _FLOATS)
 
     return _on_values(_lanes(_lanes, types.int32, types.int32), emit)
 

@@ -4,14 +4,15 @@ import numpy as np
 
 from comove.base.arrays import Ints
 from comove.pairs.audit import Audit, audit_due
+from comove.pairs.filters.core import CoreFilter
 from comove.pairs.filters.exhaustive import ExhaustiveFilter
 from comove.pairs.filters.proposal import Filter, Proposal, Request
-from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
+from comove.pairs.filters.settings import MAY_MISS, PairSettings
 from comove.pairs.filters.sketch import SketchFilter
 from comove.pairs.filters.statstream.voting import StatStreamFilter
 from comove.pairs.verifier import Reaching, verifier_for
 from comove.pairs.watch import Watch
-from comove.windows.keys import NO_KEYS, places_in, to_keys, union
+from comove.windows.keys import NO_KEYS, merged, to_keys, union
 from comove.windows.window import Window
 
 
@@ -28,28 +29,26 @@ class PairEngine:
         self.candidates = 0
         self._left, self._right = left, right
         self._lowest = settings.threshold if lowest is None else lowest
-        self._filters: dict[Method, Filter] = {}
+        self._filters: dict[str, Filter] = {}
         self._audit_due = False
 
-    def evaluate(
-        self, method: Method, request: Request, proposed: Ints | None = None, required: Ints = NO_KEYS
-    ) -> None:
+    def evaluate(self, request: Request, proposed: Ints | None = None, required: Ints = NO_KEYS) -> None:
         """Catch up with the windows' evaluation.
 
-        If `method` ran elsewhere, `proposed` has its keys, in any order. The `required` keys are verified whatever the
-        filter says.
+        If the method ran elsewhere, `proposed` has its keys, in any order. The sorted `required` keys are verified
+        whatever the filter says. After the first evaluation, they are among those of the one before.
         """
+        method = request.method
         if proposed is None:
-            proposal = self._filter(method).propose(request)
+            proposal = self._filter(request).propose(request)
         else:
             self._filters, proposal = {}, Proposal(union(proposed))
-        self.candidates = len(proposal.keys)
-        extra = [required, NO_KEYS if request.strongest is None else proposal.closest]
+        keys = proposal.keys if proposal.adds else merged(proposal.keys, required)
+        if request.strongest is not None and len(proposal.closest):
+            keys = merged(keys, union(proposal.closest))
         watched = self.watch.update()
-        if method in MAY_MISS and len(watched):
-            extra.append(watched[places_in(proposal.keys, watched) < 0])
-        keys = union(proposal.keys, *extra) if any(map(len, extra)) else proposal.keys
-        self.verifier.verify(keys, method, proposal.settled)
+        self.verifier.verify(proposal._replace(keys=merged(keys, watched) if method in MAY_MISS else keys), method)
+        self.candidates = len(self.verifier.verified().keys if request.cycle else proposal.keys)
         self._audit_due = method in MAY_MISS and audit_due(self.settings, self._left.next_step - 1)
 
     def pairs(self) -> tuple[Reaching, int]:
@@ -66,14 +65,17 @@ class PairEngine:
             self._audit_due = False
             totals.check(self.settings, self._left, self._right, self.verifier.verified().keys)
 
-    def _filter(self, method: Method) -> Filter:
-        """Only the latest method's filter is kept."""
-        if method not in self._filters:
-            self._filters = {method: self._new_filter(method)}
-        return self._filters[method]
+    def _filter(self, request: Request) -> Filter:
+        """Only the latest filter is kept. One on cores takes any method, so that it can change without a pause."""
+        name = "core" if request.cycle else request.method
+        if name not in self._filters:
+            self._filters = {name: self._new_filter(request)}
+        return self._filters[name]
 
-    def _new_filter(self, method: Method) -> Filter:
-        if method not in MAY_MISS:
-            return ExhaustiveFilter(self.settings, method, self._left, self._right, self._lowest)
+    def _new_filter(self, request: Request) -> Filter:
+        if request.cycle:
+            return CoreFilter(self.settings, self._left, self._right)
+        if request.method not in MAY_MISS:
+            return ExhaustiveFilter(self.settings, request.method, self._left, self._right, self._lowest)
         assert self._left is self._right, "between two windows, a sketch runs elsewhere"
-        return (SketchFilter if method == "sketch" else StatStreamFilter)(self.settings, self._left)
+        return (SketchFilter if request.method == "sketch" else StatStreamFilter)(self.settings, self._left)

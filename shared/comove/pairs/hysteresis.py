@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from comove.base.arrays import Floats, Ints
+from comove.kernels.pairs.verify import crossings
 from comove.pairs.engine import PairEngine
 from comove.pairs.filters.proposal import Request
-from comove.pairs.filters.settings import Method, PairSettings
-from comove.windows.keys import NO_KEYS, places_in
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.verifier import thresholds_for
+from comove.windows.keys import NO_KEYS, merged
 from comove.windows.window import Window
 
 
@@ -22,6 +24,9 @@ class Changes(NamedTuple):
     sat_out: Ints
 
 
+_NO_CHANGES = Changes(NO_KEYS, np.empty(0), NO_KEYS, np.empty(0), NO_KEYS)
+
+
 class Hysteresis:
     """A pair opens at the threshold and stays open until it falls below the release level. `open` has sorted keys.
 
@@ -31,20 +36,21 @@ class Hysteresis:
     def __init__(self, settings: PairSettings, left: Window, right: Window) -> None:
         self.engine = PairEngine(settings, left, right, settings.release_level)
         self.open = NO_KEYS
+        self._levels = thresholds_for(settings)
 
-    def update(self, method: Method, proposed: Ints | None = None, room: bool | None = None) -> Changes:
-        """`proposed` is as in `PairEngine.evaluate`, and `room` as in `Request`."""
+    def update(self, request: Request, proposed: Ints | None = None) -> Changes:
+        """The arguments are those of `PairEngine.evaluate`."""
         settings, verifier = self.engine.settings, self.engine.verifier
-        self.engine.evaluate(method, Request(room), proposed, self.open)
-        keys, r = verifier.verified()
-        places = places_in(keys, self.open)
-        defined = places >= 0
-        was_open = np.zeros(len(keys), np.bool_)
-        was_open[places[defined]] = True
-        is_open = settings.strength(r) >= np.where(was_open, settings.release_level, settings.threshold)
+        self.engine.evaluate(request, proposed, self.open)
+        keys, r = pairs = verifier.verified()
+        forming, closing = np.empty(len(keys), np.int64), np.empty(len(self.open), np.int64)
+        opened, closed = crossings(pairs, self.open, self._levels, forming, closing)
+        if not opened and not closed:
+            return _NO_CHANGES
+        formed, broken = keys[forming[:opened]], keys[closing[:closed]]
         if settings.support:
-            forming = np.flatnonzero(is_open & ~was_open)
-            is_open[forming] = verifier.supported(keys[forming], r[forming])
-        formed, fell, sat_out = keys[is_open & ~was_open], keys[was_open & ~is_open], self.open[~defined]
-        self.open = keys[is_open]
-        return Changes(formed, verifier.recompute(formed), fell, verifier.recompute(fell), sat_out)
+            formed = formed[verifier.supported(formed, r[forming[:opened]])]
+        undefined = np.isnan(r[closing[:closed]])
+        self.open = merged(np.delete(self.open, np.searchsorted(self.open, broken)) if closed else self.open, formed)
+        fell = broken[~undefined]
+        return Changes(formed, verifier.recompute(formed), fell, verifier.recompute(fell), broken[undefined])

@@ -12,7 +12,6 @@ from comove.base.errors import require_count
 from comove.base.guard import Guard, changes_state, reads_state
 from comove.kernels.pairs.verify import Verified
 from comove.pairs.engine import PairEngine
-from comove.pairs.filters.proposal import Request
 from comove.pairs.filters.settings import Method, PairSettings
 from comove.pairs.planner import HORIZON, Planner
 from comove.pairs.results import Pairs, PairSummary, Run
@@ -151,14 +150,13 @@ class PairMonitor:
     def _filtered(self, block: Floats, elapsed: Floats) -> Iterator[Run]:
         engine, summary = self._engine, self.summary
         for step in self._window.feed(block, elapsed):
-            method = self._planner.choose()
             strongest = float(self.settings.strength(np.array(summary.strongest[2]))) if summary.strongest else 0.0
-            engine.evaluate(method, Request(strongest=None if summary.pairs else strongest))
+            engine.evaluate(request := self._planner.choose(None if summary.pairs else strongest))
             engine.audit(summary.audit)
             (found, unsupported), (watched, lags) = engine.pairs(), engine.watch.results()
             run = Run(np.array([step]), np.array([len(found.a)]), *found, watched[None], lags[None])
             summary.attendance.record()
-            self._record(run, method, engine.candidates, unsupported, engine.verifier.verified)
+            self._record(run, request.method, engine.candidates, unsupported, engine.verifier.verified)
             yield run
 
     def _unfiltered(self, small_set: SmallSet, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Run]:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comove.base.arrays import Flags, Floats, Ints
+from comove.kernels.pairs.verify import LAG_TIE
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.monitor import PairMonitor
 from comove.pairs.results import PairSummary, Run
-from comove.pairs.verifier import LAG_TIE
 from comove.ragged.histories import Histories
 from comove.ragged.tiles import Pairing, Tile, correlate_pairs, for_each_tile, without_worst_step
 from comove.windows.keys import from_keys, to_keys

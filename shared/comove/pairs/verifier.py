@@ -3,18 +3,19 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from comove.base.arrays import Flags, Floats, Ints, extended
-from comove.base.threads import run_ranges, run_tasks, thread_count
-from comove.kernels.bits import KEY_SHIFT
+from comove.base.threads import run_ranges, run_tasks
 from comove.kernels.pairs import support, verify
 from comove.kernels.pairs.verify import Verified
+from comove.pairs.filters.proposal import Proposal
 from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
 from comove.pairs.filters.sign_grid import SignGrid
-from comove.windows.keys import NO_KEYS, from_keys, joined, places_in, union
+from comove.windows.keys import NO_KEYS, merged, places_in
 from comove.windows.settings import SIGNS
 from comove.windows.view import Continuity, View
 from comove.windows.window import Window, views_at
@@ -22,14 +23,12 @@ from comove.windows.window import Window, views_at
 _NONE_VERIFIED = Verified(NO_KEYS, np.empty(0))
 # Far more than a running r can be off by.
 _DOUBT = 1e-7
-_ABOVE_ANY_R = 2.0
+_ABOVE_ANY_R, _BELOW_ANY_R = 2.0, -2.0
+_ZERO = bytes(8)
 
 
 def thresholds_for(settings: PairSettings) -> verify.Thresholds:
-    """With which a pair is tracked only while it is a candidate."""
-    return verify.Thresholds(
-        SIGNS[settings.sign], float(settings.threshold), float(settings.release_level), _ABOVE_ANY_R, _DOUBT
-    )
+    return verify.Thresholds(SIGNS[settings.sign], float(settings.threshold), float(settings.release_level), _DOUBT)
 
 
 class Reaching(NamedTuple):
@@ -47,62 +46,60 @@ class Verifier:
         self._left, self._right = left, right
         self._continuity = Continuity(left, right)
         self._levels = thresholds_for(settings)
-        # In consecutive ranges of rows, as the threads left them.
-        self._parts = [_NONE_VERIFIED]
+        self._pairs = _NONE_VERIFIED
+        # Consecutive ranges of them, as the threads took them, and how many of each reach the threshold.
+        self._counts: list[tuple[slice, int]] = []
         self._suspects = NO_KEYS
 
     def verified(self) -> Verified:
-        keys, correlations = zip(*self._parts, strict=True)
-        return Verified(joined(keys), joined(correlations))
+        """The pairs that it holds. Their r are good until the next evaluation, and NaN if a member sits out."""
+        return self._pairs
 
-    def verify(self, candidates: Ints, method: Method, settled: Verified | None = None) -> None:
-        """Move to the current evaluation, with the sorted `candidates` that `method` proposed or `settled`."""
+    def verify(self, proposal: Proposal, method: Method) -> None:
+        """Move to the current evaluation, with the candidates that `method` proposed."""
         settings, left, right = self._settings, self._left.side, self._right.side
-        levels = self._levels._replace(keep=self._keep(method), current=settled is not None)
-        known = sum(len(part.keys) for part in self._parts)
-        work = (known + len(candidates)) * min(settings.window, 2 * settings.every + 20)
-        work += max(0, len(candidates) - known) * settings.window
-        count = 1 if work < 1e6 else (3 if work < 2e7 else 8) * thread_count()
-        bounds = np.arange(count + 1) * len(self._left) // count << KEY_SHIFT
-        parts, spans = self._known(bounds, levels.keep <= 1, settled), _spans(candidates, bounds)
-        if settled is not None and candidates is settled.keys:
-            self._parts = parts
-            self._resolve_doubts(settled)
-            return
-        sizes = [
-            len(candidates[span]) + len(part.keys) * (levels.keep <= 1) for span, part in zip(spans, parts, strict=True)
-        ]
-        ends = np.cumsum([0, *sizes])
-        out = _room_for(ends[-1])
+        known, follows = self._pairs, self._continuity.advance() and proposal.settled is None
+        if proposal.settled is not None:
+            self._pairs = self._merged(proposal.settled, proposal.keys, _ABOVE_ANY_R)
+        elif not proposal.adds:
+            keep = self._keep(method)
+            self._pairs = self._merged(known if follows or keep <= 1 else _NONE_VERIFIED, proposal.keys, keep)
+        elif len(proposal.keys) and (new := places_in(known.keys, proposal.keys) < 0).any():
+            self._pairs = self._merged(known, proposal.keys[new], _BELOW_ANY_R)
+        keys, r = self._pairs
 
-        def verify_part(part: int) -> Verified:
-            room = Verified(out.keys[ends[part] : ends[part + 1]], out.correlations[ends[part] : ends[part + 1]])
-            scratch = np.empty((3, settings.window))
-            kept = verify.verify(left, right, levels, parts[part], candidates[spans[part]], scratch, room)
-            return Verified(room.keys[:kept], room.correlations[:kept])
+        def update(start: int, stop: int) -> tuple[slice, int]:
+            some = Verified(keys[start:stop], r[start:stop])
+            if follows:
+                verify.follow(left, right, some)
+            elif proposal.settled is None:
+                some.correlations.fill(np.nan)
+            return slice(start, stop), verify.check(left, right, self._levels, some, np.empty((3, settings.window)))
 
-        self._parts = run_tasks(verify_part, range(count), work)
+        new_pairs = len(keys) - follows * len(known.keys) if proposal.settled is None else 0
+        work = len(keys) * (settings.every * follows + 4) + max(0, new_pairs) * (settings.window + 20)
+        self._counts = run_ranges(update, len(keys), work)
 
-    def _resolve_doubts(self, settled: Verified) -> None:
-        """All that is left to do when the filter knew every candidate's r."""
-        r, flags = settled.correlations, np.empty(len(settled.keys), np.bool_)
-        run_ranges(lambda start, stop: verify.doubtful(r[start:stop], self._levels, flags[start:stop]), len(r), len(r))
-        places = np.flatnonzero(flags)
-        r[places] = self.recompute(settled.keys[places])
+    def _merged(self, known: Verified, candidates: Ints, keep: float) -> Verified:
+        if candidates is known.keys:
+            return known
+        if not len(known.keys):
+            return Verified(candidates, np.full(len(candidates), np.nan))
+        if keep <= 1:
+            out = _room_for(len(known.keys) + len(candidates))
+            count = verify.merge(known, candidates, self._levels.sign, keep, out)
+            return Verified(out.keys[:count], out.correlations[:count])
+        out = _room_for(len(candidates))
 
-    def _known(self, bounds: Ints, outlive_candidates: bool, settled: Verified | None) -> list[Verified]:
-        """The pairs to start from, in the ranges between `bounds`."""
-        continuous, count = self._continuity.advance(), len(bounds) - 1
-        if settled is not None:
-            keys, correlations = settled
-        elif continuous and count == len(self._parts):
-            return self._parts
-        elif continuous:
-            keys, correlations = self.verified()
-        else:
-            keys = self.verified().keys if outlive_candidates else NO_KEYS
-            correlations = np.full(len(keys), np.nan)
-        return [Verified(keys[span], correlations[span]) for span in _spans(keys, bounds)]
+        def look_up(start: int, stop: int) -> None:
+            first, last = np.searchsorted(known.keys, candidates[[start, stop - 1]] + [0, 1])
+            some = Verified(known.keys[first:last], known.correlations[first:last])
+            room = Verified(out.keys[start:stop], out.correlations[start:stop])
+            verify.merge(some, candidates[start:stop], self._levels.sign, keep, room)
+
+        if len(candidates):
+            run_ranges(look_up, len(candidates), 6 * len(candidates))
+        return out
 
     def _keep(self, method: Method) -> float:
         """A filter that misses nothing proposes a pair again when it matters. A sketch may not."""
@@ -119,19 +116,19 @@ class Verifier:
 
     def reaching(self) -> Reaching:
         """The pairs at or above the threshold."""
-        ends = np.cumsum([0] + [verify.count_reaching(r, self._levels) for _, r in self._parts])
+        ends = list(accumulate((count for _, count in self._counts), initial=0))
         a, b, r = np.empty(ends[-1], np.int64), np.empty(ends[-1], np.int64), np.empty(ends[-1])
 
         def select(part: int) -> None:
-            span = slice(*ends[part : part + 2])
-            verify.select_reaching(*self._parts[part], self._levels, a[span], b[span], r[span])
+            (keys, known), some, span = self._pairs, self._counts[part][0], slice(*ends[part : part + 2])
+            verify.select_reaching(keys[some], known[some], self._levels, a[span], b[span], r[span])
 
-        run_tasks(select, range(len(self._parts)), work=10 * len(r))
-        return Reaching(a, b, r, self.lags(a))
+        run_tasks(select, range(len(self._counts)), work=4 * len(r) + len(self._pairs.keys))
+        return Reaching(a, b, r, Verifier.lags(self, a))
 
     def lags(self, keys: Ints) -> Ints:
         """The best lag of each of these verified pairs."""
-        return np.broadcast_to(np.int64(0), len(keys))
+        return np.ndarray(len(keys), np.int64, _ZERO, strides=(0,))
 
     def look_up(self, keys: Ints) -> tuple[Floats, Ints]:
         """The r and best lag of each of these candidates, or NaN and 0 if a member sits out."""
@@ -168,24 +165,15 @@ class Verifier:
         levels = self._levels._replace(doubt=math.inf)
 
         def recompute(start: int, stop: int) -> Floats:
-            out = _room_for(stop - start)
-            verify.verify(left, right, levels, _NONE_VERIFIED, keys[start:stop], np.empty((3, length)), out)
+            out = Verified(keys[start:stop], np.zeros(stop - start))
+            verify.check(left, right, levels, out, np.empty((3, length)))
             return out.correlations
 
         return np.concatenate(run_ranges(recompute, len(keys), 8 * len(keys) * length))
 
 
-def _spans(keys: Ints, bounds: Ints) -> list[slice]:
-    places = np.searchsorted(keys, bounds).tolist()
-    return list(map(slice, places, places[1:]))
-
-
 def _room_for(count: int) -> Verified:
     return Verified(np.empty(count, np.int64), np.empty(count))
-
-
-# A longer lag must win by more than a running r can be off by, or ties would fall differently after a restart.
-LAG_TIE = 1e-10
 
 
 class BestLagVerifier(Verifier):
@@ -196,28 +184,24 @@ class BestLagVerifier(Verifier):
         self._verifiers = {lag: Verifier(settings, *views_at(lag, left, right)) for lag in settings.lags}
         self._lags = NO_KEYS
 
-    def verify(self, candidates: Ints, method: Method, settled: Verified | None = None) -> None:
-        strength = self._settings.strength
-        known, known_r = self.verified()
-        keys = union(candidates, known[strength(known_r) >= self._keep(method)])
-        best, sizes, lags = np.zeros(len(keys)), np.full(len(keys), -np.inf), np.zeros(len(keys), np.int64)
+    def verify(self, proposal: Proposal, method: Method) -> None:
+        if not proposal.adds:
+            known, r = self._pairs
+            proposal = Proposal(merged(proposal.keys, known[self._settings.strength(r) >= self._keep(method)]))
+        for verifier in self._verifiers.values():
+            verifier.verify(proposal._replace(settled=None), "exact")
+        keys = self._verifiers[0].verified().keys
+        self._pairs, self._lags = Verified(keys, np.full(len(keys), np.nan)), np.zeros(len(keys), np.int64)
         for lag, verifier in self._verifiers.items():
-            verifier.verify(keys, "exact")
-            defined, r = verifier.verified()
-            places = slice(None) if len(defined) == len(keys) else np.searchsorted(keys, defined)
-            better = np.flatnonzero(strength(r) > sizes[places] + LAG_TIE)
-            chosen = better if isinstance(places, slice) else places[better]
-            best[chosen], sizes[chosen], lags[chosen] = r[better], strength(r[better]), lag
-        somewhere = np.isfinite(sizes)
-        self._parts, self._lags = [Verified(keys[somewhere], best[somewhere])], lags[somewhere]
+            count = verify.prefer(verifier.verified().correlations, lag, self._levels, self._pairs[1], self._lags)
+        self._counts = [(slice(None), count)]
 
     def reaching(self) -> Reaching:
-        keys, r = self.verified()
-        chosen = self._settings.strength(r) >= self._settings.threshold
-        return Reaching(*from_keys(keys[chosen]), r[chosen].clip(-1, 1), self._lags[chosen])
+        chosen = self._settings.strength(self._pairs.correlations) >= self._settings.threshold
+        return super().reaching()._replace(lag=self._lags[chosen])
 
     def lags(self, keys: Ints) -> Ints:
-        return self._lags[places_in(self._parts[0].keys, keys)]
+        return self._lags[places_in(self._pairs.keys, keys)]
 
     def supported(self, keys: Ints, r: Floats) -> Flags:
         flags = np.empty(len(keys), np.bool_)

@@ -6,6 +6,7 @@ import numpy as np
 
 from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError
+from comove.pairs.filters.proposal import Proposal
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.verifier import verifier_for
 from comove.windows.keys import NO_KEYS, to_keys
@@ -42,7 +43,7 @@ class Watch:
         """Catch up with the windows' evaluation, and return the sorted keys of the pairs that reach the threshold."""
         if not len(self.keys):
             return NO_KEYS
-        self._verifier.verify(self._distinct, "exact")
+        self._verifier.verify(Proposal(self._distinct), "exact")
         self._correlations, self._lags = self._verifier.look_up(self._distinct)
         return self._distinct[self._settings.strength(self._correlations) >= self._settings.threshold]
 

@@ -62,6 +62,14 @@ def union(*parts: Ints) -> Ints:
     return keys.compress(np.diff(keys, prepend=-1) != 0)
 
 
+def merged(first: Ints, second: Ints) -> Ints:
+    """The `union` of keys that are each sorted, and without repeats."""
+    if not len(first) or not len(second):
+        return first if len(first) else second
+    out = np.empty(len(first) + len(second), np.int64)
+    return out[: kernels.merge(first, second, out)]
+
+
 def lower_first(keys: Ints) -> Ints:
     """Pairs within one window as `a < b`, without those of a series with itself."""
     out = np.empty(len(keys), np.int64)

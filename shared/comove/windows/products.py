@@ -7,7 +7,10 @@ import numpy as np
 
 from comove.base.arrays import Array, Ints, Singles
 from comove.base.threads import run_tasks, serial_blas
+from comove.kernels import narrow
+from comove.kernels.narrow import Rounded
 from comove.kernels.tiles import BAND
+from comove.windows.core import Core
 from comove.windows.view import View
 
 Result = TypeVar("Result")
@@ -68,6 +71,14 @@ def run_with_state(
 
     run_tasks(run, tasks, work)
     return idle
+
+
+def rounded(source: View | Core, rows: Ints, out: Rounded | None = None) -> Rounded:
+    """The standardised values of `rows` in narrow integers."""
+    filled, height = out or narrow.room_for(len(rows), source.length), max(8, _CACHED_VALUES // source.length)
+    tops, work = range(0, len(rows), height), len(rows) * source.length
+    run_tasks(lambda top: narrow.round_rows(source.standardised(rows[top : top + height]), filled, top), tops, work)
+    return filled
 
 
 def correlations_of(view: View, rows: Ints, other: View, kind: type = np.float32) -> Array:

@@ -1,6 +1,7 @@
 """Standardised windows, and what changed in them at the last evaluation."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -49,10 +50,20 @@ class View:
         self.motion: Motion | None = None
         # By the name of a basis, so that filters which pair this view with different others share the work.
         self.coordinates: dict[str, Coordinates] = {}
+        # Likewise, by their last step and length.
+        self.cores: dict[tuple[int, int], Any] = {}
         self._rings = rings
 
     def __len__(self) -> int:
         return len(self.status)
+
+    @property
+    def length(self) -> int:
+        return self.settings.window
+
+    @property
+    def marks(self) -> Ints:
+        return self._rings.marks
 
     @property
     def next_step(self) -> int:

@@ -2,16 +2,15 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import msgspec
 import numpy as np
 
 from comove.clusters.components import connected_components
-from comove.pairs.filters.exact import sums_fit
-from comove.pairs.filters.settings import Method
-from comove.windows.keys import from_keys, joined
+from comove.pairs.filters.proposal import Request
+from comove.windows.keys import NO_KEYS, from_keys, joined
 from comove_services.config.monitors import Correlation
 from comove_services.config.pipeline import Config
 from comove_services.protocol import messages
@@ -87,10 +86,11 @@ class Partition:
                     self._strays += strays
         return self._followed[monitor.name]
 
-    def verify(self, shards: dict[int, ShardWindows], sums: float) -> Iterator[list[Output]]:
-        """A burst is yielded in parts before the window counts as done.
+    def verify(self, shards: dict[int, ShardWindows], plan: Callable[[], Request]) -> Iterator[list[Output]]:
+        """`plan` is for the tiles that no sketch has covered.
 
-        That is safe: a stage that repeats the window finds those pairs already open or closed, and is silent.
+        A burst is yielded in parts before the window counts as done. That is safe: a stage that repeats the window
+        finds those pairs already open or closed, and is silent.
         """
         (step, name), parts = self.barrier.evaluation, self.barrier.parts()
         monitor, figures = monitor_named(self._config, name), self._figures[name]
@@ -101,9 +101,11 @@ class Partition:
         followed = self._tiles_of(monitor, shards)
         for index, (left, right) in self.tiles.items():
             tile = followed[index]
-            method = _method_for(parts[0].header.methods[left], parts[0].header.methods[right], agreed)
-            proposed = [block.arrays["keys"][block.arrays["tiles"] == index] for block in parts if block.arrays]
-            changes = tile.verify(method, joined(proposed), sums_fit(sums, method), figures)
+            if agreed and parts[0].header.methods[left] == parts[0].header.methods[right] == "sketch":
+                proposed = [block.arrays["keys"][block.arrays["tiles"] == index] for block in parts if block.arrays]
+                changes = tile.verify(Request("sketch"), joined(proposed), figures)
+            else:
+                changes = tile.verify(plan(), NO_KEYS, figures)
             alerts = tile.alerts(changes, time, initial=not figures["windows_total"])
             while some := list(islice(alerts, _ALERTS_PER_YIELD)):
                 self._count(some)
@@ -168,14 +170,6 @@ class Partition:
         state = {"tally": msgspec.to_builtins(self._tally), "time": self._time}
         header = Checkpoint([self.barrier.restart_point(), *offsets], *self.barrier.done, reports, state)
         return Block(header, self._spreads.arrays())
-
-
-def _method_for(left: Method, right: Method, grids_agree: bool) -> Method:
-    """For a tile, given its shards'. A bound is tight, and so cheap, if either side is smooth."""
-    if left == right == "sketch" and grids_agree:
-        return "sketch"
-    preferred: tuple[Method, ...] = ("dft", "dwt", "dense")
-    return next((method for method in preferred if method in (left, right)), "exact")
 
 
 def _with_recall(figures: Counter[str]) -> dict[str, float]:

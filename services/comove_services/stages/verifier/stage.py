@@ -1,12 +1,16 @@
 """The verifier as a stage: brings the windows to each evaluation, and has its partitions verify it."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 
+from comove.pairs.filters.exact import sums_fit
+from comove.pairs.filters.proposal import Request
+from comove.pairs.planner import Planner
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import Checkpoint
 from comove_services.protocol.stage import Assignment, Output, Stage
-from comove_services.stages.inputs.windows import Shards
+from comove_services.stages.inputs.windows import Shards, monitor_named
 from comove_services.stages.verifier.partition import Partition
 from comove_services.stages.verifier.restored import by_tile
 
@@ -18,6 +22,7 @@ class VerifierStage(Stage):
         self._partitions = {number: Partition(config, assignment, number, restored) for number in assignment.partitions}
         needs = {number: partition.shards for number, partition in self._partitions.items()}
         self._windows = Shards(config, assignment, needs, spreads=True)
+        self._planners: dict[tuple[str, int], Planner] = {}
         self.readers = [*(partition.barrier for partition in self._partitions.values()), *self._windows.readers]
 
     def work(self) -> Iterator[list[Output]]:
@@ -43,11 +48,22 @@ class VerifierStage(Stage):
             if not windows.advance(evaluation.step, filled):
                 return
             windows.evaluate(evaluation.monitor, filled)
+            plan = cache(partial(self._plan, evaluation.monitor, filled))
             for number in due:
                 if number in filled:
-                    yield from partitions[number].verify(windows.by_number, self._sums())
+                    yield from partitions[number].verify(windows.by_number, plan)
                 else:
                     partitions[number].barrier.finish()
+
+    def _plan(self, monitor: str, partitions: list[int]) -> Request:
+        """One for all the tiles, so that they share each shard's cores. Any shard is a fair sample."""
+        shard = min(self._partitions[partitions[0]].shards)
+        if (monitor, shard) not in self._planners:
+            window, shards = self._windows.by_number[shard].kept[monitor].window, self._config.kafka.shards
+            settings = monitor_named(self._config, monitor).settings
+            self._planners[monitor, shard] = Planner(settings, window, shards, without_sketch=True)
+        request = self._planners[monitor, shard].choose()
+        return request._replace(sums=request.sums is not False and sums_fit(self._sums(), request.method))
 
     def _audit(self) -> None:
         """It comes after a window's alerts have gone out, and before the windows move on."""

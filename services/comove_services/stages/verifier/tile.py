@@ -8,7 +8,7 @@ import numpy as np
 
 from comove.base.arrays import Ints
 from comove.pairs.audit import Audit
-from comove.pairs.filters.settings import Method
+from comove.pairs.filters.proposal import Request
 from comove.pairs.hysteresis import Changes, Hysteresis
 from comove.windows.keys import NO_KEYS, from_keys, lower_first, places_in, to_keys
 from comove_services.config.monitors import Correlation
@@ -49,16 +49,16 @@ class Tile:
     def _keys(self, a: Ints, b: Ints) -> Ints:
         return lower_first(to_keys(a, b)) if self._left is self._right else to_keys(a, b)
 
-    def verify(self, method: Method, proposed: Ints, room: bool, figures: Counter[str]) -> Changes:
+    def verify(self, request: Request, proposed: Ints, figures: Counter[str]) -> Changes:
         """`proposed` are the keys of slots that a sketch found. Any other method searches the whole tile."""
         keys = None
-        if method == "sketch":
+        if request.method == "sketch":
             a, b = from_keys(proposed)
             keys = self._keys(self._left.columns[a], self._right.columns[b])
         if self._watched:
             self._locate_watched()
         self._was_open = self.hysteresis.open
-        changes = self.hysteresis.update(method, keys, room)
+        changes = self.hysteresis.update(request, keys)
         figures["candidates_total"] += self._engine.candidates
         return changes
 

@@ -33,6 +33,9 @@ class Share(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
+EVERYTHING = Share(0, 1)
+
+
 class GridTask(NamedTuple):
     """A grid, a share of its cells, and a share of each cell's rows."""
 

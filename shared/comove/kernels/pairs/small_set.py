@@ -5,7 +5,7 @@ import numpy as np
 from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.kernels.jit import kernel
 from comove.kernels.pairs.support import Workspace, supported
-from comove.kernels.pairs.verify import Thresholds, Verified, verify
+from comove.kernels.pairs.verify import Thresholds, Verified, check, follow
 from comove.kernels.windows.moments import HOLE, Ring, Side, advance, push
 
 
@@ -30,7 +30,6 @@ def verify_all(
     series, length = ring.values.shape
     scratch, step = np.empty((3, length)), ring.step
     out = np.full((len(statuses), len(keys)), np.nan)
-    found = Verified(np.empty_like(keys), np.empty(len(keys)))
     for window in range(len(out)):
         now = side
         if window:
@@ -40,15 +39,15 @@ def verify_all(
                 status.fill(HOLE)
             now = Side(Ring(ring.values, ring.departed, step, 0), moments, change, status, None)
             advance(now, marks, limits[window - 1], scratch[0], 0, series)
-        defined = verify(now, now, levels, known, keys, scratch, found)
-        place = 0
-        for index in range(defined):
-            while keys[place] != found.keys[index]:
-                place += 1
-            out[window, place] = found.correlations[index]
+        pairs = Verified(keys, out[window])
+        if change.shape[1]:
+            for index in range(len(keys)):
+                pairs.correlations[index] = known.correlations[index]
+            follow(now, now, pairs)
+        check(now, now, levels, pairs, scratch)
         for row in range(series):
             statuses[window, row] = status[row]
-        known = Verified(keys, out[window])
+        known = pairs
         if support is not None:
             supported(now, now, levels, known, support[0], support[1], support[2][window])
     return out

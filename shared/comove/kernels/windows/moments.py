@@ -138,7 +138,7 @@ def _product(x: Floats, x_by: tuple[float, float, float], y: Floats, y_by: tuple
 
 
 @vector_kernel
-def _centring(values: Floats) -> tuple[float, float, float]:
+def centring_of(values: Floats) -> tuple[float, float, float]:
     """Reference, offset, and a power of two that brings the values near 1 (0 if they hardly differ)."""
     offset = _total(values, values[0]) / len(values)
     reference = _minus(values[0], -offset)
@@ -152,14 +152,14 @@ def _centring(values: Floats) -> tuple[float, float, float]:
 @kernel
 def two_pass(x: Floats, y: Floats) -> float:
     """Pearson's r from the values alone, with no running state."""
-    x_by, y_by = _centring(x), _centring(y)
+    x_by, y_by = centring_of(x), centring_of(y)
     r = _product(x, x_by, y, y_by) / math.sqrt(_product(x, x_by, x, x_by) * _product(y, y_by, y, y_by))
     return max(-1.0, min(1.0, r))
 
 
 @vector_kernel
 def _regression(values: Floats, factor: Floats) -> tuple[float, float, float, float]:
-    reference, offset, unit = _centring(values)
+    reference, offset, unit = centring_of(values)
     return reference, offset, unit, _product(values, (reference, offset, unit), factor, (0.0, 0.0, 1.0))
 
 
@@ -241,7 +241,7 @@ def advance(side: Side, marks: Ints, error_limit: Floats, scratch: Floats, start
             continue
         else:
             values = window_of(ring, series, scratch)
-            reference, offset, unit = centring = _centring(values)
+            reference, offset, unit = centring = centring_of(values)
             # Under a lag, a later hole hides this one from `marks`.
             status[series] = FRESH if unit else HOLE if math.isnan(offset) else CONSTANT
             moments[series, REFERENCE], moments[series, OFFSET] = reference, offset

@@ -1,4 +1,4 @@
-"""The `exact` filter: every correlation in float32, with a margin for its rounding error."""
+"""The `exact` filter: every correlation, as a running float32 sum or afresh in integers, with a margin for rounding."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,10 @@ from comove.base.arrays import Array, Ints, Singles
 from comove.base.errors import memory_limit
 from comove.kernels.tiles import BAND, Operand
 from comove.pairs.filters.proposal import Proposal, Request
-from comove.pairs.filters.scan import NOTHING, Scan, new_sums
+from comove.pairs.filters.scan import NOTHING, NarrowScan, Scan, new_sums
 from comove.pairs.filters.settings import Method, PairSettings
 from comove.windows.keys import NO_KEYS
-from comove.windows.products import correlations_of, float32_error
+from comove.windows.products import correlations_of, float32_error, rounded
 from comove.windows.settings import SIGNS
 from comove.windows.view import Continuity, View
 
@@ -52,7 +52,7 @@ class ProductFilter:
         rows, columns = left.active(), right.active()
         # Sums are also kept for series that sit out, which does not pay if nearly all do.
         pays = len(rows) * len(columns) * settings.window > len(left) * len(right) * 2 * settings.every
-        keep = bool(request.room) and settings.slides and pays
+        keep = bool(request.sums) and settings.slides and pays
         # The sums of recomputed series are taken afresh, which is worth it only while they are a small share.
         update = keep and continuous and 4 * (len(left.fresh()) + len(right.fresh())) < len(left) + len(right)
         if not update:
@@ -66,15 +66,19 @@ class ExactFilter(ProductFilter):
         update, keep, rows, columns = self._plan(request)
         if not len(rows) or not len(columns):
             return Proposal(NO_KEYS)
+        sign, within = SIGNS[settings.sign], left is right
+        if not keep:
+            ours = rounded(left, rows)
+            product = NarrowScan(ours, ours if within else rounded(right, columns), rows, columns, within)
+            return product.propose(sign, settings.threshold, request.strongest)
         if update:
             scan, roundings = self._update(rows, columns), settings.window + max(left.error, right.error)
         else:
-            if keep:
-                self._sums = new_sums(len(left), len(right), left is right)
+            self._sums = new_sums(len(left), len(right), within)
             first = Operand(left.standardised_in_parallel(rows), NOTHING, NOTHING)
-            second = first if left is right else Operand(right.standardised_in_parallel(columns), NOTHING, NOTHING)
-            scan, roundings = Scan(first, second, rows, columns, left is right, self._sums), settings.window
-        return scan.propose(SIGNS[settings.sign], settings.threshold - float32_error(roundings))
+            second = first if within else Operand(right.standardised_in_parallel(columns), NOTHING, NOTHING)
+            scan, roundings = Scan(first, second, rows, columns, within, self._sums), settings.window
+        return scan.propose(sign, settings.threshold - float32_error(roundings))
 
     def _update(self, rows: Ints, columns: Ints) -> Scan:
         left, right = self._left, self._right

@@ -1,8 +1,7 @@
 """The filters that miss nothing, over every lag."""
 
-import numpy as np
+from collections.abc import Iterable
 
-from comove.base.arrays import Ints
 from comove.pairs.filters.bound import BoundFilter
 from comove.pairs.filters.dense import DenseFilter
 from comove.pairs.filters.exact import ExactFilter, sums_fit
@@ -30,25 +29,32 @@ class ExhaustiveFilter:
         self._method = method
         self._settings = settings
         self._left, self._right = left, right
-        # Within one window, a lag also covers its negative, with the pair the other way round.
-        lags = [lag for lag in settings.lags if lag >= 0 or left is not right]
-        self._by_lag = [new_filter(*views_at(lag, left, right, for_sums=method in ("exact", "dense"))) for lag in lags]
+        sums = method in ("exact", "dense")
+        self._by_lag = [new_filter(*views) for views in views_by_lag(left, right, sums)]
 
     def propose(self, request: Request) -> Proposal:
-        if request.room is None:
+        if request.sums is None:
             sums = len(self._left) * len(self._right) / 2 * len(self._settings.lags)
-            request = request._replace(room=sums_fit(sums, self._method))
+            request = request._replace(sums=sums_fit(sums, self._method))
         if len(self._by_lag) == 1:
             return self._by_lag[0].propose(request)
-        keys, waiting, closest = NO_KEYS, [], []
-        for at_lag in self._by_lag:
-            proposal = at_lag.propose(request)
-            waiting.append(self._as_pairs(proposal.keys))
-            closest.append(self._as_pairs(proposal.closest))
-            # Neighbouring lags propose much the same pairs, so repeats are dropped before they pile up.
-            if sum(map(len, waiting)) > 4 * len(keys):
-                keys, waiting = union(keys, *waiting), []
-        return Proposal(union(keys, *waiting), np.unique(joined(closest)))
+        return over_lags((at_lag.propose(request) for at_lag in self._by_lag), self._left is self._right)
 
-    def _as_pairs(self, keys: Ints) -> Ints:
-        return lower_first(keys) if self._left is self._right else keys
+
+def views_by_lag(left: Window, right: Window, for_sums: bool = False) -> list[tuple[View, View]]:
+    """Within one window, a lag also covers its negative, with the pair the other way round."""
+    return [views_at(lag, left, right, for_sums) for lag in left.settings.lags if lag >= 0 or left is not right]
+
+
+def over_lags(proposals: Iterable[Proposal], within: bool) -> Proposal:
+    """All their pairs, which may come in any order."""
+    keys, waiting, closest = NO_KEYS, [], []
+    for proposal in proposals:
+        if len(proposal.keys):
+            waiting.append(lower_first(proposal.keys) if within else proposal.keys)
+        if len(proposal.closest):
+            closest.append(lower_first(proposal.closest) if within else proposal.closest)
+        # Neighbouring lags propose much the same pairs, so repeats are dropped before they pile up.
+        if sum(map(len, waiting)) > 4 * len(keys):
+            keys, waiting = union(keys, *waiting), []
+    return Proposal(union(keys, *waiting) if waiting else keys, joined(closest))

@@ -4,28 +4,49 @@ from typing import NamedTuple, Protocol
 
 from comove.base.arrays import Ints
 from comove.kernels.pairs.verify import Verified
+from comove.pairs.filters.settings import Method
 from comove.windows.keys import NO_KEYS
 
 
+class Cycle(NamedTuple):
+    """One pass over a core of `length` steps, and the evaluations that follow its pairs. Each has a new `number`.
+
+    The pass allows for series that have `share` of their sum of squares outside the core. It is spread over `pieces`
+    evaluations for each of its phases, or made at once if there are none. A bound scans `depth` axes.
+    """
+
+    number: int
+    length: int
+    share: float
+    pieces: tuple[int, ...] = ()
+    depth: int = 16
+    gridded: bool = False
+
+
 class Request(NamedTuple):
-    """`room` says whether a sum may be kept for each pair. By default, the filter has the machine to itself.
+    """The filter runs on the window, or once in each `cycle` on a core.
+
+    `sums` says whether a sum is to be kept for each pair. By default, it is if there is room.
 
     Until a pair has been found, `strongest` is the greatest strength so far, and any pair that beats it is of interest.
     """
 
-    room: bool | None = None
+    method: Method
+    cycle: Cycle | None = None
+    sums: bool | None = None
     strongest: float | None = None
 
 
 class Proposal(NamedTuple):
     """What a filter found: sorted candidates, and its strongest pairs even if they fell short.
 
-    `settled` has those whose r the filter already knows in float64.
+    `settled` has those whose r the filter already knows in float64. If it `adds`, the earlier candidates still stand.
     """
 
     keys: Ints
     closest: Ints = NO_KEYS
     settled: Verified | None = None
+    adds: bool = False
 
 
 class Filter(Protocol):

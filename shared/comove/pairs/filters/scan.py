@@ -1,4 +1,4 @@
-"""Searching a float32 matrix product, band by band, for the entries that reach a level."""
+"""Searching a matrix product, band by band, for the entries that reach a level."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comove.base.arrays import Array, Ints, Singles
-from comove.kernels import tiles
+from comove.base.threads import run_tasks, serial_blas
+from comove.kernels import narrow, tiles
 from comove.kernels.lanes import LANES
+from comove.kernels.narrow import Rounded
+from comove.kernels.pairs.sign_grid import EVERYTHING, Share
 from comove.kernels.tiles import BAND, PANELS, Operand, Search
 from comove.pairs.filters.proposal import Proposal
-from comove.windows.keys import NO_KEYS, joined, lower_first
-from comove.windows.products import for_each_band
+from comove.windows.keys import joined, lower_first
 
 NOTHING: Singles = np.empty(0, np.float32)
 NO_SUMS: Singles = np.empty((0, 0), np.float32)
@@ -19,6 +21,8 @@ ALL_PANELS = np.empty(0, np.uint16)
 # A deeper product is left to BLAS, which blocks it for the caches, so many columns at a time.
 DEEPEST = 128
 _COLUMNS_AT_ONCE = 1024
+# Rounding errors mostly cancel, so the strongest pair is among those of the best few rows, and this near their best.
+_LEADERS, _NEAR = 32, 0.005
 
 
 class Scan(NamedTuple):
@@ -38,13 +42,15 @@ class Scan(NamedTuple):
     resume: bool = False
     wanted: Callable[[int], Array] | None = None
 
-    def propose(self, sign: int, cut: float) -> Proposal:
-        """The keys are sorted if `rows` and `columns` are."""
+    def propose(self, sign: int, cut: float, part: Share = EVERYTHING) -> Proposal:
+        """For a `part` of the bands. The keys are sorted if `rows` and `columns` are."""
         search = Search(sign, max(cut, 1e-30), 0 if self.within else BAND)
-        work = len(self.rows) * len(self.columns) * (self.left.values.shape[1] + 8) / 16
-        bands = for_each_band(lambda band: self._search(band.start, search), len(self.rows), work)
+        work = len(self.rows) * len(self.columns) * (self.left.values.shape[1] + 8) / 16 / part.count
+        with serial_blas():
+            bands = run_tasks(lambda top: self._search(top, search), _tops(self.rows, part), work)
         size, closest = max((best for _, best in bands), default=(0, 0))
-        return Proposal(joined([keys for keys, _ in bands]), np.array([closest] if size else [], np.int64))
+        best = np.array([closest] if size else [], np.int64)
+        return Proposal(joined([keys for keys, _ in bands]), lower_first(best) if self.within else best)
 
     def _search(self, top: int, search: Search) -> tuple[Ints, tuple[float, int]]:
         first = top if self.within else 0
@@ -58,13 +64,42 @@ class Scan(NamedTuple):
             tiles.scan(in_panels(band), others, sums, wanted, search, marks, best)
         else:
             _scan_with_blas(band.values, others.values, sums, search, marks, best)
-        words, keys = marks.view(np.uint64), NO_KEYS
-        if count := tiles.count_marks(words, search.above):
-            keys = np.empty(count, np.int64)
-            tiles.marked_keys(words, rows, columns, keys)
-            if self.within and self.wanted:
-                keys = lower_first(keys)
+        keys = narrow.keys_of(marks.view(np.uint64), rows, columns, self.within)
+        if self.within and self.wanted:
+            keys = lower_first(keys)
         return keys, (best[0], int(rows[int(best[1])] << 32 | columns[int(best[2])]) if best[0] else 0)
+
+
+class NarrowScan(NamedTuple):
+    """A `Scan` of unit vectors in narrow integers. It allows for their rounding."""
+
+    left: Rounded
+    right: Rounded
+    rows: Ints
+    columns: Ints
+    within: bool
+
+    def propose(self, sign: int, cut: float, strongest: float | None = None, part: Share = EVERYTHING) -> Proposal:
+        """With `strongest`, as in a `Request`, `closest` has the pairs that rounding cannot tell from the best."""
+        left, right, rows, columns, within = self
+        peaks = NOTHING if strongest is None else np.zeros(len(rows) + BAND, np.float32)
+
+        def search(top: int) -> Ints:
+            marks = narrow.mark(left, top, right, within, sign, cut, peaks)
+            return narrow.keys_of(marks, rows[top:], columns[top * within :], within)
+
+        work = len(rows) * len(columns) * (left.values.shape[1] + 16) / (128 * part.count)
+        keys = joined(run_tasks(search, _tops(rows, part), work))
+        if strongest is None or not max(0, strongest - _NEAR) < (best := float(peaks.max())) < cut + _NEAR:
+            return Proposal(keys)
+        leaders = np.argsort(-peaks[: len(rows)])[:_LEADERS]
+        again = NarrowScan(Rounded(*(array[leaders] for array in left)), right, rows[leaders], columns, False)
+        closest = again.propose(sign, best - _NEAR).keys
+        return Proposal(keys, lower_first(closest) if within else closest)
+
+
+def _tops(rows: Ints, part: Share) -> range:
+    return range(part.index * BAND, len(rows), part.count * BAND)
 
 
 def new_sums(rows: int, columns: int, within: bool) -> list[Singles]:

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, lru_cache
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from comove.base.arrays import Floats, Ints, Words
 from comove.base.threads import run_tasks, thread_count
 from comove.kernels.pairs import sign_grid as kernels
-from comove.kernels.pairs.sign_grid import BITS, WORDS, Cuts, GridTask, Share, Signatures
+from comove.kernels.pairs.sample import LEVELS
+from comove.kernels.pairs.sign_grid import BITS, EVERYTHING, WORDS, Cuts, GridTask, Share, Signatures
 from comove.pairs.filters import costs
 from comove.pairs.filters.parameters import MOST_CELL_BITS
 from comove.pairs.filters.proposal import Proposal
@@ -20,7 +22,6 @@ from comove.windows.keys import in_order, sample_rows
 from comove.windows.settings import SIGNS
 
 _MOST_GRIDS = 192
-EVERYTHING = Share(0, 1)
 # Shares of the misses that `recall` allows. They leave a margin, because on real data misses come in bunches.
 _CUT_SHARE, _GRID_SHARE = 0.08, 0.55
 
@@ -30,6 +31,11 @@ class GridShape(NamedTuple):
 
     bits: int
     grids: int
+
+
+@lru_cache(maxsize=64)
+def grid_at(settings: PairSettings, threshold: float) -> "SignGrid":
+    return SignGrid(replace(settings, threshold=threshold, release=None))
 
 
 class Matches(NamedTuple):
@@ -59,6 +65,26 @@ def _agreement() -> Floats:
     """At `[bits - 1, distance]`, the chance that so many random bits of two signatures all agree."""
     drawn = np.arange(MOST_CELL_BITS)[:, None]
     return np.cumprod(np.maximum(BITS - np.arange(BITS + 1) - drawn, 0) / (BITS - drawn), axis=0)
+
+
+def _grids_needed(distances: Floats, misses: float) -> list[int]:
+    """For cells of 1, 2, ... bits, the fewest grids that miss so few pairs with these `distances`, or 0 if too many."""
+    too_few = np.zeros(MOST_CELL_BITS, np.int64)
+    for step in 2 ** np.arange(_MOST_GRIDS.bit_length())[::-1]:
+        too_few += step * ((1 - _agreement()) ** (too_few + step)[:, None] @ distances > misses)
+    return list(np.where(too_few < _MOST_GRIDS, too_few + 1, 0).tolist())
+
+
+@cache
+def _distances_by_level() -> Floats:
+    """For every 16th level of strength, the chance of each distance between two signatures."""
+    middles = np.minimum(np.arange(8, LEVELS + 16, 16) / LEVELS, 0.9999)
+    return np.array([_binomial(BITS, math.acos(r) / math.pi) for r in middles])
+
+
+def distances_of(reaching: Floats) -> Floats:
+    """The share of pairs at each distance, given `shares_reaching`."""
+    return np.asarray(-np.diff(reaching[..., ::16], append=0) @ _distances_by_level())
 
 
 def _passing(words: int, cut: int) -> Floats:
@@ -104,15 +130,13 @@ class SignGrid:
         misses = 1 - settings.recall
         quarter, half, whole = (_cut(BITS // part, differing, misses * _CUT_SHARE) for part in (4, 2, 1))
         self.shapes = [GridShape(1, 1)]
-        grids, at_threshold = np.arange(1, _MOST_GRIDS + 1), _binomial(BITS, differing)
-        for bits in () if settings.grid else range(4, MOST_CELL_BITS + 1):
-            missed = (1 - _agreement()[bits - 1]) ** grids[:, None] @ at_threshold
-            if missed[-1] > misses * _GRID_SHARE:
-                break
-            self.shapes.append(GridShape(bits, int(grids[np.argmax(missed <= misses * _GRID_SHARE)])))
+        if not settings.grid:
+            counts = _grids_needed(_binomial(BITS, differing), misses * _GRID_SHARE)
+            self.shapes += [GridShape(bits, grids) for bits, grids in enumerate(counts, 1) if bits >= 4 and grids]
         if given := settings.grid:
             self.shapes = [GridShape(given.cell_bits, given.grids if given.cell_bits > 1 else 1)]
             half, whole = half_cut(given.differing_bits), given.differing_bits
+        self._shape_columns = np.transpose(self.shapes)
         self.cuts = Cuts(half, whole, SIGNS[settings.sign], quarter)
         meetings = np.array([shape.grids * _agreement()[shape.bits - 1] for shape in self.shapes])
         # By the number of words that are compared first.
@@ -131,12 +155,17 @@ class SignGrid:
         """The best shape and its cost, given the share of pairs at each distance. `current` is as in `matcher`."""
         return min((self._cheapest(words, distances, series, current) for words in self._pair_costs), key=itemgetter(1))
 
+    def least_cost(self, distances: Floats, series: int, current: int) -> Any:
+        """That of `cheapest`, for each row of `distances`."""
+        return np.min([self._costs(words, distances, series, current).min(axis=-1) for words in self._pair_costs], 0)
+
+    def _costs(self, words: int, distances: Floats, series: int, current: int) -> Any:
+        bits, grids = self._shape_columns
+        placing = grids * (series * costs.PLACING + 2**bits * costs.CELL + 4 * costs.CALL)
+        return np.round(placing + distances @ self._pair_costs[words].T * current * (series - (current + 1) / 2))
+
     def _cheapest(self, words: int, distances: Floats, series: int, current: int | None) -> tuple[GridShape, float]:
-        current = series if current is None else current
-        placing = [
-            shape.grids * (series * costs.PLACING + 2**shape.bits * costs.CELL + costs.CALL) for shape in self.shapes
-        ]
-        total = np.round(placing + self._pair_costs[words] @ distances * current * (series - (current + 1) / 2))
+        total = self._costs(words, distances, series, series if current is None else current)
         return self.shapes[int(np.argmin(total))], float(total.min())
 
     def matcher(self, signatures: Words, current: int | None = None) -> Callable[[Share], Matches]:
@@ -155,14 +184,11 @@ class SignGrid:
         arranged = Signatures(
             signatures, np.ascontiguousarray(signatures.view(np.uint32).T), np.ascontiguousarray(signatures[:, :words])
         )
+        return partial(_match, arranged, shape, cuts, cost)
 
-        def meet(task: GridTask) -> tuple[Ints, int, int, int]:
-            return kernels.meet(arranged, layout(shape), cuts, task)
 
-        def match(owner: Share) -> Matches:
-            found = run_tasks(meet, _tasks(shape, owner), cost / owner.count)
-            keys, meetings, leads, closest = zip(*found, strict=True)
-            best = np.array([closest[np.argmax(leads)]] if max(leads) else [], np.int64)
-            return Matches(Proposal(in_order(keys), best), shape, sum(meetings))
-
-        return match
+def _match(signatures: Signatures, shape: GridShape, cuts: Cuts, cost: float, owner: Share) -> Matches:
+    found = run_tasks(partial(kernels.meet, signatures, layout(shape), cuts), _tasks(shape, owner), cost / owner.count)
+    keys, meetings, leads, closest = zip(*found, strict=True)
+    best = np.array([closest[np.argmax(leads)]] if max(leads) else [], np.int64)
+    return Matches(Proposal(in_order(keys), best), shape, sum(meetings))

@@ -1,5 +1,6 @@
 """The `sketch` filter: the signs of random projections, matched in the sign grid."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,13 +9,14 @@ import numpy as np
 from comove.base.arrays import Ints, Singles, Words
 from comove.base.errors import require_memory
 from comove.kernels import tiles
-from comove.kernels.pairs.sign_grid import BITS, WORDS
+from comove.kernels.pairs.sign_grid import BITS, EVERYTHING, WORDS, Share
 from comove.kernels.tiles import Operand, Search
 from comove.pairs.filters.projection import Projection, Slider, band_height
 from comove.pairs.filters.proposal import Proposal, Request
 from comove.pairs.filters.scan import ALL_PANELS, DEEPEST, NO_SUMS, NOTHING, in_panels
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.filters.sign_grid import EVERYTHING, SignGrid
+from comove.pairs.filters.sign_grid import Matches, SignGrid
+from comove.windows.core import Core
 from comove.windows.keys import joined, lower_first, renumbered, union
 from comove.windows.products import for_each_band
 from comove.windows.view import View
@@ -39,10 +41,10 @@ def signs_of(coordinates: Singles) -> Words:
     return np.packbits(coordinates < 0, axis=1, bitorder="little").view(np.uint64)
 
 
-def signatures_of(view: View, rows: Ints) -> Words:
+def signatures_of(view: View | Core, rows: Ints) -> Words:
     """Taken afresh. A bit of two signatures agrees with chance `1 - acos(r) / pi`."""
-    length, signatures = view.settings.window, np.zeros((len(rows), WORDS), np.uint64)
-    basis = random_basis(length)
+    length, signatures = view.length, np.zeros((len(rows), WORDS), np.uint64)
+    basis = random_basis(view.settings.window)[:length]
     vectors = _as_band(basis) if length <= DEEPEST else None
 
     def sign(band: slice) -> None:
@@ -122,8 +124,13 @@ class SketchFilter:
         self._grid = SignGrid(settings)
 
     def propose(self, request: Request) -> Proposal:
-        signatures, series, current = self._sketcher.sign()
-        keys, closest, _ = self._grid.matcher(signatures, current)(EVERYTHING).proposal
-        if not np.array_equal(series, np.arange(len(series))):
-            keys, closest = renumbered(keys, series), renumbered(closest, series)
-        return Proposal(union(lower_first(keys)), lower_first(closest)) if self._lagged else Proposal(keys, closest)
+        signed = self._sketcher.sign()
+        return close_pairs(self._grid.matcher(signed.signatures, signed.current), signed.series, self._lagged)
+
+
+def close_pairs(match: Callable[[Share], Matches], series: Ints, lagged: bool, part: Share = EVERYTHING) -> Proposal:
+    """In a `part` of the grids. `series` has that of each signature."""
+    keys, closest, *_ = match(part).proposal
+    if not np.array_equal(series, np.arange(len(series))):
+        keys, closest = renumbered(keys, series), renumbered(closest, series)
+    return Proposal(union(lower_first(keys)), lower_first(closest)) if lagged else Proposal(keys, closest)

@@ -24,7 +24,7 @@ _MOST_CELLS = 4096
 # Where more pairs than this would share neighbouring cells, one cell is faster: its loop is vectorised.
 _CROWDED = 0.12
 # On the scale of `costs`: a pair in a lone cell, finding a row's cells (per pair), and a pair in those cells.
-_COMPARISON, _VISIT, _MEETING = 0.46, 0.2, 2.0
+_COMPARISON, _VISIT, _MEETING = 0.15, 0.07, 0.7
 _LEAST_BAND, _MOST_BAND = 512, 4096
 
 

@@ -1,0 +1,24 @@
+"""Plans that the planner would not make for data as small as a test's."""
+
+from comove.pairs import planner
+from comove.pairs.estimates import Estimate
+from comove.pairs.filters.proposal import Cycle
+from comove.windows.core import reach
+
+
+def plan_at_random(monkeypatch, random, methods, cored=0.9):
+    """Each review picks one of `methods`, which a share `cored` of the time runs on a core of any shape."""
+
+    def estimate(self, _):
+        settings, method = self._settings, str(random.choice(methods))
+        method = method if method in self._methods else "exact"
+        if random.random() > cored or method not in self._cored:
+            return [Estimate(method, 1, sums=bool(random.integers(2)))]
+        length = int(random.integers(max(2, settings.window // 3), settings.window + 1))
+        share = random.uniform(0.02, 0.9) * reach(settings, settings.threshold) ** 2
+        pieces = tuple(random.integers(1, 3, 3).tolist()) if random.integers(2) else ()
+        cycle = Cycle(0, length, share, pieces, int(random.choice([4, 16])), bool(random.integers(2)))
+        return [Estimate(method, 1, cycle=cycle, renewal=random.choice([1, 1e12]))]
+
+    monkeypatch.setattr(planner.Planner, "_estimate", estimate)
+    monkeypatch.setattr(planner, "_LONGEST_WAIT", 1)
