@@ -17,9 +17,13 @@ from comove_cli.common.progress import bar, note
 
 
 @click.command()
-@click.option("--length", type=options.length, required=True, help="Steps in a shape: about one beat or cycle.")
+@click.option("--length", type=options.length, help="Steps in a shape: about one beat or cycle.  [default: 4 to 512]")
 @click.option("--top", type=int, default=1, help="Discords per series, none overlapping another.")
-@click.option("--window", type=options.length, help="Slide a window, and list each change.  [default: the whole file]")
+@click.option(
+    "--window",
+    type=options.length,
+    help="With --length: slide a window, and list each change.  [default: the whole file]",
+)
 @click.option(
     "--noise-floor",
     type=float,
@@ -52,6 +56,8 @@ def discords(source: options.Source, output: str | None, **settings: Any) -> Non
                     "distance": batch.distance,
                     "neighbor": batch.neighbor,
                 }
+                if settings["length"] is None:
+                    columns |= {"length": batch.length, "score": batch.score}
                 out.write({"time": batch.step, **columns} if settings["window"] else columns)
                 rows += np.bincount(batch.series, minlength=len(rows))
                 progress.update(search.values_done - progress.n)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,16 +11,17 @@ from comove.base.arguments import checked
 from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError, require_count, require_memory
 from comove.base.threads import run_tasks, thread_count
-from comove.discords.monitor import BYTES_PER_STEP, Discord, DiscordMonitor
+from comove.discords.breaks import Breaks
+from comove.discords.monitor import BYTES_PER_STEP, DiscordMonitor
 from comove.discords.settings import (
     DEFAULT_NOISE_FLOOR,
     checked_gap,
     checked_metric,
     checked_window,
     non_negative,
+    require_length,
 )
-from comove.kernels.discords.distance import SHAPE_ROWS, VALUE
-from comove.kernels.discords.search import whole_series
+from comove.discords.vote import LEAST_STEPS, VIEWS, search, voted_discords
 from comove.tables.lengths import Length, in_steps
 from comove.tables.results import Result
 from comove.tables.table import Table, as_table
@@ -29,12 +30,15 @@ from comove.windows.transforms import Preparer
 # A batch is about this many values, but never so few steps that each series' call costs more than its work.
 _BATCH_VALUES, _LEAST_BATCH_STEPS = 200_000, 256
 
+Row: TypeAlias = tuple[float, ...]  # The window's last step, and a `Candidate`.
+
 
 @dataclass(frozen=True, repr=False)
 class Discords(Result):
     """A row per discord, in order of `time`, then series, then rank.
 
-    `start` and `neighbor` are 0-based steps. `time` is that of the window's last step.
+    `start` and `neighbor` are 0-based steps. `time` is that of the window's last step. If no length was given,
+    `score` has the votes for each discord, and ranks those of different series.
     """
 
     time: Array
@@ -43,10 +47,12 @@ class Discords(Result):
     start_time: Array
     distance: Floats
     neighbor: Ints
+    length: Ints
+    score: Floats | None = None
     zone: str | None = None
 
     def to_dict(self) -> dict[str, Array]:
-        return {name: column for name, column in vars(self).items() if name != "zone"}
+        return {name: column for name, column in vars(self).items() if name != "zone" and column is not None}
 
 
 class Batch(NamedTuple):
@@ -55,6 +61,8 @@ class Batch(NamedTuple):
     step: Ints
     series: Ints
     start: Ints
+    length: Ints
+    score: Floats
     distance: Floats
     neighbor: Ints
 
@@ -66,7 +74,7 @@ class TableSearch:
     def __init__(
         self,
         table: Table,
-        length: int,
+        length: int | None = None,
         *,
         top: int = 1,
         window: int | None = None,
@@ -77,12 +85,20 @@ class TableSearch:
         max_gap: int | None = None,
     ) -> None:
         steps, series = table.values.shape
+        self._length, self._breaks = length, None
+        least = LEAST_STEPS if length is None else 2 * length
+        if length is None:
+            require_length(noise_floor, min_deviation, normalize, window=window is not None)
+            length = VIEWS[0].length
+            if table.elapsed is not None and np.isinf(table.elapsed).any():
+                self._breaks = Breaks().follow(table.elapsed)
         self._metric = checked_metric(length, noise_floor, min_deviation, normalize)
         require_count("top", top, 1)
         if series == 0:
             raise InputError("there is no series to search")
-        if steps < 2 * length:
-            raise InputError(f"length {length} needs at least {2 * length} steps; there are only {steps}")
+        if steps < least:
+            what = "a search with no length" if self._length is None else f"length {length}"
+            raise InputError(f"{what} needs at least {least} steps; there are only {steps}")
         size = checked_window(steps if window is None else window, length, 2)
         if size > steps:
             raise InputError(f"a window needs {size} steps; there are only {steps}")
@@ -124,7 +140,7 @@ class TableSearch:
         height = max(_LEAST_BATCH_STEPS, _BATCH_VALUES // series)
         for block, _ in self._table.blocks(height):
             tasks = list(zip(monitors, self._prepare(preparer, block, 0), strict=True))
-            yield _as_batch(run_tasks(lambda task: task[0].update(task[1]), tasks, block.size * window), 0)
+            yield _as_batch(run_tasks(self._slide, tasks, block.size * window), 0)
 
     def _prepare(self, preparer: Preparer, block: Floats, first_series: int) -> list[Floats]:
         """The block's columns, with their gaps filled and counted."""
@@ -135,40 +151,47 @@ class TableSearch:
         self.values_done += block.size
         return list(prepared.T)
 
-    def _search(self, values: Floats) -> list[Discord]:
-        shapes = np.empty((SHAPE_ROWS, len(values)))
-        shapes[VALUE] = values
-        found, distances = np.empty((2, self._top), np.int64), np.empty(self._top)
-        count = whole_series(shapes, self._metric, self._epsilon, found, distances)
-        return [Discord(len(values) - 1, found[0, rank], distances[rank], found[1, rank]) for rank in range(count)]
+    def _search(self, values: Floats) -> list[Row]:
+        if self._length is None:
+            found = voted_discords(values, self._breaks, self._top, self._epsilon)
+        else:
+            found = search(values, self._metric, self._top, self._epsilon)
+        return [(len(values) - 1, *each) for each in found]
+
+    def _slide(self, task: tuple[DiscordMonitor, Floats]) -> list[Row]:
+        return [(*each, self._metric.length, 0) for each in task[0].update(task[1])]
 
 
-def _as_batch(found: list[list[Discord]], first_series: int) -> Batch:
+def _as_batch(found: list[list[Row]], first_series: int) -> Batch:
     series = first_series + np.repeat(np.arange(len(found)), [len(discords) for discords in found])
-    rows = np.array([discord for discords in found for discord in discords], np.float64).reshape(-1, 4)
+    rows = np.array([discord for discords in found for discord in discords], np.float64).reshape(-1, 6)
     order = np.argsort(rows[:, 0], kind="stable")
-    step, start, distance, neighbor = rows[order].T
-    return Batch(step.astype(np.int64), series[order], start.astype(np.int64), distance, neighbor.astype(np.int64))
+    step, start, neighbor, length = rows[order][:, [0, 1, 3, 4]].T.astype(np.int64)
+    return Batch(step, series[order], start, length, rows[order, 5], rows[order, 2], neighbor)
 
 
 @checked
-def find_discords(data: Any, length: Length, *, top: int = 1, window: Length | None = None, **options: Any) -> Discords:
+def find_discords(
+    data: Any, length: Length | None = None, *, top: int = 1, window: Length | None = None, **options: Any
+) -> Discords:
     """The `top` discords, none overlapping another, of each series in an array or a frame.
 
-    With a `window`, it slides, and a series has rows whenever its discords change. A series whose holes
-    leave no subsequence with a neighbour has no rows. `options` are those of `DiscordMonitor`.
+    With no `length`, searches at lengths from 4 to 512 vote. With a `length` and a `window`, it slides, and a series
+    has rows whenever its discords change. A series whose holes leave no subsequence with a neighbour has no rows.
+    `options` are those of `DiscordMonitor`.
 
     >>> import numpy as np
     >>> values = np.sin(np.arange(1000) / 5)
     >>> values[800:810] = 0
-    >>> found = find_discords(values, length=30)
-    >>> 770 < int(found.start[0]) < 810
-    True
+    >>> [770 < int(find_discords(values, length).start[0]) < 810 for length in (None, 30)]
+    [True, True]
 
     Discords are from Keogh, Lin and Fu, "HOT SAX: Efficiently Finding the Most Unusual Time Series
     Subsequence", ICDM 2005.
     """
     table = as_table(data)
     batches = TableSearch(table, top=top, **in_steps(table, length=length, window=window, **options)).batches()
-    step, series, start, distance, neighbor = map(np.concatenate, zip(*batches, strict=True))
-    return Discords(table.times[step], table.names[series], start, table.times[start], distance, neighbor, table.zone)
+    step, series, start, lengths, score, distance, neighbor = map(np.concatenate, zip(*batches, strict=True))
+    labels = table.times[step], table.names[series]
+    votes = score if length is None else None
+    return Discords(*labels, start, table.times[start], distance, neighbor, lengths, votes, table.zone)
