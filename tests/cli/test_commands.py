@@ -61,7 +61,8 @@ def test_run_prints_alerts_as_json_lines(tmp_path):
 def test_the_demo_finds_what_was_planted_and_nothing_else():
     events = [(alert["type"], alert.get("a") or alert.get("stream")) for alert in json_lines(comove("demo").stdout)]
     pairs = [(kind, f"stock.{name}") for kind in ("pair.formed", "pair.broken") for name in ("007", "042", "100")]
-    assert sorted(events, key=str) == sorted([*pairs, ("discord", "volume.B"), ("entropy.fall", None)], key=str)
+    assert events[:2] == [("incident.opened", None), ("incident.resolved", None)]
+    assert sorted(events[2:], key=str) == sorted([*pairs, ("discord", "volume.B"), ("entropy.fall", None)], key=str)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import pytest
 
 from comove_services.protocol import blocks
 from comove_services.stages import decoder
+from comove_services.stages.digest import tallies
 from comove_services.stages.inputs import barrier, steps
 from comove_services.stages.verifier import partition
 
@@ -14,4 +15,5 @@ def cramped(monkeypatch):
     monkeypatch.setattr(decoder, "_MOST_AHEAD", 300)
     monkeypatch.setattr(barrier, "FULL_BYTES", 8000)
     monkeypatch.setattr(steps, "_FULL_BYTES", 8000)
+    monkeypatch.setattr(tallies, "FULL_BYTES", 8000)
     monkeypatch.setattr(partition, "_ALERTS_PER_YIELD", 3)

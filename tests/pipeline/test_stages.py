@@ -63,7 +63,8 @@ def test_crashes_and_rebalances_change_nothing(calm, cramped, seed):
     for curve in (messages.ENTROPY, messages.WATCH):
         assert sorted(map(str, simulation.public(curve))) == sorted(map(str, calm.public(curve)))
     assert dict(ChainMap(*simulation.open_pairs.values())) == calm.open_pairs[0]
-    assert simulation.public(messages.DIGEST) == calm.public(messages.DIGEST)
+    for topic in (messages.DIGEST, messages.INCIDENTS):
+        assert simulation.public(topic) == calm.public(topic)
     assert not simulation.public(messages.DEAD_LETTERS)
     simulation.trim()
     assert simulation.logs[messages.STEPS, 0].first > 0
@@ -125,7 +126,7 @@ def test_schema_files_are_current_and_real_messages_conform(calm):
     samples[messages.STATE] = [chunks[0] for saved in calm.saved.values() for chunks in saved.values()]
     for output in calm.committed + sketched.committed:
         samples.setdefault(output.topic, []).append(output.value)
-    assert {f"{topic}.json" for topic in samples} == set(files) - {"state.config.json", "incidents.json"}
+    assert {f"{topic}.json" for topic in samples} == set(files) - {"state.config.json"}
     for topic, values in samples.items():
         validator = jsonschema.Draft202012Validator(files[f"{topic}.json"])
         for value in filter(None, values[:: 1 + len(values) // 60]):

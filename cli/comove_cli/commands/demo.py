@@ -6,11 +6,13 @@ import click
 
 from comove_cli.commands import market
 from comove_cli.common.connection import connected
-from comove_cli.common.in_process import run_in_process
 from comove_cli.common.progress import announce_compiling, note
+from comove_cli.common.sentences import print_messages
 from comove_services.admin.replay import Publisher
+from comove_services.admin.run import Run
 from comove_services.config.pipeline import load_config
 from comove_services.gateway.local import serve_locally
+from comove_services.protocol.messages import ALERTS, INCIDENTS
 
 
 @click.command()
@@ -33,4 +35,9 @@ def demo(web: bool, listen: str | None, path: str | None) -> None:
         asyncio.run(serve_locally(config, market.live(), listen, lambda url: note(f"The dashboard is at {url}")))
     else:
         note(market.STORY)
-        run_in_process(load_config(str(market.CONFIG)), [(market.NAMES, market.morning())])
+        announce_compiling()
+        run = Run(load_config(str(market.CONFIG)), (INCIDENTS, *ALERTS))
+        outputs = [output for batch in run.outputs([(market.NAMES, market.morning())]) for output in batch]
+        outputs.sort(key=lambda output: output.topic != INCIDENTS)
+        print_messages(output.value for output in outputs if output.value)
+        note(run.summary())

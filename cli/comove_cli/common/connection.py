@@ -10,6 +10,7 @@ import structlog
 from confluent_kafka import KafkaException
 
 from comove_services.config.pipeline import load_config
+from comove_services.protocol.messages import PUBLIC
 from comove_services.runners.kafka.cluster import KafkaCluster
 
 config_option = click.option("--config", "path", metavar="FILE", required=True, help="The pipeline's TOML file.")
@@ -28,16 +29,10 @@ def connected(path: str) -> Iterator[KafkaCluster]:
         raise click.ClickException(f"Kafka: {error.args[0].str()}") from None
 
 
-_TOPICS = [
-    "alerts.correlation",
-    "alerts.discord",
-    "alerts.entropy",
-    "digest",
-    "watch",
-    "entropy",
-    "pairs",
-    "dead-letters",
-]
 topics_option = click.option(
-    "--topic", "topics", type=click.Choice(_TOPICS), multiple=True, help="Repeatable.  [default: the alerts]"
+    "--topic",
+    "topics",
+    type=click.Choice(PUBLIC),
+    multiple=True,
+    help="Repeatable.  [default: alerts, and on a terminal incidents]",
 )

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from comove.base.wording import counted
+from comove_services.protocol.messages import ALERTS, INCIDENTS
 
 Message = dict[str, Any]
 
@@ -20,6 +21,9 @@ def in_words(message: bytes) -> str:
     kind = fields.get("type", "")
     if kind == "digest":
         lines = [line if len(line) <= _WIDTH else line[: _WIDTH - 1] + "…" for line in _digest(fields)]
+    elif kind.startswith("incident."):
+        severity = "" if kind == "incident.resolved" else f"{fields['severity'].upper()}: "
+        lines = [f"{_clock(fields['ts'])}  {kind:<15}  {severity}{fields['summary']}"]
     elif kind:
         lines = [f"{_clock(fields['ts'])}  {kind:<15}  {fields['monitor']}: {_alert(fields)}"]
     else:
@@ -72,6 +76,11 @@ def _digest(digest: Message) -> list[str]:
 
 def _some(streams: list[str], count: int) -> str:
     return ", ".join(streams) + (f" and {count - len(streams):,} more" if count > len(streams) else "")
+
+
+def default_topics() -> tuple[str, ...]:
+    """A program that reads the alerts is given nothing else."""
+    return (INCIDENTS, *ALERTS) if sys.stdout.isatty() else ALERTS
 
 
 def print_messages(messages: Iterable[bytes]) -> None:

@@ -10,9 +10,9 @@ from confluent_kafka import KafkaException
 
 from comove.base.arrays import Array
 from comove.base.errors import InputError
+from comove.base.wording import utc_text
 from comove.kernels.ticks import NEVER
 from comove.tables.steps import SECOND, Ticks, in_parts
-from comove_services.admin.explain import utc_text
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import BackfillHeader, Progress
 from comove_services.protocol.messages import BACKFILL

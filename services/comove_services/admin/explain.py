@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 
-from comove.base.wording import counted
+from comove.base.wording import counted, utc_text
 from comove.tables.steps import SECOND, format_duration
 from comove.windows.attendance import SITTING_OUT
 from comove.windows.transforms import steps_used
@@ -40,6 +39,10 @@ def explain(config: Config, checkpoints: Checkpoints) -> Iterator[str]:
         yield _simple("entropy", entropy, _Summed(checkpoints, "entropy-monitor", entropy.name), steps)
     for saved in checkpoints.get("normalizer", ()):
         yield from _unmatched(config, [name for shard in saved.state.get("names", ()) for name in shard if name])
+    if checkpoints.get("digest"):
+        figures = _Summed(checkpoints, "digest").figures
+        opened, groups = counted(figures["incidents_total"], "incident"), counted(figures["groups"], "group")
+        yield f"{opened} in {groups} of streams; {figures['incidents_open']:,} open now."
 
 
 def _unmatched(config: Config, names: list[str]) -> Iterator[str]:
@@ -48,6 +51,9 @@ def _unmatched(config: Config, names: list[str]) -> Iterator[str]:
         idle = [pattern for pattern in monitor.streams if not any(fnmatchcase(name, pattern) for name in names)]
         if 0 < len(idle) < len(monitor.streams):
             yield f"{type(monitor).__name__.lower()} {monitor.name!r}: no current stream matches {idle}."
+    found = {key for name in names[:: 1 + len(names) // 10_000] for key, _ in config.incidents.group_of(name)}
+    if names and (missing := [key for key in config.incidents.by if key not in found]):
+        yield f"incidents.by has {missing}, but streams such as {names[0]!r} have no such label. Set incidents.labels."
 
 
 def _ticks(config: Config, summed: _Summed, steps: int) -> Iterator[str]:
@@ -92,10 +98,6 @@ def _timing(figures: Counter[str], steps: int) -> Iterator[str]:
         yield f"{counted(gaps, 'gap')} in the whole feed, across which no change was taken."
     if rewinds := figures["rewinds_total"]:
         yield f"Most clocks jumped ahead and were put right {counted(rewinds, 'time')}, so some steps have wrong times."
-
-
-def utc_text(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _filling(steps: int, needed: int) -> str:

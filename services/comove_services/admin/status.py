@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from comove.base.errors import InputError
-from comove.base.wording import counted
-from comove_services.admin.explain import Checkpoints, explain, utc_text
+from comove.base.wording import counted, utc_text
+from comove_services.admin.explain import Checkpoints, explain
 from comove_services.protocol.headers import Checkpoint
 from comove_services.protocol.messages import BACKFILL, STATE
 from comove_services.protocol.stage import Service, oldest_offsets

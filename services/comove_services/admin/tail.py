@@ -10,6 +10,7 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message
 
 from comove.base.wording import counted
+from comove_services.protocol.messages import INCIDENTS
 from comove_services.protocol.schemas import MESSAGE_TYPES
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.stored import read_to_end
@@ -42,17 +43,25 @@ def _passed_over(count: int) -> str:
 
 
 def _batches(cluster: KafkaCluster, topics: list[str], only_new: bool, follow: bool) -> Iterator[list[Message]]:
-    sources = [source for topic in topics for source in cluster.sources(topic)]
+    """The incidents that are there already come first."""
+    first = cluster.sources(INCIDENTS) if INCIDENTS in topics else []
+    others = [source for topic in topics if topic != INCIDENTS for source in cluster.sources(topic)]
     if not follow:
-        yield from ([message] for message in read_to_end(cluster, sources))
+        yield from ([message] for sources in (first, others) for message in read_to_end(cluster, sources))
         return
+    start = OFFSET_END if only_new else OFFSET_BEGINNING
+    turns = [sources for sources in ([first + others] if only_new else [first, others]) if sources]
     with closing(cluster.consumer()) as consumer:
-        consumer.assign([cluster.partition(source, OFFSET_END if only_new else OFFSET_BEGINNING) for source in sources])
+        has_ended = True
         while True:
+            if has_ended and turns:
+                consumer.incremental_assign([cluster.partition(source, start) for source in turns.pop(0)])
             batch = consumer.consume(10_000, 0.05)
-            for error in filter(None, (message.error() for message in batch)):
+            errors = list(filter(None, (message.error() for message in batch)))
+            for error in errors:
                 if error.code() != KafkaError._PARTITION_EOF:
                     raise KafkaException(error)
+            has_ended = bool(errors)
             yield [message for message in batch if not message.error()]
 
 

@@ -123,8 +123,13 @@ class Discord(Monitor, kw_only=True):
         return DiscordWatch(0, **self.options())
 
     @property
+    def rise_steps(self) -> int:
+        """For incidents, a score counts by how far it has risen over those of so many steps before it."""
+        return 32 if self.length is None else 0
+
+    @property
     def history(self) -> int:
-        return self.blank.history_with_breaks
+        return self.blank.history_with_breaks + self.rise_steps
 
     @property
     def gap(self) -> int:

@@ -1,5 +1,7 @@
 """A pipeline's TOML file."""
 
+import os
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +15,7 @@ from comove.base.errors import InputError
 from comove.tables.hours import Hours
 from comove.tables.lengths import StepSize, with_steps
 from comove.tables.steps import NANOSECONDS, SECOND, Aggregate, parse_duration
+from comove_services.config.incidents import Incidents, Notify, receivers_in_environment
 from comove_services.config.monitors import Correlation, Discord, Entropy, Monitor
 from comove_services.config.sections import Limits, Name, Section, client_settings
 from comove_services.config.ticks import OUTSIDE, TICKS, TickFormat
@@ -53,6 +56,8 @@ class Config(Section, kw_only=True):
     correlation: list[Correlation] = []
     discord: list[Discord] = []
     entropy: list[Entropy] = []
+    incidents: Incidents = field(default_factory=Incidents)
+    notify: list[Notify] = []
 
     def __post_init__(self) -> None:
         if self.step_ns % NANOSECONDS["ms"]:
@@ -117,6 +122,10 @@ class Config(Section, kw_only=True):
     def monitors(self) -> list[Monitor]:
         return [*self.correlation, *self.discord, *self.entropy]
 
+    @property
+    def receivers(self) -> list[Notify]:
+        return self.notify + receivers_in_environment()
+
     @cached_property
     def tick_formats(self) -> dict[str, TickFormat]:
         """By the name that sources have for its topic. That starts with `OUTSIDE`, unless it is `TICKS`."""
@@ -153,9 +162,9 @@ def _with_steps(keys: dict[str, Any]) -> dict[str, Any]:
     return keys | {kind: converted(keys[kind]) for kind in ("correlation", "discord", "entropy") if kind in keys}
 
 
-def parse_config(text: str) -> Config:
+def parse_config(text: str | Mapping[str, Any]) -> Config:
     try:
-        return msgspec.convert(_with_steps(msgspec.toml.decode(text)), Config, builtin_types=(datetime, date))
+        return msgspec.toml.decode(text, type=Config) if isinstance(text, str) else msgspec.convert(text, Config)
     except msgspec.DecodeError as error:
         message = str(error).replace("`$.", "`").replace("Object missing", "missing").replace("Object contains ", "")
         if "`transform`" in message:
@@ -170,3 +179,10 @@ def load_config(path: str) -> Config:
         return parse_config(Path(path).read_text("utf-8-sig"))
     except (OSError, UnicodeError, InputError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def as_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
+    """A path, TOML text or its tables. Any config has more than one line."""
+    if isinstance(config, os.PathLike) or (isinstance(config, str) and "\n" not in config):
+        return load_config(os.fspath(config))
+    return parse_config(config)

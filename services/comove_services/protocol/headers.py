@@ -13,6 +13,10 @@ from comove_services.config.pipeline import Config
 from comove_services.protocol.messages import BrokenPair
 
 LONGEST_LIVED = 5
+# The normalizer, among the senders of entropy tallies.
+FEED_SENDER = 1 << 16
+# Rises are whole numbers of 1 / RISE_UNIT, so that their sum is the same in any order.
+RISE_UNIT = 256
 
 
 class BackfillHeader(Struct):
@@ -80,10 +84,15 @@ class CandidatesHeader(WindowHeader):
 
 
 class Tally(Struct):
-    """A window's alerts by type, and the longest-lived pairs among them."""
+    """A window's alerts by type, and the longest-lived pairs among them.
+
+    By stream, `formed` counts its new pairs, and `broken` its long-lived ones whose correlation fell.
+    """
 
     counts: dict[str, int] = {}
     longest_lived: list[BrokenPair] = []
+    formed: dict[str, int] = {}
+    broken: dict[str, int] = {}
 
 
 class TallyHeader(WindowHeader):
@@ -96,21 +105,30 @@ class TallyHeader(WindowHeader):
     clusters: list[list[str]]
 
 
-class AlertSummary(Struct):
-    """A discord or entropy alert, as far as a digest needs it."""
+class AlertSummary(Struct, omit_defaults=True):
+    """A discord or entropy alert, as far as the digest needs it. `levels` are an entropy, its `low` and its `high`."""
 
     step: int
     ts: int
     type: str
     monitor: str
     stream: str = ""
+    streams: list[str] = []
+    levels: list[float] = []
 
 
-class AlertsHeader(Struct):
-    """One discord shard or entropy partition has raised all its alerts `through` this step. These are the latest."""
+class AlertsHeader(Struct, omit_defaults=True):
+    """One discord shard or entropy partition has raised all its alerts `through` this step. These are the latest.
+
+    Arrays, by discord monitor: a row for each rise of a score, with its step, amount, kind and place in `streams`.
+    From the normalizer, `through` numbers its notices, and `silence` has two times of the wall clock (ms): that of the
+    feed's last tick, or 0 if ticks have come again, and now.
+    """
 
     through: int
     alerts: list[AlertSummary] = field(name="sightings")
+    streams: list[str] = []
+    silence: tuple[int, int] | None = None
 
 
 class Report(Struct):

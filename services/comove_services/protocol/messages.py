@@ -19,6 +19,7 @@ PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS = "alerts.correlation", "alerts.disc
 ALERTS = (PAIR_ALERTS, DISCORD_ALERTS, ENTROPY_ALERTS)
 PAIRS, ENTROPY, WATCH, DIGEST, DEAD_LETTERS = "pairs", "entropy", "watch", "digest", "dead-letters"
 INCIDENTS = "incidents"
+PUBLIC = (INCIDENTS, *ALERTS, DIGEST, WATCH, ENTROPY, PAIRS, DEAD_LETTERS)
 # `ELECTION` stays empty. Owning one of its partitions elects a replica for work that has no topic to divide.
 STATE, ELECTION, BACKFILL, TALLIES = "state", "seats", "backfill", "tallies"
 # The partitions of `TALLIES`, by who writes to them.
@@ -239,8 +240,9 @@ class Incident(Struct):
     """A group of streams needs a person, still does, or is back to normal. Its key is `incident`.
 
     `id` names this message. `incident`, `labels` and `started` are the same in all messages of one incident, and a
-    group has one open incident at most. `severity` can rise, but never falls. `causes` are the kinds of evidence so
-    far. `streams` names those most involved, in that order.
+    group has one open incident at most. `labels` are those of `incidents.by`, or else a monitor's `streams`, or none if
+    the whole feed is silent. `severity` can rise, but never falls. `causes` are the kinds of evidence so far, and
+    `monitors` gave it. `streams` names those most involved, in that order.
     """
 
     id: str
@@ -253,3 +255,4 @@ class Incident(Struct):
     summary: str
     causes: list[Cause]
     streams: list[str]
+    monitors: list[str] = []

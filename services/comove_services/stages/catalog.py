@@ -50,7 +50,7 @@ DISCORD_MONITOR = Service(
     "discord-monitor", DiscordStage, STEPS, (STEPS,), lambda each: _each_shard(each, each.discord), 4
 )
 ENTROPY_MONITOR = Service("entropy-monitor", EntropyStage, ELECTION, (STEPS,), entropy_partitions, 5)
-DIGEST = Service("digest", DigestStage, ELECTION, (TALLIES,), _one, 6)
+DIGEST = Service("digest", DigestStage, ELECTION, (TALLIES, STEPS), _one, 6)
 
 # It only reads, so it is no stage, and has no checkpoints.
 GATEWAY = "gateway"

@@ -3,6 +3,9 @@
 from collections import deque
 from collections.abc import Iterator
 
+import numpy as np
+
+from comove.base.arrays import Ints
 from comove.discords import DiscordWatch
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block
@@ -18,6 +21,7 @@ from comove_services.protocol.messages import (
 )
 from comove_services.protocol.stage import Assignment, Output, Source, Stage, block_outputs
 from comove_services.stages.inputs.steps import Selection, StepReader, Steps
+from comove_services.stages.rises import Rises
 
 _STEPS_PER_YIELD = 256
 
@@ -46,11 +50,17 @@ class _Shard:
         self._times: deque[int] = deque(maxlen=self._history + _STEPS_PER_YIELD)
         self._watches = {m.name: (Selection(m.matches), DiscordWatch(0, **m.options())) for m in config.discord}
         self._totals = {name: saved.totals(name) for name in self._watches}
+        self._rises = {monitor.name: Rises(monitor.rise_steps) for monitor in config.discord}
+        # For the tally that is being made: each monitor's rises, and the places of the streams that they name.
+        self._risen: dict[str, list[Ints]] = {}
+        self._places: dict[str, int] = {}
 
     def read(self, through: int) -> list[Output]:
+        self._risen, self._places = {}, {}
         found = [alert for steps in self.reader.read(through) for alert in self._watch(steps)]
         summaries = [AlertSummary(step, alert.ts, alert.type, alert.monitor, alert.stream) for step, alert in found]
-        tally = Block(AlertsHeader(self._done, summaries), sender=self.reader.source.partition)
+        arrays = {name: np.concatenate(parts) for name, parts in self._risen.items()}
+        tally = Block(AlertsHeader(self._done, summaries, list(self._places)), arrays, self.reader.source.partition)
         return [
             Output(DISCORD_ALERTS, self._partition, encode((alert.monitor, alert.stream)), encode(alert))
             for _, alert in found
@@ -64,7 +74,7 @@ class _Shard:
                 watch.grow(len(selection))
             watch.preparer.forget(selection.vacated)
             first_step = steps.first_step - watch.steps
-            replay = steps.first_step + len(values) <= self._done - watch.scored_history
+            replay = steps.first_step + len(values) <= self._done - watch.scored_history - self._rises[name].steps
             for found in watch.update(values, elapsed=steps.elapsed, replay=replay):
                 stream = str(selection.names[found.series])
                 time, start, neighbor = (
@@ -89,7 +99,17 @@ class _Shard:
                 )
                 self._totals[name]["alerts_total"] += 1
                 yield first_step + found.step, alert
+            self._note_rises(name, steps.first_step)
         self._done = max(self._done, self.reader.read_through)
+
+    def _note_rises(self, monitor: str, first_step: int) -> None:
+        (selection, watch), places = self._watches[monitor], self._places
+        rises = self._rises[monitor].follow(watch.scores, watch.kinds)
+        rises[:, 0] += first_step
+        if len(rises := rises[rises[:, 0] > self._done]):
+            names = (str(selection.names[column]) for column in rises[:, 3].tolist())
+            rises[:, 3] = [places.setdefault(name, len(places)) for name in names]
+            self._risen.setdefault(monitor, []).append(rises)
 
     def checkpoint(self) -> Checkpoint:
         self.reader.forget_before(self._done - self._history)

@@ -58,7 +58,9 @@ class EntropyStage(Stage):
                 for step, point, alert in group.take(steps, self._done[partition]):
                     yield Output(messages.ENTROPY, partition, group.name.encode(), encode(point))
                     if alert:
-                        summaries.append(AlertSummary(step, alert.ts, alert.type, alert.monitor))
+                        streams = [stream for cluster in alert.clusters for stream in cluster.streams][:_NAMED]
+                        levels = [alert.entropy, alert.low, alert.high]
+                        summaries.append(AlertSummary(step, alert.ts, alert.type, alert.monitor, "", streams, levels))
                         yield Output(messages.ENTROPY_ALERTS, partition, group.name.encode(), encode(alert))
         self._done[partition] = max(self._done[partition], through)
         tally = Block(AlertsHeader(self._done[partition], summaries), sender=partition)

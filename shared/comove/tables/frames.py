@@ -3,13 +3,14 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 
-from comove.base.arrays import Floats
+from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError, require_choice
 from comove.tables.rows import Rows
 from comove.tables.sheets.columns import TIMELY, is_dated
@@ -17,6 +18,8 @@ from comove.tables.sheets.layout import Layout
 from comove.tables.sheets.notes import Notes
 from comove.tables.sheets.pieces import Pieces
 from comove.tables.sheets.sheet import TypedSheet, in_zone
+from comove.tables.steps import Ticks
+from comove.windows.transforms import as_numbers
 
 
 class FrameSheet(TypedSheet):
@@ -74,18 +77,32 @@ def _cells(column: nw.Series[Any]) -> pl.Series:
     return pl.Series(np.ma.array(cells, mask=column.is_null().to_numpy()).tolist(), strict=False).cast(pl.String)
 
 
-def frame_steps(data: Any, options: dict[str, Any]) -> tuple[dict[str, Any], bool]:
-    """The fields of a table, with the frame's own labels as names, and whether its times number its rows."""
+@contextmanager
+def _reading(data: Any, options: dict[str, Any]) -> Iterator[tuple[FrameSheet, Pieces, Rows]]:
     pieces = Pieces(layout := _layout(options), notes := Notes(), None)
     try:
         sheet = FrameSheet(data, layout)
-        rows = Rows(pieces, pieces.of_sheet(sheet))
-        fields = rows.steps()
+        yield sheet, pieces, Rows(pieces, pieces.of_sheet(sheet))
     except InputError as error:
         message = re.sub(r"--([a-z-]+)(?: ('[^']*'))?", _as_keyword, str(error))
         raise InputError(message + " (options are those of comove.as_table)" * (message != str(error))) from None
     for phrase in re.findall(r"left out .*, as not series", str(notes)):
-        warnings.warn(f"comove {phrase}", stacklevel=4)
+        warnings.warn(f"comove {phrase}", stacklevel=6)
+
+
+def frame_ticks(data: Any, options: dict[str, Any], step: int) -> Iterator[tuple[Array, Ticks]]:
+    """As `tick_pieces` gives a file's. The series of an array are named by their columns' numbers."""
+    if not (hasattr(data, "to_frame") or hasattr(type(data), "columns")):
+        values = np.column_stack([as_numbers(data)])
+        data = pl.DataFrame(values, list(map(str, range(values.shape[1]))), orient="row")
+    with _reading(data, options) as (_, _, rows):
+        yield from rows.timed_ticks(step)
+
+
+def frame_steps(data: Any, options: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+    """The fields of a table, with the frame's own labels as names, and whether its times number its rows."""
+    with _reading(data, options) as (sheet, pieces, rows):
+        fields = rows.steps()
     keys = dict(zip(sheet.names, sheet.keys, strict=True))
     if streams := pieces.roles.streams:
         keys = {
@@ -93,7 +110,7 @@ def frame_steps(data: Any, options: dict[str, Any]) -> tuple[dict[str, Any], boo
         }
     fields["names"] = np.fromiter((keys.get(name, name) for name in rows.names), object, len(rows.names))
     clock = sheet.sample(pieces.roles.times[0].get("time", 0)).dtype if pieces.roles.times else None
-    if isinstance(clock, pl.Datetime) and not clock.time_zone and not layout.step:  # As the frame has them.
+    if isinstance(clock, pl.Datetime) and not clock.time_zone and not rows.layout.step:  # As the frame has them.
         fields["times"] = fields["times"].astype(f"M8[{clock.time_unit}]", copy=False)
     if sheet.labels is not None and not rows.is_timed:
         fields["times"] = sheet.labels[fields["times"].astype(int)]

@@ -122,6 +122,12 @@ class Rows:
             times, values, streams = Piece(*columns) if self._is_long else ticks_of(Piece(*columns), self._places)
             yield times, values, self._places[streams]
 
+    def timed_ticks(self, step: int) -> Iterator[tuple[Array, Ticks]]:
+        """The names, and pieces of ticks in time order. Without a time column, rows are `step` apart."""
+        for times, values, streams in self.ticks():
+            times = self.nanoseconds(times) if self.is_timed else times.astype(np.int64) * step
+            yield self.names, Ticks.of(streams, times, values)
+
     def steps(self) -> dict[str, Any]:
         """The fields of a table."""
         if self._step and not self.is_timed:

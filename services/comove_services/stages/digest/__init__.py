@@ -1,1 +1,1 @@
-"""tallies -> digests: one message for all that changed at an evaluation."""
+"""tallies and steps -> digests of all that changed at an evaluation, and incidents for what needs a person."""

@@ -1,4 +1,4 @@
-"""The digest as a stage: waits until every monitor has passed a step, and then sums it up."""
+"""The digest as a stage: waits until every monitor has passed a step, then sums it up and looks for incidents."""
 
 import heapq
 from collections import Counter
@@ -9,43 +9,32 @@ import msgspec
 
 from comove_services.config.pipeline import Config
 from comove_services.protocol import messages
-from comove_services.protocol.blocks import Assembler, Block
-from comove_services.protocol.headers import LONGEST_LIVED, AlertsHeader, AlertSummary, Checkpoint, Tally, TallyHeader
-from comove_services.protocol.messages import Digest, Streams
+from comove_services.protocol.blocks import Block
+from comove_services.protocol.headers import (
+    LONGEST_LIVED,
+    AlertsHeader,
+    AlertSummary,
+    Checkpoint,
+    Report,
+    Tally,
+    TallyHeader,
+)
+from comove_services.protocol.messages import Digest, Incident, Streams
 from comove_services.protocol.partitioning import entropy_partitions, verifiers
-from comove_services.protocol.stage import Assignment, Batch, Output, Reader, Source, Stage
+from comove_services.protocol.stage import Assignment, Output, Source, Stage
 from comove_services.stages.digest.clusters import NO_DIFFERENCE, Difference, difference, some_of, united
+from comove_services.stages.digest.groups import STRETCH
+from comove_services.stages.digest.tallies import AlertReader
+from comove_services.stages.digest.watch import IncidentWatch
 from comove_services.stages.inputs.barrier import Barrier
+from comove_services.stages.inputs.steps import StepReader
 from comove_services.stages.inputs.windows import Evaluation
 
 _DISCORD_GROUPS = 3
 
 
-class _AlertReader(Reader):
-    """The alerts of the discord shards or of the entropy partitions, and how far each of those `senders` has come."""
-
-    def __init__(
-        self, assignment: Assignment, partition: int, senders: Iterable[int], found: list[AlertSummary]
-    ) -> None:
-        source = Source(messages.TALLIES, partition)
-        self._next_offset = assignment.offset(0, source)
-        super().__init__(source, self._next_offset)
-        saved = dict(assignment.checkpoint(0).state.get("through", {}).get(str(partition), []))
-        self.through: dict[int, int] = {sender: saved.get(sender, -1) for sender in senders}
-        self._assembler = Assembler(AlertsHeader)
-        self._found = found
-
-    def take(self, batch: Batch) -> None:
-        for index, chunk in enumerate(batch.values):
-            block = self._assembler.add(chunk, batch.offset(index))
-            # After a restart, a block may be read again.
-            if block and block.header.through > self.through.get(block.sender, block.header.through):
-                self.through[block.sender] = block.header.through
-                self._found += block.header.alerts
-        self._next_offset = batch.offset(len(batch.values) - 1) + 1
-
-    def restart_point(self) -> tuple[str, int, int]:
-        return *self.source, min([self._next_offset, *self._assembler.unfinished()])
+def _incident_outputs(incidents: Iterable[Incident]) -> list[Output]:
+    return [Output(messages.INCIDENTS, 0, each.incident.encode(), messages.encode(each)) for each in incidents]
 
 
 class DigestStage(Stage):
@@ -64,27 +53,82 @@ class DigestStage(Stage):
         self._barrier.done = Evaluation(*state.get("done", self._barrier.done))
         shards = range(config.kafka.shards if config.discord else 0)
         self._alert_readers = [
-            _AlertReader(assignment, messages.DISCORD_TALLIES, shards, self._uncounted),
-            _AlertReader(assignment, messages.ENTROPY_TALLIES, entropy_partitions(config), self._uncounted),
+            AlertReader(assignment, messages.DISCORD_TALLIES, shards),
+            AlertReader(assignment, messages.ENTROPY_TALLIES, entropy_partitions(config)),
         ]
-        self.readers = [self._barrier, *self._alert_readers]
-
-    def _have_passed(self, step: int) -> bool:
-        return all(through >= step for reader in self._alert_readers for through in reader.through.values())
+        self._step_readers = [
+            StepReader(shard, assignment.offset(0, Source(messages.STEPS, shard)))
+            for shard in range(config.kafka.shards)
+        ]
+        self._watch = IncidentWatch(config, assignment.checkpoints.get(0, Block(assignment.checkpoint(0))))
+        # Incidents do not wait for a monitor that was added later, until it has filled its window.
+        self._awaited = set(state.get("awaited", state.get("clusters", self._clusters))) & set(self._clusters)
+        self.readers = [self._barrier, *self._alert_readers, *self._step_readers]
 
     def work(self) -> Iterator[list[Output]]:
-        while self._barrier.ready and self._have_passed(self._barrier.evaluation.step):
-            outputs = self._evaluation([block.header for block in self._barrier.parts()])
-            self._barrier.finish()
-            yield outputs
-        while not self._config.correlation and self._uncounted:
-            step, time = min((alert.step, alert.ts) for alert in self._uncounted)
-            if not self._have_passed(step):
+        barrier, watch = self._barrier, self._watch
+        for reader in self._alert_readers:
+            while reader.silences:
+                yield _incident_outputs(watch.follow_silence(reader.silences.pop(0).header))
+        while True:
+            self._hand_over(watch.done)  # A new monitor starts with steps that have been judged.
+            if barrier.ready and barrier.evaluation.step <= min([watch.done, *self._received()]):
+                parts = [block.header for block in barrier.parts()]
+                outputs = _incident_outputs(watch.follow_pairs(parts)) + self._evaluation(parts)
+                barrier.finish()
+                yield outputs
+            elif (incidents := self._follow_steps()) is None:
                 return
-            yield [self._digest(None, step, time, [], 0, NO_DIFFERENCE)]
+            else:
+                yield incidents + self._digests_without_pairs()
+
+    def _received(self) -> list[int]:
+        return [through for reader in self._alert_readers for through in reader.received.values()]
+
+    def _hand_over(self, step: int) -> list[Block[AlertsHeader]]:
+        blocks = [block for reader in self._alert_readers for block in reader.hand_over(step)]
+        self._uncounted += [alert for block in blocks for alert in block.header.alerts]
+        return blocks
+
+    def _next_evaluations(self) -> Iterator[int]:
+        done = self._barrier.done
+        if self._barrier.ready:
+            yield self._barrier.evaluation.step
+            return
+        for monitor in self._config.correlation:
+            if monitor.name in self._awaited:
+                yield monitor.settings.next_evaluation(done.step + (monitor.name <= done.monitor))
+
+    def _follow_steps(self) -> list[Output] | None:
+        """Judge the next steps that every monitor has passed, as far as one stretch or block goes."""
+        readers, watch = self._step_readers, self._watch
+        for reader in readers:
+            # Shards may have been trimmed at different keyframes.
+            reader.skip_to(max(other.first_step or 0 for other in readers))
+        if (first := readers[0].next_step) is None or any(reader.next_step is None for reader in readers):
+            return None
+        if first <= watch.done:
+            watch.pass_over([next(reader.read(watch.done)) for reader in readers])
+            return []
+        if first > watch.done + 1:
+            watch.skip_to(first)
+            return []
+        last = min([first | STRETCH - 1, *self._received(), *self._next_evaluations()])
+        if last < first:
+            return None
+        # The normalizer cuts every shard's blocks at the same steps.
+        shards = [next(reader.read(last)) for reader in readers]
+        return _incident_outputs(watch.follow(shards, self._hand_over(readers[0].read_through)))
+
+    def _digests_without_pairs(self) -> list[Output]:
+        if self._config.correlation:
+            return []
+        steps = sorted({(alert.step, alert.ts) for alert in self._uncounted if alert.step <= self._watch.done})
+        return [self._digest(None, step, time, [], 0, NO_DIFFERENCE) for step, time in steps]
 
     def _evaluation(self, parts: list[TallyHeader]) -> list[Output]:
         first, changed = parts[0], NO_DIFFERENCE
+        self._awaited.add(first.monitor)
         before = self._clusters.get(first.monitor, [])
         if not before or any(part.tally.counts for part in parts):
             self._clusters[first.monitor] = after = united([group for part in parts for group in part.clusters])
@@ -131,15 +175,21 @@ class DigestStage(Stage):
         return heapq.nlargest(_DISCORD_GROUPS, (group for group in groups if group.count > 1), lambda each: each.count)
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
+        watch, (incidents, arrays) = self._watch, self._watch.snapshot()
         state: dict[str, Any] = {
             "done": self._barrier.done,
+            "awaited": sorted(self._awaited),
             "clusters": self._clusters,
             "uncounted": self._uncounted,
             "recent": self._recent,
-            "through": {reader.source.partition: list(reader.through.items()) for reader in self._alert_readers},
+            "through": {each.source.partition: list(each.handed_over.items()) for each in self._alert_readers},
+            **incidents,
         }
         offsets = [self._barrier.restart_point(), *(reader.restart_point() for reader in self._alert_readers)]
-        step, monitor = self._barrier.done
-        if not self._config.correlation:
-            step = min(through for reader in self._alert_readers for through in reader.through.values())
-        return {0: Block(Checkpoint(offsets, step, monitor, [], state))}
+        for reader in self._step_readers:
+            reader.forget_before(watch.done)
+            offsets.append(reader.restart_point(watch.done))
+        step, monitor = self._barrier.done if self._config.correlation else (watch.done, self._barrier.done.monitor)
+        figures = {"incidents_total": watch.incidents.opened, "incidents_open": len(watch.incidents.open)}
+        report = Report("", {**figures, "groups": len(incidents["groups"])})
+        return {0: Block(Checkpoint(offsets, step, monitor, [report], state), arrays)}

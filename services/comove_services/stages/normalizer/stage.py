@@ -241,9 +241,10 @@ class NormalizerStage(TickStage):
             yield outputs
         writer.condense(slack=_FULL_TICKS // 4)
         self._steer()
-        if abs((silence := self._silence()) - self._reported_silence) >= _REPORT_SILENCE_EVERY:
+        notice = self._vitals.notice(silence := self._silence(), self._now)
+        if notice or abs(silence - self._reported_silence) >= _REPORT_SILENCE_EVERY:
             self._reported_silence = silence
-            yield []  # So that it is committed.
+            yield notice  # Even if there is none, so that the figure is committed.
 
     def _advance(self) -> int:
         watermark, writer, crowded = self._watermark, self._writer, self._writer.count > _FULL_TICKS

@@ -6,6 +6,10 @@ from msgspec import Struct
 from comove.tables.hours import CLOSED
 from comove.tables.steps import SECOND
 from comove_services.config.pipeline import Config
+from comove_services.protocol.blocks import Block
+from comove_services.protocol.headers import FEED_SENDER, AlertsHeader
+from comove_services.protocol.messages import ENTROPY_TALLIES, TALLIES
+from comove_services.protocol.stage import Output, block_outputs
 
 _RECENTLY, _SHORTEST_SILENCE = 600 * SECOND, 60 * SECOND
 # A daily feed rests for four days over a long weekend.
@@ -19,6 +23,8 @@ class Vitals(Struct):
     last_late: int = 0
     late: int = 0
     needed: int = 0
+    silent_since: int = 0
+    notices: int = 0
 
     def note_late(self, now: int, count: int, needed: int) -> None:
         if now > self.last_late + _RECENTLY:
@@ -40,3 +46,11 @@ class Vitals(Struct):
             if current == CLOSED or then != current:
                 return 0
         return now - self.last_tick
+
+    def notice(self, silence: int, now: int) -> list[Output]:
+        """Tells the digest when a silence has begun, and when it has ended."""
+        if self.silent_since == self.last_tick or not (silence or self.silent_since):
+            return []
+        self.silent_since, self.notices = self.last_tick if silence else 0, self.notices + 1
+        header = AlertsHeader(self.notices, [], silence=(self.silent_since // 10**6, now // 10**6))
+        return block_outputs(TALLIES, [ENTROPY_TALLIES], Block(header, sender=FEED_SENDER))

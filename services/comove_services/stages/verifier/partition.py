@@ -26,6 +26,8 @@ from comove_services.stages.verifier.spreads import Spreads
 from comove_services.stages.verifier.tile import Tile
 
 _ALERTS_PER_YIELD = 5000
+# In windows. A pair that one event made lasts for about one.
+_LONG_LIVED = 3
 
 
 class Partition:
@@ -130,8 +132,18 @@ class Partition:
         formed = len(alerts) - len(broken)
         self._figures[alerts[0].monitor]["open_pairs"] += formed - len(broken)
         tally.counts = Counter(tally.counts) + Counter({"pair.formed": formed, "pair.broken": len(broken)})
+        self._count_streams(alerts)
         broken += map(msgspec.structs.astuple, tally.longest_lived)
         tally.longest_lived = [BrokenPair(*pair) for pair in heapq.nsmallest(LONGEST_LIVED, broken)]
+
+    def _count_streams(self, alerts: list[PairAlert]) -> None:
+        config, tally = self._config, self._tally
+        old = alerts[0].ts - _LONG_LIVED * monitor_named(config, alerts[0].monitor).window * config.step_ns // 10**6
+        formed = [alert for alert in alerts if alert.since is None and not alert.initial]
+        broken = [alert for alert in alerts if alert.reason == "fell" and (alert.since or 0) <= old]
+        for counts, pairs in ((tally.formed, formed), (tally.broken, broken)):
+            for stream, count in Counter([pair.a for pair in pairs] + [pair.b for pair in pairs]).items():
+                counts[stream] = counts.get(stream, 0) + count
 
     def _connected(self, monitor: str, shards: dict[int, ShardWindows]) -> list[list[str]]:
         """The clusters of its open pairs, which are all that a digest needs of them."""

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import gettempdir
 
-import numpy as np
-
 from comove.base.arrays import Array
 from comove.base.errors import InputError
 from comove.tables.files.folder import FilePieces
@@ -30,11 +28,10 @@ def tick_pieces(path: str, layout: Layout, step: int) -> Iterator[tuple[Array, T
     The whole file is read, and checked, before the first piece.
     """
     rows = _rows(path, layout, Path(gettempdir()))
-    for number, (times, values, streams) in enumerate(rows.ticks()):
-        times = rows.nanoseconds(times) if rows.is_timed else times.astype(np.int64) * step
+    for number, piece in enumerate(rows.timed_ticks(step)):
         if not number:
             _report(path, rows)
-        yield rows.names, Ticks.of(streams, times, values)
+        yield piece
 
 
 def _rows(path: str, layout: Layout, scratch: Path | None) -> Rows:

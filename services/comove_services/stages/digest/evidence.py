@@ -1,0 +1,167 @@
+"""Each kind of monitor's evidence, summed over a group and held against that group's own past."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.base.wording import listed
+from comove.discords import KINDS
+from comove_services.config.monitors import Correlation, Discord, Entropy
+from comove_services.protocol.blocks import Block
+from comove_services.protocol.headers import RISE_UNIT, AlertsHeader, AlertSummary
+from comove_services.stages.digest.groups import FAR, Groups
+from comove_services.stages.digest.incidents import Finding, ranked, some_streams
+
+# How far evidence must stand out, as `Baseline.excess`. `benchmarks.incidents` cross-validates those of discords.
+WARNING, CRITICAL = 2.3, 5.4
+_PAIRS_WARNING, _PAIRS_CRITICAL = 5.0, 15.0
+# The steps over which discords are summed, and for which they keep an incident open.
+_SPAN, HOLD = 3, 16
+_PEAKS = 16
+_SHOWN = 3
+# The share of a group that must gain a pair, or lose a long-lived one.
+_FORMED_SHARE, _BROKEN_SHARE = 0.1, 0.05
+# Pairs change again as an event leaves the window. For so many windows, that is no news.
+_ECHO = 2
+_KIND_WORDS = {"spike": "jumped", "shape": "took an odd shape", "level": "moved to a new level", "flat": "went flat"}
+
+
+class Baseline:
+    """What is usual for each group: the median of its highest amounts in the latest stretches."""
+
+    def __init__(self, name: str, groups: Groups, least_peaks: int) -> None:
+        self._groups, self._least_peaks = groups, least_peaks
+        self.names = self._peaks, self._peak, self._usual = f"{name}.peaks", f"{name}.peak", f"{name}.usual"
+        groups.add_column(self._peaks, np.nan, np.float32, _PEAKS)
+        groups.add_column(self._peak, np.nan, np.float32)
+        groups.add_column(self._usual, np.nan, np.float32)
+
+    def excess(self, amounts: Floats) -> Floats:
+        """For steps by groups. A sum of rare events varies by its square root. NaN for a group that is warming up."""
+        groups = self._groups
+        np.fmax(groups[self._peak], amounts.max(axis=0), out=groups[self._peak])
+        usual = groups[self._usual].astype(np.float64)
+        return (amounts - usual) / np.sqrt(1 + usual)
+
+    def close_stretch(self, active: Flags, grown: Flags) -> None:
+        peaks, peak = self._groups[self._peaks], self._groups[self._peak]
+        peaks[grown], self._groups[self._usual][grown] = np.nan, np.nan
+        rows = np.flatnonzero(active & ~np.isnan(peak))
+        peaks[rows] = np.column_stack([peaks[rows, 1:], peak[rows]])
+        peak[:] = np.nan
+        ordered = np.sort(peaks[rows], axis=1)
+        known = np.count_nonzero(~np.isnan(ordered), axis=1)
+        median = ordered[np.arange(len(rows)), known // 2]
+        self._groups[self._usual][rows] = np.where(known >= self._least_peaks, median, np.nan)
+
+
+class Rises(NamedTuple):
+    """By how much each of these streams' scores rose at a step."""
+
+    steps: Ints
+    amounts: Ints
+    kinds: Ints
+    streams: Array
+
+    def select(self, wanted: Array) -> "Rises":
+        return Rises(*(column[wanted] for column in self))
+
+
+class DiscordEvidence:
+    def __init__(self, monitor: Discord, groups: Groups, saved: list[list[Any]] | None) -> None:
+        self._monitor, self._groups = monitor, groups
+        self.baseline = Baseline(f"discords.{monitor.name}", groups, least_peaks=4)
+        steps, amounts, kinds, streams = saved or [[]] * 4
+        self._recent = Rises._make([*np.array([steps, amounts, kinds], np.int64), np.array(streams, object)])
+
+    def snapshot(self) -> list[list[Any]]:
+        return [column.tolist() for column in self._recent]
+
+    def follow(self, first: int, times: Ints, blocks: Sequence[Block[AlertsHeader]]) -> Iterator[Finding]:
+        groups, parts, end = self._groups, [self._recent], first + len(times)
+        for block in blocks:
+            if (array := block.arrays.get(self._monitor.name)) is not None:
+                steps, amounts, kinds, places = array[slice(*np.searchsorted(array[:, 0], [first, end]))].T
+                names = np.array([block.header.streams[place] for place in places.tolist()], object)
+                parts.append(Rises(steps, amounts, kinds, names))
+        rises = Rises(*map(np.concatenate, zip(*parts, strict=True)))
+        rows = groups.rows_of(rises.streams, self._monitor)
+        known = (rows >= 0) & (rises.steps > first - _SPAN)
+        rises, rows = rises.select(known), rows[known]
+        self._recent = rises.select(rises.steps > end - _SPAN)
+        sums = np.zeros((len(times) + _SPAN, len(groups)), np.int64)
+        np.add.at(sums, (rises.steps - first + _SPAN, rows), rises.amounts)
+        sums = sums.cumsum(axis=0)
+        excess = self.baseline.excess((sums[_SPAN:] - sums[:-_SPAN]) / RISE_UNIT) * self._monitor.sensitivity
+        for index, row in np.argwhere(excess > WARNING).tolist():
+            step = first + index
+            own = rises.select((rows == row) & (rises.steps <= step) & (rises.steps > step - _SPAN))
+            yield self._finding(step, int(times[index]), row, own, excess[index, row] > CRITICAL)
+
+    def _finding(self, step: int, time: int, row: int, rises: Rises, critical: bool) -> Finding:
+        streams: dict[str, float] = {}
+        kinds: dict[str, str] = {}
+        for amount, kind, stream in sorted(zip(*(column.tolist() for column in rises[1:]), strict=True)):
+            streams[stream], kinds[stream] = streams.get(stream, 0) + amount / RISE_UNIT, KINDS[kind]
+        leaders = listed([f"{stream} {_KIND_WORDS[kinds[stream]]}" for stream in ranked(streams, _SHOWN)])
+        count = some_streams(len(streams), int(self._groups["size"][row]))
+        sentence = f"In {{group}}, {count} did something unusual: {leaders}."
+        group, hold = self._groups.labels[row], max(HOLD, self._monitor.length or 0)
+        return Finding(step, time, group, "discords", critical, sentence, streams, self._monitor.name, hold)
+
+
+def _hold(monitor: Correlation | Entropy) -> int:
+    """An event takes a part of the window to unfold."""
+    return max(HOLD, monitor.window // 2, 2 * monitor.every)
+
+
+class PairEvidence:
+    """The streams that have lately lost a long-lived pair, or else those that have gained any pair."""
+
+    def __init__(self, monitor: Correlation, formed: bool, groups: Groups, saved: dict[str, list[int]] | None) -> None:
+        self.monitor, self.formed, self._groups = monitor, formed, groups
+        self.baseline = Baseline(f"{'formed' if formed else 'broken'}.{monitor.name}", groups, least_peaks=2)
+        groups.add_column(f"pairs.{monitor.name}.found_at", -FAR, np.int64)
+        # Each stream's last such step, and its pairs since it last had none for a while.
+        self._recent = saved or {}
+
+    def snapshot(self) -> dict[str, list[int]]:
+        return self._recent
+
+    def follow(self, step: int, time: int, changed: Counter[str]) -> Iterator[Finding]:
+        monitor, groups, oldest = self.monitor, self._groups, step - self.monitor.window // 16
+        recent = self._recent = {stream: last for stream, last in self._recent.items() if last[0] >= oldest}
+        recent |= {stream: [step, count + recent.get(stream, [0, 0])[1]] for stream, count in changed.items()}
+        rows = groups.rows_of(recent, monitor)
+        counts = np.bincount(rows[rows >= 0], minlength=len(groups))
+        [excess] = self.baseline.excess(counts[None].astype(np.float64))
+        found_at, hold = groups[f"pairs.{monitor.name}.found_at"], _hold(monitor)
+        for row in np.flatnonzero(excess > _PAIRS_WARNING).tolist() if changed else ():
+            size = int(groups["size"][row])
+            # Streams that join, or that come back, form their pairs a window later.
+            explained = self.formed and groups["joined_at"][row] >= step - monitor.history
+            few = counts[row] < size * (_FORMED_SHARE if self.formed else _BROKEN_SHARE)
+            if few or explained or hold < step - found_at[row] <= _ECHO * monitor.window:
+                continue
+            found_at[row], own = step, zip(recent.items(), rows.tolist(), strict=True)
+            streams = {name: pairs / int(counts[row]) for (name, (_, pairs)), its in own if its == row}
+            what = "began to move with others" if self.formed else "stopped moving with long-time peers"
+            count, leaders = some_streams(int(counts[row]), size), listed(ranked(streams, _SHOWN))
+            sentence = f"In {{group}}, {count} {what}, led by {leaders}."
+            critical = excess[row] > _PAIRS_CRITICAL
+            yield Finding(step, time, groups.labels[row], "pairs", critical, sentence, streams, monitor.name, hold)
+
+
+def entropy_finding(alert: AlertSummary, monitor: Entropy, groups: Groups) -> Finding:
+    """An entropy alert has been held against its monitor's past already."""
+    fell = alert.type == "entropy.fall"
+    what = "began to move as one: entropy fell" if fell else "stopped moving together: entropy rose"
+    levels = " to {:.1f} bits, from a usual {:.1f} to {:.1f}".format(*alert.levels) if alert.levels else ""
+    streams = {stream: 0.001 / rank for rank, stream in enumerate(alert.streams, 1)}
+    sentence = f"In {{group}}, streams {what}{levels}."
+    entropy, low, high = alert.levels or (0, 0, 0)
+    group, critical = groups.holding(monitor), entropy < low / 2 or entropy > 2 * high + 1
+    return Finding(alert.step, alert.ts, group, "entropy", critical, sentence, streams, monitor.name, _hold(monitor))
