@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 
 import numpy as np
+from scipy.stats import rankdata
 
 
 def prepared(values, transform="none", max_gap=0, opens=None):
@@ -56,24 +57,29 @@ def standardised(window):
         return centred / np.sqrt((centred**2).sum(axis=0))
 
 
-def residuals(window, remove=None):
-    """Standardised, after least squares on a constant and the factor: "mean", or a column."""
+def residuals(window, remove=None, measure="pearson"):
+    """Standardised, after least squares on a constant and the factors: "mean", a column, or a list of those."""
+    if measure == "spearman":
+        return standardised(rankdata(window if remove is None else residuals(window, remove), axis=0))
     unit = standardised(window)
     if remove is None:
         return unit
     present, left = ~np.isnan(unit).any(axis=0), np.full(unit.shape, np.nan)
-    members = window[:, present] if remove == "mean" else window[:, [remove]]
-    if np.isnan(members).any() or (remove == "mean" and present.sum() < 3):
-        return left
-    factor = np.array([math.fsum([*step, *-members[0]]) for step in members])
-    design = np.column_stack([np.ones(len(window)), np.nan_to_num(standardised(factor))])
+    design, remove = np.ones(len(window)), remove if isinstance(remove, list) else [remove]
+    present[[factor for factor in remove if factor != "mean"]] = False
+    for factor in remove:
+        members = window[:, present] if factor == "mean" else window[:, [factor]]
+        if np.isnan(members).any() or (factor == "mean" and present.sum() < 3):
+            return left
+        total = np.array([math.fsum([*step, *-members[0]]) for step in members])
+        design = np.column_stack([design, np.nan_to_num(standardised(total))])
     left[:, present] = unit[:, present] - design @ np.linalg.lstsq(design, unit[:, present])[0]
     lengths = np.linalg.norm(left, axis=0)
     return left / np.where(lengths > 1e-7, lengths, np.nan)
 
 
-def correlations(window, remove=None):
-    unit = residuals(window, remove)
+def correlations(window, remove=None, measure="pearson"):
+    unit = residuals(window, remove, measure)
     return unit.T @ unit
 
 
@@ -84,11 +90,13 @@ def windows(values, window, every=1, transform="none", max_gap=None, opens=None)
         yield step, ready[step + 1 - window : step + 1]
 
 
-def lagged_correlations(values, window, max_lag, every=1, transform="none", max_gap=None, remove=None):
+def lagged_correlations(
+    values, window, max_lag, every=1, transform="none", max_gap=None, remove=None, measure="pearson"
+):
     """Each evaluated step, with r at `[max_lag + lag, a, b]` for b following a by `lag` steps."""
     gap = window // 10 if max_gap is None else max_gap
     for step, recent in windows(values, window + max_lag, every, transform, gap):
-        latest, *earlier = (residuals(recent[max_lag - lag :][:window], remove) for lag in range(max_lag + 1))
+        latest, *earlier = (residuals(recent[max_lag - lag :][:window], remove, measure) for lag in range(max_lag + 1))
         following = [unit.T @ latest for unit in earlier]
         yield step, np.array([*(matrix.T for matrix in following[::-1]), latest.T @ latest, *following])
 

@@ -28,6 +28,7 @@ _COMMANDS = {
     "entropy": _Listed("Follow structural entropy, which falls as series lock together."),
     "clusters": _Listed("Group series by single linkage."),
     "cointegration": _Listed("Test pairs for cointegration."),
+    "matrix": _Listed("List every rolling correlation and beta of a small set."),
     "outliers": _Listed("List the series that are like no other."),
     "search": _Listed("List the series that move most like a given one."),
     "index": _Listed("Save series for fast searches."),

@@ -17,6 +17,7 @@ _NAMES = {
     "outliers.monitor": ("OutlierMonitor", "Outliers"),
     "pairs.find": ("FoundPairs", "find_pairs"),
     "pairs.monitor": ("PairMonitor",),
+    "pairs.rolling": ("RollingMatrix", "find_matrix"),
     "pairs.results": ("Pairs",),
     "pairs.filters.parameters": ("GridParameters", "StatStreamParameters"),
     "pursuit.find": ("Dictionary", "Pursuit", "pursue"),
@@ -52,6 +53,8 @@ if TYPE_CHECKING:
     from comove.pairs.find import find_pairs as find_pairs
     from comove.pairs.monitor import PairMonitor as PairMonitor
     from comove.pairs.results import Pairs as Pairs
+    from comove.pairs.rolling import RollingMatrix as RollingMatrix
+    from comove.pairs.rolling import find_matrix as find_matrix
     from comove.pursuit.find import Dictionary as Dictionary
     from comove.pursuit.find import Pursuit as Pursuit
     from comove.pursuit.find import pursue as pursue

@@ -194,7 +194,7 @@ def test_windows_evaluated_together_give_what_one_gives(method, remove, max_lag)
         third.grow(int(pairs.step >= 20))
         for window, first in zip(windows, (0, 30, 70), strict=True):
             window.push(values[window.next_step : pairs.step + 1, first : first + len(window)])
-        evaluate_together(windows, None if remove == "mean" or pairs.step < 50 else (2, 0))
+        evaluate_together(windows, [] if remove == "mean" or pairs.step < 50 else [(2, 0)])
         hysteresis.update(Request(method))
         between = (pairs.a < 30) & (pairs.b >= 30) & (pairs.b < 70)
         assert hysteresis.open.tolist() == to_keys(pairs.a, pairs.b - 30)[between].tolist()
@@ -240,7 +240,7 @@ def test_a_search_is_of_the_series_as_they_are():
         (lambda: comove.PairMonitor(3, 10, threshold=0.9, remove=True), "remove must be"),
         (lambda: comove.EntropyMonitor(3, 10, threshold=0.9, remove="SPY"), "'mean' or a series' number"),
         (lambda: comove.find_pairs(np.eye(3), 0.9, remove="SPY"), "no series 'SPY'"),
-        (lambda: comove.find_clusters(np.eye(3), 0.9, remove=[0, 1]), "no series"),
+        (lambda: comove.find_clusters(np.eye(3), 0.9, remove=[0, 3]), "no series 3"),
         (lambda: comove.find_pairs(np.eye(3), 0.9, remove=False), "no series False"),
     ],
 )

@@ -23,19 +23,28 @@ def simulated(monitors, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("remove", "method", "max_lag"),
-    [("mean", "exact", 0), ("mean", "sketch", 1), ("s10", "dft", 0), ("s9", "sketch", 0), (None, "sketch", 2)],
+    ("shared", "method", "own"),
+    [
+        ({"remove": "mean"}, "exact", {}),
+        ({"remove": "mean"}, "sketch", {"max_lag": 1}),
+        ({"remove": "s10"}, "dft", {}),
+        ({"remove": "s9"}, "sketch", {}),
+        ({}, "sketch", {"max_lag": 2}),
+        ({"remove": ["s9", "mean", "s10"]}, "sketch", {"max_lag": 1}),
+        ({"remove": ["s9", "s10"], "measure": "spearman"}, "auto", {"against": ["s1*", "s2", "s3"]}),
+        ({"measure": "spearman"}, "auto", {"against": "s?", "max_lag": 1}),
+    ],
 )
-def test_alerts_and_watched_pairs_are_the_librarys(cramped, remove, method, max_lag):
-    options = {"window": 24, "every": 5, "transform": "diff"} | ({"remove": remove} if remove else {})
-    keys = "".join(f"{key} = {value!r}\n" for key, value in options.items())
+def test_alerts_and_watched_pairs_are_the_librarys(cramped, shared, method, own):
+    options = {"window": 24, "every": 5, "transform": "diff"} | shared
+    keys, own_keys = ("".join(f"{key} = {value!r}\n" for key, value in each.items()) for each in (options, own))
     simulation = simulated(
         f'[[correlation]]\nname = "m"\nthreshold = 0.8\nrelease = 0.8\nmethod = "{method}"\nrecall = 0.99999\n'
-        f"max_lag = {max_lag}\nwatch = {list(map(list, WATCHED))}\n{keys}"
+        f"{own_keys}watch = {list(map(list, WATCHED))}\n{keys}"
         f'[[entropy]]\nname = "e"\nthreshold = 0.8\n{keys}'
     )
-    found = comove.find_pairs(FRAME, 0.8, method="exact", max_lag=max_lag, watch=WATCHED, **options)
-    supported = comove.find_pairs(FRAME, 0.8, max_lag=max_lag, support=True, release=0.8, **options)
+    found = comove.find_pairs(FRAME, 0.8, method="exact", watch=WATCHED, **own, **options)
+    supported = comove.find_pairs(FRAME, 0.8, support=True, release=0.8, **own, **options)
     expected = {
         (time, *sorted(pair)): r for time, *pair, r in zip(found.time, found.a, found.b, found.correlation, strict=True)
     }

@@ -65,17 +65,20 @@ def residuals(values, factor):
     """Each series by least squares over its own steps."""
     out = np.full(values.shape, np.nan)
     for column, series in enumerate(values.T):
-        if (own := ~np.isnan(series + factor)).any():
+        if (own := ~np.isnan(np.column_stack([series, factor])).any(axis=1)).any():
             terms = np.column_stack([np.ones(own.sum()), factor[own]])
             out[own, column] = series[own] - terms @ np.linalg.lstsq(terms, series[own])[0]
     return out
 
 
 def factor_of(values, remove, min_overlap):
-    if remove != "mean":
-        return values[:, remove]
-    members = values[:, (~np.isnan(values)).sum(axis=0) >= min_overlap]
-    return np.nanmean(members - np.nanmean(members, axis=0), axis=1)
+    """A column for each."""
+    remove = remove if isinstance(remove, list) else [remove]
+    named = [factor for factor in remove if factor != "mean"]
+    members = np.delete(values, named, axis=1)
+    members = members[:, (~np.isnan(members)).sum(axis=0) >= min_overlap]
+    means = [np.nanmean(members - np.nanmean(members, axis=0), axis=1)] if "mean" in remove else []
+    return np.column_stack([values[:, named], *means])
 
 
 def pairs(values, min_overlap, sign="both", max_lag=0, remove=None):

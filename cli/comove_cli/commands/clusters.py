@@ -22,6 +22,7 @@ from comove_cli.common.summary import describe_attendance, describe_levels
 @click.option("--match", metavar="FILE", help="Add each series' best match in a second file of the same layout.")
 @options.transform
 @options.remove
+@options.measure
 @options.sign
 @click.option(
     "--method",

@@ -25,6 +25,7 @@ _ROWS_PER_WRITE = 256
 @options.every
 @options.transform
 @options.remove
+@options.measure
 @options.sign
 @options.max_gap
 @options.output

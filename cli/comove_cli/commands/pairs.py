@@ -23,11 +23,14 @@ def _setting(name: str, kind: Any, explanation: str) -> Callable[[options.Comman
 
 
 @click.command()
-@options.threshold
+@click.option("--threshold", type=float, help="The least |r| of a pair.  [required without --top]")
+@click.option("--top", type=int, metavar="K", help="List each series with its K strongest partners.")
 @options.window
 @options.every
 @options.transform
+@options.against
 @options.remove
+@options.measure
 @options.sign
 @click.option("--support", is_flag=True, help="Leave out pairs that fall below --release without some one step.")
 @_setting("release", float, "For --support.  [default: 0.05 below the threshold]")
@@ -36,6 +39,7 @@ def _setting(name: str, kind: Any, explanation: str) -> Callable[[options.Comman
 @_setting("recall", float, "A sketch's least chance of finding a new pair.")
 @_setting("wavelet", click.Choice(get_args(Wavelet)), "For the method dwt.")
 @_setting("max_lag", options.length, "Also look for one series following another by up to this.")
+@_setting("min_lag", options.length, "Try no lag shorter than this.")
 @options.max_gap
 @options.min_overlap
 @options.output
@@ -43,6 +47,8 @@ def _setting(name: str, kind: Any, explanation: str) -> Callable[[options.Comman
 @options.table_file
 def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
     """List the correlated pairs in each window of FILE."""
+    if settings["top"] is None and settings["threshold"] is None:
+        raise click.UsageError("Missing option '--threshold' or '--top'.")
     with open_output(output, source.path) as out:
         table = source.table(sliding=settings["window"] is not None)
         search = TablePairs(table, **settings)
@@ -52,14 +58,14 @@ def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
             columns |= {"correlation": run.correlation.round(9)} | ({"lag": run.lag} if search.settings.max_lag else {})
             columns |= {} if run.overlap is None else {"overlap": run.overlap}
             if len(search.watch):
-                columns = _with_watched(columns, run, search.watch, len(table.names))
+                columns = _with_watched(columns, run, search.watch, len(table.names), bool(search.top))
             if len(columns["a"]) or index == 0:
                 out.write(columns)
     note("\n".join(_describe(search.summary, table) + describe_levels(table, search.settings.transform)))
 
 
-def _with_watched(columns: dict[str, Array], run: Run, watch: Ints, series: int) -> dict[str, Array]:
-    """Each watched pair in its place among the others, unless it is there already."""
+def _with_watched(columns: dict[str, Array], run: Run, watch: Ints, series: int, ranked: bool) -> dict[str, Array]:
+    """Each watched pair in its place, unless it is there already. If they are `ranked`, after its series' best."""
 
     def order(rows: dict[str, Array]) -> Array:
         return np.asarray(((rows["time"] - run.steps[0]) * series + rows["a"]) * series + rows["b"])
@@ -74,8 +80,8 @@ def _with_watched(columns: dict[str, Array], run: Run, watch: Ints, series: int)
     watched["lag"] = (run.watched_lag * np.sign(watch[:, 1] - watch[:, 0])).ravel()
     watched |= {} if run.watched_overlap is None else {"overlap": run.watched_overlap}
     listed, (keys, once) = order(columns), np.unique(order(watched), return_index=True)
-    places = np.searchsorted(listed, keys)
-    new = np.append(listed, -1)[places] != keys
+    places = np.searchsorted(listed // series, keys // series, "right") if ranked else np.searchsorted(listed, keys)
+    new = ~np.isin(keys, listed) if ranked else np.append(listed, -1)[places] != keys
     return {name: np.insert(column, places[new], watched[name][once[new]]) for name, column in columns.items()}
 
 

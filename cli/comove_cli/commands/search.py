@@ -37,6 +37,7 @@ def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> l
 @query.parts
 @click.option("--recall", type=float, default=0.99, help="The share of the true top that an index aims to find.")
 @options.transform
+@options.remove
 @options.max_gap
 @options.min_overlap
 @options.output
@@ -65,6 +66,8 @@ def search(
         else:
             if settings.pop("min_overlap") is not None:
                 raise click.UsageError("--min-overlap is for a file: an index holds only series with no hole.")
+            if settings.pop("remove"):
+                raise click.UsageError("--remove is for a file: an index is arranged by the series as they are.")
             series.require_settings(settings.pop("transform"), settings.pop("max_gap"))
             found = series.search(query=own, recall=recall, **settings)
             count, lines = len(series), [f"The index's transform is '{series.calendar.transform}'."]

@@ -15,7 +15,7 @@ from comove.tables.files.read import read_table
 from comove.tables.sheets.layout import Layout
 from comove.tables.steps import AGGREGATES
 from comove.tables.table import Table
-from comove.windows.settings import SIGNS
+from comove.windows.settings import MEASURES, SIGNS
 from comove.windows.transforms import TRANSFORMS
 from comove_cli.common.progress import announce_compiling, note
 
@@ -115,7 +115,15 @@ transform = click.option(
 remove = click.option(
     "--remove",
     metavar="mean|SERIES",
-    help="Correlate what is left after regressing out the mean of the series, or that series.",
+    multiple=True,
+    help="Correlate what is left after regressing out the mean of the series, or that series. Repeatable.",
+)
+measure = click.option("--measure", type=click.Choice(MEASURES), default="pearson", help="Correlate values, or ranks.")
+against = click.option(
+    "--against",
+    metavar="PATTERN",
+    multiple=True,
+    help="Only pairs of one of these series, such as 'XL*', with one of the others. Repeatable.",
 )
 sign = click.option(
     "--sign",

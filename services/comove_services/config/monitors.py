@@ -15,8 +15,8 @@ from comove.discords import DiscordWatch
 from comove.discords.settings import DEFAULT_NOISE_FLOOR
 from comove.entropy import EntropyMonitor
 from comove.pairs.filters.parameters import GridParameters
-from comove.pairs.filters.settings import Method, PairSettings, Wavelet
-from comove.windows.settings import Sign
+from comove.pairs.filters.settings import Method, PairSettings, Wavelet, settings_for
+from comove.windows.settings import Measure, Sign, listed
 from comove.windows.transforms import Transform, default_gap
 from comove_services.config.sections import Name, Section
 
@@ -69,8 +69,11 @@ class Correlation(Windowed, kw_only=True):
     sign: Sign = PairSettings.sign
     method: Method = PairSettings.method
     recall: float = PairSettings.recall
-    remove: str | None = None
+    remove: str | list[str] | None = None
+    measure: Measure = PairSettings.measure
+    against: str | list[str] = []
     max_lag: int = PairSettings.max_lag
+    min_lag: int = PairSettings.min_lag
     wavelet: Wavelet = PairSettings.wavelet
     grid: GridParameters | None = None
     spread: Spread | None = None
@@ -86,7 +89,11 @@ class Correlation(Windowed, kw_only=True):
 
     @cached_property
     def settings(self) -> PairSettings:
-        return PairSettings(**self.options())
+        return settings_for(top=None, **self.options())
+
+    @cached_property
+    def is_against(self) -> Callable[[str], object]:
+        return re.compile("|".join(map(fnmatch.translate, listed(self.against)))).match
 
     def options(self) -> dict[str, Any]:
         return {key: value for key, value in super().options().items() if key not in ("spread", "watch")}
@@ -141,7 +148,8 @@ class Entropy(Windowed, kw_only=True):
     threshold: float
     transform: Transform
     sign: Sign = PairSettings.sign
-    remove: str | None = None
+    remove: str | list[str] | None = None
+    measure: Measure = PairSettings.measure
 
     def __post_init__(self) -> None:
         _ = self.history

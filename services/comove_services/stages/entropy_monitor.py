@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from comove import entropy
-from comove.windows.settings import removed_name
+from comove.windows.settings import removed_names
 from comove_services.config.monitors import Entropy
 from comove_services.config.pipeline import Config
 from comove_services.protocol import messages
@@ -99,8 +99,8 @@ class _Group:
         self.figures: dict[str, float] = {"alerts_total": saved.totals(self.name)["alerts_total"]}
         self._section = section
         self._saved = saved.state.get(self.name)
-        self._factor = removed_name(section.remove)
-        self._selection = Selection(lambda stream: stream == self._factor or section.matches(stream))
+        self._factors = removed_names(section.remove)
+        self._selection = Selection(lambda stream: stream in self._factors or section.matches(stream))
         self._monitor: entropy.EntropyMonitor | None = None
         self._first_full = 0
         self._times: deque[int] = deque(maxlen=section.history + _STEPS_PER_YIELD)
@@ -117,8 +117,9 @@ class _Group:
         monitor, values = self._monitor, self._selection.pick(steps)
         if values.shape[1] > len(monitor.window):
             monitor.grow(values.shape[1])
-        if self._factor:
-            monitor.set_factor(self._selection.column_of.get(self._factor))
+        if self._factors:
+            columns = self._selection.column_of
+            monitor.set_factor([columns[name] for name in self._factors if name in columns])
         monitor.window.preparer.forget(self._selection.vacated)
         self._times.extend(steps.times.tolist())
         end = steps.first_step + len(values)

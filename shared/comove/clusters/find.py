@@ -23,7 +23,7 @@ from comove.tables.results import Result
 from comove.tables.table import Table, as_table
 from comove.windows.attendance import Attendance
 from comove.windows.keys import from_keys
-from comove.windows.settings import Sign
+from comove.windows.settings import Measure, Sign
 from comove.windows.transforms import Transform
 from comove.windows.window import Window
 
@@ -89,6 +89,7 @@ def find_clusters(
     match: Any = None,
     transform: Transform = "none",
     remove: Any = None,
+    measure: Measure = "pearson",
     sign: Sign = "both",
     method: Method = "auto",
     recall: float = PairSettings.recall,
@@ -99,7 +100,7 @@ def find_clusters(
 
     `match` is a second set, in which to find each series' best match. For a huge set at a threshold, `auto`
     takes the `sketch`, which finds a pair that sits exactly at the threshold with chance `recall` or more.
-    `remove` and `min_overlap` are as in `find_pairs`. The first set's factor is also removed from the second.
+    `remove`, `measure` and `min_overlap` are as in `find_pairs`. The second set loses the first's factors.
 
     >>> found = find_clusters([[1, 8, 0, 3], [2, 6, 5, 1], [3, 4, 1, 1], [4, 2, 2, 3]], threshold=0.9)
     >>> found.cluster.tolist(), found.cut(count=2).cluster.tolist()
@@ -120,6 +121,7 @@ def find_clusters(
         threshold=threshold or 1.0,
         transform=transform,
         sign=sign,
+        measure=measure,
         method=method,
         recall=recall,
         max_gap=gap,
@@ -151,7 +153,7 @@ def _ragged_clusters(
 ) -> Clusters:
     histories, matches = Histories(table, settings, min_overlap), None
     if other:
-        others = Histories(other, settings, min_overlap, histories.factor)
+        others = Histories(other, settings, min_overlap, histories.factors)
         _require_some(others.active)
         matches = _as_matches(table, other, *ragged_matches(histories, others, settings.sign), others.attendance)
     values, prepared = histories.for_a_window(settings)
@@ -188,7 +190,7 @@ def _require_some(active: Ints) -> None:
 
 
 def _matches(table: Table, window: Window, other: Table, settings: PairSettings) -> Matches:
-    others, attendance = _whole(other.values, other.elapsed, settings, window.factor)
+    others, attendance = _whole(other.values, other.elapsed, settings, window.removed)
     _require_some(others.active())
     rows = window.active()
     keys, _ = best_matches(members_of(window, rows, settings.sign), members_of(others, others.active(), settings.sign))

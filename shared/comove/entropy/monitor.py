@@ -20,7 +20,7 @@ from comove.pairs.filters.settings import PairSettings
 from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
 from comove.windows.gaps import as_elapsed
-from comove.windows.settings import Remove, Sign, require_removable
+from comove.windows.settings import Measure, Remove, Sign, listed, require_removable
 from comove.windows.transforms import Transform
 from comove.windows.window import Window
 
@@ -91,6 +91,7 @@ class EntropyMonitor:
         sign: Sign = "both",
         max_gap: int | None = None,
         remove: Remove = None,
+        measure: Measure = "pearson",
         first_step: int = 0,
     ) -> None:
         self._guard, self._columns = Guard(), NamedColumns()
@@ -103,9 +104,9 @@ class EntropyMonitor:
             sign=sign,
             max_gap=max_gap,
             remove=remove,
+            measure=measure,
         )
-        if series or not isinstance(remove, str):
-            require_removable(remove, series)
+        require_removable(settings.remove if series else settings.factor_columns, series)
         self._baseline = Baseline(settings)
         self.history = settings.history + self._baseline.lag
         self.window = Window(settings, 0, first_step)
@@ -130,10 +131,10 @@ class EntropyMonitor:
             self._labels = extended(self._labels, series, SAT_OUT)
 
     @changes_state
-    def set_factor(self, column: int | None) -> None:
-        """Say which column holds the series to `remove`, or that none does yet."""
+    def set_factor(self, column: int | Sequence[int] | None) -> None:
+        """Say which column holds the series to `remove`, or which hold several, or that none does yet."""
         require_removable(column, len(self.window))
-        self.window.factor_column = column
+        self.window.factor_columns = list(listed(column))
 
     @changes_state
     def update(

@@ -72,7 +72,7 @@ class Past:
             self._steps(first, step + 1, columns), self._elapsed[np.arange(first, step + 1) % len(self._elapsed)]
         )
         if factor is None:
-            window.factor_column = self._window.factor_column
+            window.factor_columns = self._window.factor_columns
             window.evaluate()
         else:
             window.evaluate_against(factor)

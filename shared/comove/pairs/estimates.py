@@ -128,7 +128,7 @@ class Estimator:
             whole = [estimate for method in methods for estimate in self._whole(method, len(methods) > 1)]
             uncored = min(estimate.evaluation for estimate in [*whole, *self._load.products("exact")])
             found = list(whole)
-            for method in cored if len(self._lengths) and self._shares[0] > 0 else ():
+            for method in cored if len(self._lengths) and self._shares[0] > 0 and not self._settings.is_derived else ():
                 best = min(estimate.evaluation for estimate in found) if len(methods) > 1 else math.inf
                 found += self._cored(method, best, max(_SMALL_PIECE, _PIECE_SHARE * uncored))
         return found

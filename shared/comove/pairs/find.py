@@ -9,14 +9,15 @@ import numpy as np
 from comove.base.arguments import checked
 from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError
-from comove.pairs.filters.settings import PairSettings
+from comove.pairs.filters.settings import settings_for
+from comove.pairs.matrices import Wanted, as_flags
 from comove.pairs.monitor import PairMonitor
 from comove.pairs.ragged import ragged_pairs
 from comove.pairs.results import PairSummary, Run
 from comove.ragged.histories import Histories, has_gaps, least_overlap
 from comove.tables.absence import account_for_absences
 from comove.tables.lengths import Length, in_steps
-from comove.tables.lookup import column_of, removal_for, window_for
+from comove.tables.lookup import column_of, columns_matching, removal_for, window_for
 from comove.tables.results import Result
 from comove.tables.table import Table, as_table
 from comove.windows.transforms import Transform
@@ -48,12 +49,16 @@ class FoundPairs(Result):
 
 
 class TablePairs:
-    """The pairs of a table, run by run. `remove` and `watch` go by its names. `summary` is whole once `runs` ends."""
+    """The pairs of a table, run by run. Settings go by its names. `summary` is whole once `runs` ends."""
 
     summary: PairSummary
 
-    def __init__(self, table: Table, /, watch: Sequence[Sequence[Any]] = (), **options: Any) -> None:
-        options = in_steps(table, **{"window": None, "every": 1, "transform": "none", "remove": None} | options)
+    def __init__(
+        self, table: Table, /, watch: Sequence[Sequence[Any]] = (), against: Any = None, **options: Any
+    ) -> None:
+        options = in_steps(
+            table, **{"window": None, "every": 1, "transform": "none", "remove": None, "top": None} | options
+        )
         self._table, self._is_whole, self._min_overlap = (
             table,
             options["window"] is None,
@@ -65,7 +70,9 @@ class TablePairs:
             table, options["window"], options["every"], options["transform"], options.get("max_lag", 0)
         )
         self._options: dict[str, Any] = options | {"remove": removal_for(table, options["remove"])}
-        self.settings = PairSettings(**self._options)
+        self._options["against"] = columns_matching(table, "against", against)
+        self.settings, self.top = settings_for(**self._options), options["top"]
+        self._wanted = Wanted(options["threshold"], self.top, as_flags(self._options["against"], len(table.names)))
         self.watch = np.array([_watched_columns(table, pair) for pair in watch], np.int64).reshape(-1, 2)
         least_overlap(self._min_overlap, self.settings.window)
 
@@ -74,7 +81,7 @@ class TablePairs:
         table, settings = self._table, self.settings
         if self._is_whole and has_gaps(table.values, settings.transform):
             histories = Histories(table, settings, self._min_overlap)
-            run, self.summary = ragged_pairs(histories, settings, self.watch, len(table.values) - 1)
+            run, self.summary = ragged_pairs(histories, settings, self._wanted, self.watch, len(table.values) - 1)
             yield run
             return
         monitor = PairMonitor(len(table.names), watch=self.watch.tolist(), steps=len(table.values), **self._options)
@@ -96,12 +103,14 @@ def _watched_columns(table: Table, pair: Any) -> list[int]:
 @checked
 def find_pairs(
     data: Any,
-    threshold: float,
+    threshold: float | None = None,
     *,
+    top: int | None = None,
     window: Length | None = None,
     every: Length = 1,
     transform: Transform = "none",
     min_overlap: Length | None = None,
+    against: Any = None,
     remove: Any = None,
     watch: Sequence[Sequence[Any]] = (),
     **options: Any,
@@ -109,8 +118,8 @@ def find_pairs(
     """The correlated pairs of an array (steps x series) or a pandas or Polars frame.
 
     Without `window`, a pair's r is over all the steps that both series have, if there are at least `min_overlap`.
-    `options` are those of `PairMonitor`, but `remove` and `watch` take a frame's names. `remove="series:mean"` is
-    the series that is called "mean".
+    The other settings are those of `PairMonitor`, but `remove` and `watch` take a frame's names, and `against` also
+    shell-style patterns. `remove="series:mean"` is the series that is called "mean".
 
     >>> find_pairs([[1, None, 0], [2, 6, 5], [3, 4, 1], [4, 2, 2]], threshold=0.9)
     time  a  b  correlation  overlap
@@ -119,7 +128,7 @@ def find_pairs(
     """
     table = as_table(data)
     options |= {"window": window, "every": every, "transform": transform, "min_overlap": min_overlap}
-    search = TablePairs(table, threshold=threshold, remove=remove, watch=watch, **options)
+    search = TablePairs(table, threshold=threshold, top=top, against=against, remove=remove, watch=watch, **options)
     runs = list(search.runs())
     account_for_absences(search.summary.attendance, table)
     run = runs[0] if len(runs) == 1 else Run(*map(np.concatenate, list(zip(*runs, strict=True))[:-2]))

@@ -12,7 +12,10 @@ from comove.base.errors import require_count
 from comove.base.guard import Guard, changes_state, reads_state
 from comove.kernels.pairs.verify import Verified
 from comove.pairs.engine import PairEngine
-from comove.pairs.filters.settings import Method, PairSettings
+from comove.pairs.filters.against import candidates_across
+from comove.pairs.filters.proposal import Request
+from comove.pairs.filters.settings import Method, settings_for
+from comove.pairs.matrices import Unfiltered, Wanted, as_flags, needs_no_filter
 from comove.pairs.planner import HORIZON, Planner
 from comove.pairs.results import Pairs, PairSummary, Run
 from comove.pairs.small_set import SmallSet, is_small_set
@@ -34,12 +37,15 @@ class PairMonitor:
 
     Every r is computed from the values, so no pair is false. `watch` lists pairs of columns whose r is always
     reported. `steps`, if you know how many will come, lets `auto` weigh a method's set-up against its speed.
-    The `options` are:
+    With `top`, each series is the `a` of its strongest pairs, best first, and no `threshold` is needed. With `against`,
+    a pair is of one of those columns and one of the others. The `options` are:
 
     - `transform`, `max_gap` and `sign`: what is correlated, and which way.
-    - `max_lag`: each pair is reported at its best lag, which is negative if `a` follows `b`.
-    - `remove`: "mean" or a column. What is correlated is then what is left after regressing out, in each window, the
-      mean of the series that take part, or that series.
+    - `max_lag`: each pair is reported at its best lag, which is negative if `a` follows `b`. None is shorter than
+      `min_lag`.
+    - `measure`: "spearman" correlates ranks.
+    - `remove`: "mean", a column, or a list of those. What is correlated is then what is left after regressing out, in
+      each window, the mean of the series that take part, or those series.
     - `support`: a pair must still reach `release`, by default 0.05 below the threshold, with any one step left out.
     - `method`, with its `wavelet`, `grid` or `statstream`. A sketch may miss a pair: `recall` is the least chance of
       finding a new one that sits exactly at the threshold.
@@ -58,14 +64,17 @@ class PairMonitor:
         window: int,
         every: int = 1,
         *,
-        threshold: float,
+        threshold: float | None = None,
+        top: int | None = None,
+        against: Sequence[int] = (),
         watch: Sequence[Sequence[int]] = (),
         steps: int | None = None,
         **options: Any,
     ) -> None:
         self._guard, self._columns = Guard(), NamedColumns()
         require_count("series", series, 1)
-        self.settings = settings = PairSettings(window=window, every=every, threshold=threshold, **options)
+        self.settings = settings = settings_for(threshold, top, against, window=window, every=every, **options)
+        self._against = as_flags(against, series)
         require_removable(settings.remove, series)
         self._window = Window(settings, series)
         self._engine = PairEngine(settings, self._window, self._window)
@@ -74,7 +83,12 @@ class PairMonitor:
         horizon = HORIZON if steps is None else max(1, (steps - 1 - settings.first_evaluation) // every + 1)
         self._planner = Planner(settings, self._window, horizon=horizon)
         self.summary = PairSummary(Attendance(self._window))
-        is_small = is_small_set(settings, series, horizon)
+        self._matrices: Unfiltered | None = None
+        if top or needs_no_filter(settings, series, self._against):
+            self._matrices = Unfiltered(settings, self._window, Wanted(threshold, top, self._against), self.watch)
+        is_small = is_small_set(settings, series, horizon) and not (
+            self._matrices or settings.is_derived or self._against is not None
+        )
         self._small_set = SmallSet(settings, self._window, self._engine.watch.keys) if is_small else None
 
     @property
@@ -143,6 +157,8 @@ class PairMonitor:
     ) -> Iterator[Run]:
         values = self._columns.block(block, len(self._window))
         elapsed = as_elapsed(len(values), elapsed, opens)
+        if self._matrices:
+            return self._from_matrices(self._matrices, values, elapsed, one_by_one)
         if self._small_set:
             return self._unfiltered(self._small_set, values, elapsed, one_by_one)
         return self._filtered(values, elapsed)
@@ -151,7 +167,11 @@ class PairMonitor:
         engine, summary = self._engine, self.summary
         for step in self._window.feed(block, elapsed):
             strongest = float(self.settings.strength(np.array(summary.strongest[2]))) if summary.strongest else 0.0
-            engine.evaluate(request := self._planner.choose(None if summary.pairs else strongest))
+            if self._against is None:
+                engine.evaluate(request := self._planner.choose(None if summary.pairs else strongest))
+            else:
+                across = candidates_across(self.settings, self._window, self._window, (self._against,) * 2)
+                engine.evaluate(request := Request("exact"), across)
             engine.audit(summary.audit)
             (found, unsupported), (watched, lags) = engine.pairs(), engine.watch.results()
             run = Run(np.array([step]), np.array([len(found.a)]), *found, watched[None], lags[None])
@@ -163,6 +183,12 @@ class PairMonitor:
         for run, unsupported, statuses in small_set.runs(block, elapsed, one_by_one):
             self.summary.attendance.record(statuses)
             self._record(run, "dense", len(run.steps) * small_set.pairs, unsupported, small_set.verified)
+            yield run
+
+    def _from_matrices(self, matrices: Unfiltered, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Run]:
+        for run, statuses, short in matrices.runs(block, elapsed, one_by_one):
+            self.summary.attendance.record(statuses)
+            self._record(run, "dense", len(run.steps) * matrices.pairs, 0, short.as_verified)
             yield run
 
     def _record(

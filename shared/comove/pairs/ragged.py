@@ -9,6 +9,7 @@ import numpy as np
 from comove.base.arrays import Flags, Floats, Ints
 from comove.kernels.pairs.verify import LAG_TIE
 from comove.pairs.filters.settings import PairSettings
+from comove.pairs.matrices import Wanted, strongest_columns
 from comove.pairs.monitor import PairMonitor
 from comove.pairs.results import PairSummary, Run
 from comove.ragged.histories import Histories
@@ -34,11 +35,14 @@ class _Found(NamedTuple):
         return _Found(self.keys[which], self.correlation[which], self.lag[which], self.overlap[which])
 
 
-def ragged_pairs(histories: Histories, settings: PairSettings, watch: Ints, last_step: int) -> tuple[Run, PairSummary]:
-    summary = PairSummary(histories.attendance)
-    parts = [_complete_pairs(histories, settings, summary)] if len(histories.complete) > 1 else []
-    partial = _at_best_lags([part for lag in settings.lags for part in _at_lag(histories, settings, lag)], settings)
-    reaching = settings.strength(partial.correlation) >= settings.threshold
+def ragged_pairs(
+    histories: Histories, settings: PairSettings, wanted: Wanted, watch: Ints, last_step: int
+) -> tuple[Run, PairSummary]:
+    summary, is_filtered = PairSummary(histories.attendance), wanted.top is None and wanted.against is None
+    parts = [_complete_pairs(histories, settings, summary)] if is_filtered and len(histories.complete) > 1 else []
+    by_lag = [part for lag in settings.lags for part in _at_lag(histories, settings, wanted, lag)]
+    partial = _at_best_lags(by_lag, settings)
+    reaching = settings.strength(partial.correlation) >= (wanted.threshold or -2)
     if len(partial.keys) and not reaching.any():
         best = partial.select(np.argmax(settings.strength(partial.correlation)))
         a, b = from_keys(best.keys)
@@ -48,7 +52,9 @@ def ragged_pairs(histories: Histories, settings: PairSettings, watch: Ints, last
         kept = _supported(histories, settings, partial)
         partial, summary.unsupported = partial.select(kept), summary.unsupported + int(np.count_nonzero(~kept))
     found = _Found.joined([*parts, partial])
-    found = found.select(np.argsort(found.keys, kind="stable"))
+    found = (
+        _strongest(found, settings, wanted.top) if wanted.top else found.select(np.argsort(found.keys, kind="stable"))
+    )
     summary.pairs, summary.strongest = len(found.keys), None if len(found.keys) else summary.strongest
     summary.methods = summary.methods or Counter(dense=1)
     watched = _watched(histories, settings, watch)
@@ -75,22 +81,36 @@ def _complete_pairs(histories: Histories, settings: PairSettings, summary: PairS
     return _Found(to_keys(run.a, run.b), run.correlation, run.lag, np.full(len(run.a), settings.window))
 
 
-def _at_lag(histories: Histories, settings: PairSettings, lag: int) -> list[_Found]:
-    """The pairs with a partial series that are near the threshold or beyond it; or else a tile's strongest."""
+def _at_lag(histories: Histories, settings: PairSettings, wanted: Wanted, lag: int) -> list[_Found]:
+    """Of the pairs left to tiles, those that may be wanted; or else a tile's strongest."""
 
     def visit(tile: Tile) -> _Found:
-        strengths = settings.strength(tile.r)
-        least = np.minimum(settings.threshold - _NEAR, np.fmax.reduce(strengths, axis=None))
-        rows, columns = np.divmod(np.flatnonzero(strengths >= least), len(tile.b))
-        if least < settings.threshold - _NEAR:
-            rows, columns = rows[:1], columns[:1]
-        near = np.abs(strengths[rows, columns] - settings.threshold) <= _NEAR
+        if wanted.top:
+            rows, columns = strongest_columns(tile.r, settings, wanted.top, None)
+            more = strongest_columns(tile.r.T, settings, wanted.top, None)
+            places = np.union1d(rows * len(tile.b) + columns, more[1] * len(tile.b) + more[0])
+        elif not len(places := np.flatnonzero(settings.strength(tile.r) >= settings.threshold - _NEAR)):
+            places = strongest_columns(tile.r.reshape(1, -1), settings, 1, None)[1]
+        rows, columns = np.divmod(places, len(tile.b))
+        near = np.abs(settings.strength(tile.r[rows, columns]) - settings.threshold) <= _NEAR
         tile.recompute(rows[near], columns[near])
         a, b = tile.a[rows], tile.b[columns]
         keys = to_keys(np.minimum(a, b), np.maximum(a, b))
         return _Found(keys, tile.r[rows, columns], np.where(a < b, lag, -lag), tile.overlap(rows, columns))
 
-    return for_each_tile(visit, histories, pairing=Pairing.at(lag, settings.max_lag))
+    pairing = Pairing.at(lag, settings.max_lag)
+    if wanted.against is None:
+        return for_each_tile(visit, histories, pairing=pairing, complete_too=bool(wanted.top))
+    return for_each_tile(visit, histories.only(~wanted.against), histories.only(wanted.against), pairing)
+
+
+def _strongest(found: _Found, settings: PairSettings, top: int) -> _Found:
+    """Each series as the first of its `top` pairs."""
+    a, b = from_keys(found.keys)
+    found = _Found.joined([found, found._replace(keys=to_keys(b, a), lag=-found.lag)])
+    first, second = from_keys(found.keys)
+    order = np.lexsort((second, -settings.strength(found.correlation), first))
+    return found.select(order[np.arange(len(order)) - np.searchsorted(first[order], first[order]) < top])
 
 
 def _at_best_lags(parts: list[_Found], settings: PairSettings) -> _Found:

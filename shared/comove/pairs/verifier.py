@@ -190,7 +190,7 @@ class BestLagVerifier(Verifier):
             proposal = Proposal(merged(proposal.keys, known[self._settings.strength(r) >= self._keep(method)]))
         for verifier in self._verifiers.values():
             verifier.verify(proposal._replace(settled=None), "exact")
-        keys = self._verifiers[0].verified().keys
+        keys = self._verifiers[self._settings.min_lag].verified().keys
         self._pairs, self._lags = Verified(keys, np.full(len(keys), np.nan)), np.zeros(len(keys), np.int64)
         for lag, verifier in self._verifiers.items():
             count = verify.prefer(verifier.verified().correlations, lag, self._levels, self._pairs[1], self._lags)

@@ -1,5 +1,6 @@
 """A whole table's series, prepared, with the holes that they have."""
 
+import copy
 import math
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from comove.base.errors import InputError, require_count
 from comove.base.threads import run_ranges
 from comove.kernels.ragged import overlaps as kernels
 from comove.kernels.search.correlate import standardise
+from comove.kernels.windows.derived import orthonormalise
 from comove.kernels.windows.moments import CONSTANT, EXPLAINED, FRESH, HOLE, IS_FACTOR, NO_FACTOR
 from comove.kernels.windows.transforms import LARGEST
 from comove.tables.table import Table
@@ -80,24 +82,39 @@ def standardised(rows: Floats) -> Floats:
     return units
 
 
+def residuals(rows: Floats, factors: Floats) -> Floats:
+    """What `factors` leave of each row, by least squares over the steps that it has. Next to nothing is 0."""
+    holes, left = np.isnan(rows), standardised(rows)
+    new = np.append(True, (holes[1:] != holes[:-1]).any(axis=1))[: len(rows)]
+    bases = np.stack([standardised(np.where(holes[new], np.nan, factor)) for factor in factors], axis=1)
+    orthonormalise(bases)
+    for basis in np.moveaxis(bases, 1, 0):
+        own = basis[np.cumsum(new) - 1]
+        left -= np.vecdot(left, own)[:, None] * own
+    left[np.linalg.norm(left, axis=1) < _LEAST_RESIDUAL] = 0.0
+    return np.where(holes, np.nan, left)
+
+
 class Histories:
-    """`values` is steps x series, prepared, with NaN for a hole. A step that the `factor` lacks is a hole in all.
+    """`values` is steps x series, prepared, with NaN for a hole. A step that a factor lacks is a hole in all.
 
     Of the series that take part, the `complete` ones have no hole, and the `partial` ones have `min_overlap` steps.
-    A given `factor` stands in for `settings.remove`.
+    `factors` has a row for each. If given, they stand in for `settings.remove`.
     """
 
     def __init__(
-        self, table: Table, settings: WindowSettings, min_overlap: int | None, factor: Floats | None = None
+        self, table: Table, settings: WindowSettings, min_overlap: int | None, factors: Floats | None = None
     ) -> None:
         self.min_overlap = least_overlap(min_overlap, settings.window)
         self.values, preparer = prepared(table, settings)
-        self.factor: Floats | None = None
+        self.factors: Floats = np.empty((0, len(self.values)))
+        self.ranked = settings.measure == "spearman"
         status = self._status(HOLE)
-        if settings.remove is not None:
-            if factor is None and settings.remove != MEAN:
-                factor, status[int(settings.remove)] = self.values[:, int(settings.remove)].copy(), IS_FACTOR
-            self._remove(self._mean(status == FRESH) if factor is None else factor, status)
+        if settings.factors:
+            if factors is None:
+                factors, status[settings.factor_columns] = self.values.T[settings.factor_columns], IS_FACTOR
+                factors = np.vstack([factors, self._mean(status == FRESH)]) if MEAN in settings.factors else factors
+            self._remove(factors, status)
         whole = self._present.all(axis=0)
         self.complete, self.partial = (np.flatnonzero((status == FRESH) & which) for which in (whole, ~whole))
         self.active = np.flatnonzero(status == FRESH)
@@ -107,31 +124,33 @@ class Histories:
     def _present(self) -> Flags:
         return np.asarray(~np.isnan(self.values))
 
+    def only(self, chosen: Flags) -> "Histories":
+        """The same, as if no other series took part."""
+        some = copy.copy(self)
+        some.complete, some.partial, some.active = (
+            columns[chosen[columns]] for columns in (self.complete, self.partial, self.active)
+        )
+        return some
+
     def in_order_of_span(self, columns: Ints) -> Ints:
         """So that series with the same steps are neighbours, and share their sums."""
         present = self._present[:, columns]
         return columns[np.lexsort((present.sum(axis=0), present[::-1].argmax(axis=0), present.argmax(axis=0)))]
 
     def rows(self, columns: Ints, steps: slice = slice(None)) -> Floats:
-        """A row for each of `columns`: its values, or what is left of them by the factor over its own steps."""
+        """A row for each of `columns`: its values, or what is left of them by the factors over its own steps."""
         rows = np.ascontiguousarray(self.values[steps].T[columns])
-        if self.factor is None:
-            return rows
-        holes = np.isnan(rows)
-        left, factors = standardised(rows), standardised(np.where(holes, np.nan, self.factor[steps]))
-        left -= np.vecdot(left, factors)[:, None] * factors
-        left[np.linalg.norm(left, axis=1) < _LEAST_RESIDUAL] = 0.0
-        return np.where(holes, np.nan, left)
+        return residuals(rows, self.factors[:, steps]) if len(self.factors) else rows
 
     def for_a_window(self, settings: Settings) -> tuple[Floats, Settings]:
         """Values and settings under which a window sees just the complete series, each in its own column."""
         series = self.values.shape[1]
-        settings = replace(settings, transform="none", max_gap=0, remove=None if self.factor is None else series)
-        if self.factor is None and (not settings.max_lag or not len(self.partial)):
+        settings = replace(settings, transform="none", max_gap=0, remove=range(series, series + len(self.factors)))
+        if not len(self.factors) and (not settings.max_lag or not len(self.partial)):
             return self.values, settings
-        values = np.column_stack([self.values] + ([] if self.factor is None else [self.factor]))
+        values = np.hstack([self.values, self.factors.T])
         values[:, self.partial] = np.nan
-        if self.factor is not None:
+        if len(self.factors):
             values[:, np.setdiff1d(np.arange(series), self.active)] = np.nan
         return values, settings
 
@@ -151,9 +170,9 @@ class Histories:
         rounding = np.fmax.reduce(np.abs(mean)) <= AS_GOOD_AS_CONSTANT * np.fmax.reduce(values, axis=None)
         return np.asarray(mean * (not rounding))
 
-    def _remove(self, factor: Floats, status: Ints) -> None:
-        self.factor = factor
-        if (lacking := np.isnan(factor)).any():
+    def _remove(self, factors: Floats, status: Ints) -> None:
+        self.factors = factors
+        if (lacking := np.asarray(np.isnan(factors).any(axis=0))).any():
             self.values = np.where(lacking[:, None], np.nan, self.values)
             del self._present
             np.copyto(status, self._status(NO_FACTOR), where=status == FRESH)

@@ -3,6 +3,7 @@
 With holes set to 0, one product gives every pair's sum of products. Each series' sum and sum of squares over its
 partner's steps are products too, with the partners' masks. Series that start and end together have one mask, so
 those cost little. A pair whose shared steps hold next to none of a series' variance is computed again from its values.
+So is every pair of ranks, which depend on the steps shared.
 """
 
 from collections.abc import Callable
@@ -27,7 +28,7 @@ class Band:
     """Some series of one table, over some of its steps."""
 
     def __init__(self, histories: Histories, columns: Ints, steps: slice) -> None:
-        self.columns, self.rows = columns, histories.rows(columns, steps)
+        self.columns, self.rows, self.ranked = columns, histories.rows(columns, steps), histories.ranked
         self.powers = np.empty((2 * len(columns), self.rows.shape[1]))
         self.units = self.powers[: len(columns)]
         self.units[:] = standardised(self.rows)
@@ -48,16 +49,22 @@ class Tile:
             left.powers @ right.masks.T, left.masks @ right.powers.T, self._counts, left.mask_of, right.mask_of
         )
         self.short, unsettled = kernels.finish(self.r, sums, min_overlap, diagonal)
-        if unsettled:
-            self.recompute(*np.nonzero(np.isinf(self.r)))
+        if unsettled or left.ranked:
+            self.recompute(*np.nonzero(~np.isnan(self.r) if left.ranked else np.isinf(self.r)))
 
     def recompute(self, rows: Ints, columns: Ints) -> None:
-        self.r[rows, columns], _ = kernels.correlate_pairs(
-            self._left.rows, rows.copy(), self._right.rows, columns.copy()
-        )
+        if len(rows):
+            pairs = self._left.rows, rows.copy(), self._right.rows, columns.copy()
+            self.r[rows, columns], _ = _correlate(*pairs, self._left.ranked)
 
     def overlap(self, rows: Ints, columns: Ints) -> Ints:
         return np.asarray(self._counts[self._left.mask_of[rows], self._right.mask_of[columns]], np.int64)
+
+
+def _correlate(left: Floats, a: Ints, right: Floats, b: Ints, ranked: bool) -> tuple[Floats, Ints]:
+    if ranked:
+        return kernels.correlate_ranks(left, a, right, b, (left.argsort(), right.argsort()))
+    return kernels.correlate_pairs(left, a, right, b)
 
 
 class Pairing(NamedTuple):
@@ -122,7 +129,7 @@ def correlate_pairs(histories: Histories, a: Ints, b: Ints, pairing: Pairing = _
     def correlate(start: int, stop: int) -> tuple[Floats, Ints]:
         places = np.arange(stop - start)
         left, right = histories.rows(a[start:stop], pairing.first), histories.rows(b[start:stop], pairing.second)
-        return kernels.correlate_pairs(left, places, right, places)
+        return _correlate(left, places, right, places, histories.ranked)
 
     r, overlap = map(
         np.concatenate, zip(*run_ranges(correlate, len(a), 20 * len(a) * len(histories.values)), strict=True)
@@ -138,6 +145,10 @@ def without_worst_step(histories: Histories, a: Ints, b: Ints, signs: Floats, pa
         some = slice(start, start + _BAND)
         left, right = histories.rows(a[some], pairing.first), histories.rows(b[some], pairing.second)
         lacking, places = np.isnan(left) | np.isnan(right), np.arange(len(left))
+        for row in range(len(left) * histories.ranked):
+            ranks = np.empty((2, left.shape[1]))
+            kernels.rank_pair(left[row], left[row].argsort(), right[row], right[row].argsort(), ranks)
+            left[row], right[row] = np.where(lacking[row], np.nan, ranks)
         x, y = (standardised(np.where(lacking, np.nan, rows)) for rows in (left, right))
         weight = 1 + 1 / (np.count_nonzero(~lacking, axis=1, keepdims=True) - 1)
         x_rest, y_rest = ((1 - weight * each**2).clip(_LEAST_REST) for each in (x, y))

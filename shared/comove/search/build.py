@@ -14,7 +14,6 @@ from comove.base.errors import InputError
 from comove.kernels.windows.moments import OFFSET, REFERENCE, SCALE
 from comove.search import index_file
 from comove.search.calibration import Calibration
-from comove.search.find import in_time_order
 from comove.search.index_file import Contents, Quantised
 from comove.search.quantiser import Codebooks, Scorer
 from comove.search.question import Calendar
@@ -125,7 +124,7 @@ class _Writer:
         )
         self._next_number += len(window)
         active = window.active()
-        self._sink.write(in_time_order(window, window.standardised_in_parallel(active)).ravel().data)
+        self._sink.write(np.roll(window.standardised_in_parallel(active), -window.next_step, axis=1).ravel().data)
         moments = window.side.moments[active]
         self._columns.append((names[active], moments[:, REFERENCE] + moments[:, OFFSET], moments[:, SCALE]))
         summary = self._summary

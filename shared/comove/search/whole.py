@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from comove.base.arrays import Flags
+from comove.base.arrays import Flags, Ints
 from comove.base.errors import InputError
 from comove.kernels.windows.moments import CONSTANT, FRESH, HOLE
 from comove.ragged.histories import prepared, read_only
@@ -29,14 +29,20 @@ class WholeTable:
     """`values` is steps x series, prepared and read-only. It may be the table's own array."""
 
     def __init__(self, table: Table, transform: Transform, max_gap: Length | None, ragged: bool = False) -> None:
-        settings = whole_settings(table, transform, max_gap)
+        self.settings = settings = whole_settings(table, transform, max_gap)
         values, self._preparer = prepared(table, settings, ragged)
         self.values, self.max_gap = read_only(values), settings.gap
         self._steps, self._carried_at_end = len(table.values), 0 if ragged else settings.gap
 
-    def attendance(self, sat_out: Flags, short: Flags | None = None, **overlaps: int) -> WholeAttendance:
-        """Those that sat out are constant, unless they are `short` of steps. By default, one hole makes them so."""
+    def attendance(
+        self, sat_out: Flags, short: Flags | None = None, known: Ints | None = None, **overlaps: int
+    ) -> WholeAttendance:
+        """Those that sat out are constant, unless they are `short` of steps. By default, one hole makes them so.
+
+        A status that is `known` already stands.
+        """
         status = np.full(len(sat_out), FRESH)
         holes = np.isnan(self.values[:, sat_out]).any(axis=0) if short is None else short[sat_out]
         status[sat_out] = np.where(holes, HOLE, CONSTANT)
+        status = status if known is None else np.where(known == FRESH, status, known)
         return WholeAttendance(self._preparer, self._steps, status, gap=self._carried_at_end, **overlaps)

@@ -1,5 +1,7 @@
 """From a user's settings to places in a table: a series by its name, a window, and another table's steps."""
 
+import fnmatch
+import re
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
@@ -9,7 +11,7 @@ import numpy as np
 from comove.base.arrays import Array
 from comove.base.errors import InputError, require_count
 from comove.tables.table import Table
-from comove.windows.settings import Remove, removed_name
+from comove.windows.settings import Remove, listed, removed_name
 from comove.windows.transforms import Transform, steps_used
 
 
@@ -64,8 +66,30 @@ def column_of(table: Table, name: Any) -> int:
 
 def removal_for(table: Table, remove: Any) -> Remove:
     """`remove` as a monitor takes it, with a column in place of a name."""
-    name = removed_name(remove)
-    return remove if name is None else column_of(table, name)
+    names = ((removed_name(factor), factor) for factor in names_in(table, remove))
+    return tuple(
+        factor if name is None and isinstance(factor, str) else column_of(table, name) for name, factor in names
+    )
+
+
+def names_in(table: Table, given: Any) -> tuple[Any, ...]:
+    """One name or several. A tuple may be either."""
+    is_name = isinstance(given, tuple) and len(given) > 1 and all(isinstance(level, Hashable) for level in given)
+    return (given,) if is_name and given in table.names.tolist() else listed(given)
+
+
+def columns_matching(table: Table, setting: str, patterns: Any) -> list[int]:
+    """Those of the series that have one of these names, or else fit it as a shell-style pattern."""
+    columns: set[int] = set()
+    for pattern in names_in(table, patterns):
+        if (column := position_of(table.names, pattern)) is not None:
+            columns.add(column)
+            continue
+        fits = re.compile(fnmatch.translate(pattern)).match if isinstance(pattern, str) else lambda _: None
+        if not (found := [column for column, name in enumerate(table.names) if fits(name_as_text(name))]):
+            raise InputError(f"{setting}: {unknown_series(pattern, table.names)}")
+        columns.update(found)
+    return sorted(columns)
 
 
 def on_steps_of(table: Table, other: Table) -> Table:

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError, require_count, require_memory
 from comove.kernels.windows.moments import HOLE, IS_FACTOR, Side
+from comove.windows.derived import Derivation, Factors, factors_of, mark_factors
 from comove.windows.factor import mean_of, series_of
 from comove.windows.gaps import as_elapsed
 from comove.windows.residuals import Removal
 from comove.windows.ring import Rings
-from comove.windows.settings import MEAN, WindowSettings
+from comove.windows.settings import MEAN, WindowSettings, removed_names
 from comove.windows.transforms import Preparer
 from comove.windows.view import View
 
@@ -22,18 +23,22 @@ _BLOCK_VALUES = 1 << 21
 class Window(View):
     """The view without a lag, which takes the steps. `delayed` has the views at lags 1 to `max_lag`.
 
-    Under `remove`, all of these are views of residuals. `factor_column` is the series to remove, if this window is
-    evaluated alone.
+    Under `remove`, all of these are views of residuals. `factor_columns` are the series to remove, if this window is
+    evaluated alone. Under several factors or ranks, each is a plain view of a ring that is derived afresh.
     """
 
     def __init__(self, settings: WindowSettings, series: int, first_step: int = 0) -> None:
         require_count("series", series, 0)
-        residual = settings.remove is not None
-        super().__init__(settings, Rings(settings, first_step), 0, residual)
+        residual = settings.remove is not None and not settings.is_derived
+        self._derivation = derived = Derivation(settings, first_step) if settings.is_derived else None
+        super().__init__(settings, derived.rings[0] if derived else Rings(settings, first_step), 0, residual)
         self._require_room(max(1, series))
         self.preparer = Preparer(0, settings.transform, settings.gap)
-        self.delayed = [View(settings, self._rings, lag + 1, residual) for lag in range(settings.max_lag)]
-        self.factor_column = None if isinstance(settings.remove, str) else settings.remove
+        self.delayed = [
+            View(settings, derived.rings[lag], 0) if derived else View(settings, self._rings, lag, residual)
+            for lag in range(1, settings.max_lag + 1)
+        ]
+        self.factor_columns = settings.factor_columns
         self._removal = Removal(settings, self._rings) if residual else None
         self._evaluated_step = -1 - settings.every
         self.grow(series)
@@ -42,6 +47,16 @@ class Window(View):
     def ring(self) -> Floats:
         """A row per series, in which step `t` lies at position `t % window`."""
         return self._rings.values
+
+    @property
+    def prepared(self) -> Floats:
+        """`ring`, with nothing derived."""
+        return self._derivation.latest() if self._derivation else self.ring
+
+    @property
+    def removed(self) -> Floats | None:
+        """What `evaluate_against` takes: the `factor`, or a row for each of several."""
+        return self._derivation.factors.basis[0] if self._derivation and self.settings.factors else self.factor
 
     @property
     def views(self) -> list[View]:
@@ -55,9 +70,10 @@ class Window(View):
     def _require_room(self, series: int) -> None:
         length, lags = self.settings.window, self.settings.max_lag
         views, factors = (lags + 1, 0) if self.settings.remove is None else (3 * lags + 2, 12 * (lags + 1))
+        rings = lags + 2 if self.settings.is_derived else 1
         require_memory(
             f"a window of {length:,} steps{f' with lags up to {lags:,}' if lags else ''} for {series:,} series",
-            8 * (series + factors) * length + 8 * series * views * (self.change.shape[1] + 8) + 1000 * lags,
+            8 * (series * rings + factors) * length + 8 * series * views * (self.change.shape[1] + 8) + 1000 * lags,
         )
 
     def grow(self, series: int) -> None:
@@ -65,6 +81,8 @@ class Window(View):
         self._require_room(series)
         self.preparer.grow(series)
         self._rings.grow(series)
+        if self._derivation:
+            self._derivation.grow(series)
         for view in self.views:
             view.extend(series)
         if self._removal:
@@ -87,13 +105,21 @@ class Window(View):
         rows = max(32, _BLOCK_VALUES // max(1, len(self)))
         for start in range(0, len(block), rows):
             some = slice(start, start + rows)
-            prepared = self.preparer.apply(block[some], None if elapsed is None else elapsed[some])
+            self.take(block[some], None if elapsed is None else elapsed[some])
+
+    def take(self, block: Floats, elapsed: Floats | None) -> Floats:
+        """`push`, which also returns the steps as they were prepared."""
+        prepared = self.preparer.apply(block, elapsed)
+        if self._derivation:
+            self._derivation.write(prepared)
+        else:
             column = self.next_step - self._evaluated_step - 1
             fits = self.settings.slides and column + len(prepared) <= self.settings.every
             self._rings.write(prepared, self.plain.change, column if fits else -1)
+        return prepared
 
     def evaluate(self) -> None:
-        evaluate_together([self], None if self.factor_column is None else (0, self.factor_column))
+        evaluate_together([self], [(0, column) for column in self.factor_columns])
 
     def hand_over(self, block: Floats, elapsed: Floats) -> tuple[Floats, Side, Ints, Floats]:
         """Just after an evaluation, leave whole strides of `every` steps for a kernel to push and evaluate.
@@ -110,7 +136,10 @@ class Window(View):
         return handed
 
     def evaluate_against(self, factor: Floats) -> None:
-        """Evaluate a window that has `remove` and no lags, with the `factor` that another one had at this step."""
+        """Evaluate a window that has `remove` and no lags, with what another one `removed` at this step."""
+        if self._derivation:
+            self._derivation.advance([self], Factors(factor[None], np.ones(1, np.bool_)))
+            return
         assert self._removal
         self._advance_plain()
         self._removal.advance([self], [factor])
@@ -123,14 +152,18 @@ class Window(View):
             view.advance(slides)
 
 
-def evaluate_together(windows: Sequence[Window], factor: tuple[int, int] | None = None) -> None:
+def evaluate_together(windows: Sequence[Window], named: Sequence[tuple[int, int]] = ()) -> None:
     """Evaluate windows that have the same settings and are at the same step, as parts of one set of series.
 
-    Under `remove="mean"` the mean is over all of them. Under any other `remove`, `factor` says where that series is:
-    the index of its window, and its column. Without one, all sit out.
+    A mean to remove is over all of them. `named` says where each series to remove is: the index of its window, and its
+    column. If one is lacking, all sit out.
     """
     if any(window.next_step != windows[0].next_step for window in windows):
         raise InputError(f"windows evaluated together must be at one step, not {[each.next_step for each in windows]}")
+    if windows[0]._derivation:
+        _derive_together(windows, named)
+        return
+    factor = named[0] if named else None
     for window in windows:
         window._advance_plain()
     removals = [window._removal for window in windows if window._removal]
@@ -147,6 +180,19 @@ def evaluate_together(windows: Sequence[Window], factor: tuple[int, int] | None 
         index, column = factor
         for view in windows[index].views:
             view.status[column] = HOLE if view.status[column] == HOLE else IS_FACTOR
+
+
+def _derive_together(windows: Sequence[Window], named: Sequence[tuple[int, int]]) -> None:
+    settings, derivations = windows[0].settings, [window._derivation for window in windows if window._derivation]
+    sources = [each.source.values for each in derivations]
+    own = [np.array([column for index, column in named if index == at], np.int64) for at in range(len(windows))]
+    rows = np.array([sources[index][column] for index, column in named]).reshape(len(named), sources[0].shape[1])
+    known = len(named) == len(removed_names(settings.remove))
+    factors = factors_of(settings, derivations[0].starts, rows if known else None, list(zip(sources, own, strict=True)))
+    for window, derivation, columns in zip(windows, derivations, own, strict=True):
+        derivation.advance(window.views, factors)
+        for view in window.views:
+            mark_factors(view.status, columns)
 
 
 def views_at(lag: int, left: Window, right: Window, for_sums: bool = True) -> tuple[View, View]:

@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import numpy as np
+
+from comove.base.arrays import Flags
 from comove.cointegration.levels import Levels
-from comove.windows.settings import MEAN, removed_name
+from comove.windows.settings import MEAN, listed, removed_names
 from comove.windows.window import Window, evaluate_together
 from comove_services.config.monitors import Correlation
 from comove_services.config.pipeline import Config
@@ -48,6 +51,8 @@ class MonitorWindow:
         self._settings = monitor.settings
         self.selection = Selection(matches)
         self.window = Window(monitor.settings, 0)
+        self._is_against = monitor.is_against if monitor.against else None
+        self.against: Flags = np.empty(0, np.bool_)
         self.levels = Levels(monitor.settings) if spreads and monitor.spread else None
 
     def push(self, steps: Steps) -> None:
@@ -56,6 +61,8 @@ class MonitorWindow:
             self.window = Window(self._settings, 0, steps.first_step)
         if values.shape[1] > len(self.window):
             self.window.grow(values.shape[1])
+        if self._is_against and steps.renamed:
+            self.against = np.array([bool(name and self._is_against(name)) for name in self.selection.names], np.bool_)
         self.window.preparer.forget(self.selection.vacated)
         self.window.push(values, steps.elapsed)
         if self.levels:
@@ -69,12 +76,12 @@ class ShardWindows:
     """
 
     def __init__(self, config: Config, shard: int, offset: int, spreads: bool) -> None:
-        self.reader = StepReader(shard, offset)
-        self.kept = {monitor.name: MonitorWindow(monitor, monitor.matches, spreads) for monitor in config.correlation}
+        self.reader, shards = StepReader(shard, offset), config.kafka.shards
+        self.kept = {monitor.name: MonitorWindow(monitor, _members(monitor), spreads) for monitor in config.correlation}
         self.factors = {
-            monitor.name: MonitorWindow(monitor, stream.__eq__, spreads=False)
+            monitor.name: MonitorWindow(monitor, streams.__contains__, spreads=False)
             for monitor in config.correlation
-            if (stream := removed_name(monitor.remove)) and shard_of(stream, config.kafka.shards) == shard
+            if (streams := {name for name in removed_names(monitor.remove) if shard_of(name, shards) == shard})
         }
         self.time, self.live = 0, False
 
@@ -88,12 +95,20 @@ class ShardWindows:
         return self.reader.read_through >= step
 
 
+def _members(monitor: Correlation) -> Callable[[str], object]:
+    """A stream that is removed beside the mean is no part of the mean."""
+    factors = set(removed_names(monitor.remove))
+    if not factors or MEAN not in listed(monitor.remove):
+        return monitor.matches
+    return lambda stream: stream not in factors and monitor.matches(stream)
+
+
 def _factor_shards(config: Config) -> set[int]:
     """Those that hold a stream, or a part of a mean, that some monitor removes."""
-    removed, count = {monitor.remove for monitor in config.correlation}, config.kafka.shards
+    removed, count = [each for monitor in config.correlation for each in listed(monitor.remove)], config.kafka.shards
     if MEAN in removed:
         return set(range(count))
-    return {shard_of(stream, count) for stream in map(removed_name, removed) if stream}
+    return {shard_of(stream, count) for stream in removed_names(removed)}
 
 
 class Shards:
@@ -128,9 +143,13 @@ class Shards:
 
     def evaluate(self, monitor: str, partitions: Iterable[int]) -> None:
         if shards := self._of(partitions):
-            factors = [shard.factors[monitor].window for shard in shards if monitor in shard.factors]
-            windows = [*factors, *(shard.kept[monitor].window for shard in shards)]
-            evaluate_together(windows, (0, 0) if factors and len(factors[0]) else None)
+            factors = [shard.factors[monitor] for shard in shards if monitor in shard.factors]
+            # In the order of their names, which no restart changes.
+            named = sorted(
+                (*entry, at) for at, kept in enumerate(factors) for entry in kept.selection.column_of.items()
+            )
+            windows = [kept.window for kept in (*factors, *(shard.kept[monitor] for shard in shards))]
+            evaluate_together(windows, [(at, column) for _, column, at in named])
 
     def restart_points(self, done: dict[int, Evaluation]) -> dict[int, list[tuple[str, int, int]]]:
         """By partition, where to read again from in order to make the evaluations after `done`."""

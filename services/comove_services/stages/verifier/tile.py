@@ -8,6 +8,7 @@ import numpy as np
 
 from comove.base.arrays import Ints
 from comove.pairs.audit import Audit
+from comove.pairs.filters.against import candidates_across
 from comove.pairs.filters.proposal import Request
 from comove.pairs.hysteresis import Changes, Hysteresis
 from comove.windows.keys import NO_KEYS, from_keys, lower_first, places_in, to_keys
@@ -33,6 +34,7 @@ class Tile:
         self._directions: dict[tuple[str, str], int] = {}
         self._left, self._right = left.kept[monitor.name].selection, right.kept[monitor.name].selection
         self.hysteresis = Hysteresis(monitor.settings, left.kept[monitor.name].window, right.kept[monitor.name].window)
+        self._kept = left.kept[monitor.name], right.kept[monitor.name]
         self._engine = self.hysteresis.engine
         # When each of the hysteresis's open pairs formed.
         self._since: Ints = NO_KEYS
@@ -55,6 +57,10 @@ class Tile:
         if request.method == "sketch":
             a, b = from_keys(proposed)
             keys = self._keys(self._left.columns[a], self._right.columns[b])
+        if self._monitor.against:
+            left, right = self._kept
+            keys = candidates_across(self._monitor.settings, left.window, right.window, (left.against, right.against))
+            request = Request("exact")
         if self._watched:
             self._locate_watched()
         self._was_open = self.hysteresis.open

@@ -7,6 +7,8 @@ import numpy as np
 
 from comove.base.arrays import Array, Floats, Ints
 from comove.kernels.jit import kernel, loop_kernel, vector_kernel
+from comove.kernels.vectors import dot
+from comove.kernels.windows.derived import centred_ranks
 from comove.kernels.windows.moments import two_pass
 from comove.kernels.windows.transforms import LARGEST
 
@@ -83,6 +85,28 @@ def correlate_pairs(left: Floats, a: Ints, right: Floats, b: Ints) -> tuple[Floa
         overlap[pair] = count = gather_shared(left[a[pair]], right[b[pair]], shared)
         x, y = shared[0][:count], shared[1][:count]
         r[pair] = two_pass(x, y) if varies(x) and varies(y) else np.nan
+    return r, overlap
+
+
+@kernel
+def rank_pair(x: Floats, x_order: Ints, y: Floats, y_order: Ints, out: Floats) -> int:
+    """Give the two rows of `out` centred ranks over the steps that both have, and 0 elsewhere. Count those steps."""
+    count = 0
+    for step in range(len(x)):
+        count += (x[step] == x[step]) & (y[step] == y[step])
+    centred_ranks(x, x_order, y, count, out[0])
+    centred_ranks(y, y_order, x, count, out[1])
+    return count
+
+
+@kernel
+def correlate_ranks(left: Floats, a: Ints, right: Floats, b: Ints, orders: tuple[Ints, Ints]) -> tuple[Floats, Ints]:
+    """`correlate_pairs`, of ranks over the steps shared. `orders` sort the rows of both sides."""
+    r, overlap, ranks = np.empty(len(a)), np.empty(len(a), np.int64), np.empty((2, left.shape[1]))
+    x, y = ranks[0], ranks[1]
+    for pair in range(len(a)):
+        overlap[pair] = rank_pair(left[a[pair]], orders[0][a[pair]], right[b[pair]], orders[1][b[pair]], ranks)
+        r[pair] = dot(x, y) / math.sqrt(dot(x, x) * dot(y, y))
     return r, overlap
 
 

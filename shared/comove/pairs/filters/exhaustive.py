@@ -36,7 +36,7 @@ class ExhaustiveFilter:
         if request.sums is None:
             sums = len(self._left) * len(self._right) / 2 * len(self._settings.lags)
             request = request._replace(sums=sums_fit(sums, self._method))
-        if len(self._by_lag) == 1:
+        if not self._settings.max_lag:
             return self._by_lag[0].propose(request)
         return over_lags((at_lag.propose(request) for at_lag in self._by_lag), self._left is self._right)
 

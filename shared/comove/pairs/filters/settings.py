@@ -1,13 +1,13 @@
 """What a pair is, and when windows are evaluated. The config and the command take their defaults from here."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias, get_args
 
 from comove.base.arguments import checked
 from comove.base.arrays import Array
-from comove.base.errors import InputError, require_choice, require_threshold
+from comove.base.errors import InputError, require_choice, require_count, require_threshold
 from comove.pairs.filters.parameters import GridParameters, StatStreamParameters
-from comove.windows.settings import SIGNS, Sign, WindowSettings, strength_of
+from comove.windows.settings import SIGNS, Sign, WindowSettings, listed, strength_of
 
 Method: TypeAlias = Literal["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]
 Wavelet: TypeAlias = Literal["haar", "db2"]
@@ -58,3 +58,21 @@ class PairSettings(WindowSettings):
     @property
     def release_level(self) -> float:
         return max(0.0, round(self.threshold - 0.05, 12)) if self.release is None else self.release
+
+
+def settings_for(threshold: float | None, top: int | None, against: Any, **options: Any) -> PairSettings:
+    """Neither each series' `top` pairs, which need no threshold, nor one set `against` another go through a filter."""
+    if threshold is None and top is None:
+        raise InputError("give a threshold, or top for each series' strongest pairs")
+    settings = PairSettings(threshold=1.0 if threshold is None else threshold, **options)
+    if top is not None:
+        require_count("top", top, 1)
+        if settings.support:
+            raise InputError("support applies to the pairs that reach a threshold, so it cannot go with top")
+    if top is None and not listed(against):
+        return settings
+    if settings.method not in ("auto", "exact", "dense"):
+        raise InputError(
+            f"{'top' if top else 'against'} compares its pairs in full, so it takes no '{settings.method}'"
+        )
+    return replace(settings, method="exact")
