@@ -178,6 +178,17 @@ def test_clusters_and_entropy_take_factors_and_ranks(options):
     np.testing.assert_allclose(matches.correlation[10:], -1)
 
 
+@pytest.mark.parametrize("options", [{}, {"remove": 0}, {"remove": [0, 1], "measure": "spearman"}])
+def test_entropy_has_its_share_and_the_mean_r(options):
+    random = np.random.default_rng(0)
+    values = 1e6 + samples.coming_and_going(random, samples.with_market(random, samples.grouped(random, 80, 12), 1))
+    curve = comove.find_entropy(values, 0.7, window=20, every=3, **options)
+    np.testing.assert_allclose(curve.share, curve.entropy / np.log2(np.where(curve.series, curve.series, np.nan)))
+    for mean, (_, window) in zip(curve.mean_correlation, oracles.windows(values, 20, 3), strict=True):
+        pairs = oracles.correlations(window, **options)[np.triu_indices(12, 1)]
+        assert mean == pytest.approx(pd.Series(pairs).mean(), abs=1e-7, nan_ok=True)
+
+
 def test_a_monitor_of_ranks_is_searched_by_its_values():
     values = samples.grouped(np.random.default_rng(0), 47, 6)
     monitors = [comove.PairMonitor(6, 20, threshold=0.9, max_lag=1, measure=each) for each in ("pearson", "spearman")]

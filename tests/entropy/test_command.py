@@ -24,7 +24,7 @@ def test_the_command_writes_the_curve_and_describes_its_alerts(tmp_path, every):
     frame.write_csv(tmp_path / "series.csv")
     written, summary = run(tmp_path / "series.csv", "--window", 30, "--every", every, "--threshold", 0.9)
     expected = find_entropy(frame, 0.9, window=30, every=every).to_dict()
-    assert written.columns == ["time", "entropy", "clusters", "series"]
+    assert written.columns == ["time", "entropy", "clusters", "series", "share", "mean_correlation"]
     np.testing.assert_array_equal(written["time"].to_numpy(), expected["time"])
     for name in written.columns[1:]:
         np.testing.assert_allclose(written[name].to_numpy(), expected[name], atol=1e-9)

@@ -8,7 +8,7 @@ import numpy as np
 
 from comove.base.wording import counted
 from comove.entropy import EntropyAlert
-from comove.entropy.find import entropy_monitor_for
+from comove.entropy.find import COLUMNS, entropy_monitor_for, row_of
 from comove.tables.absence import examples
 from comove.tables.table import Table
 from comove_cli.common import options
@@ -39,9 +39,8 @@ def entropy(source: options.Source, output: str | None, **settings: Any) -> None
         out.label(table, times=["time"])
         curve = followed(table, monitor.stream)
         while points := list(islice(curve, _ROWS_PER_WRITE)):
-            rows = [(point.step, point.entropy, point.clusters, point.series) for point in points]
-            steps, bits, clusters, series = map(np.array, zip(*rows, strict=True))
-            out.write({"time": steps, "entropy": bits.round(9), "clusters": clusters, "series": series})
+            columns = (np.round(column, 9) for column in zip(*map(row_of, points), strict=True))
+            out.write(dict(zip(("time", *COLUMNS), columns, strict=True)))
             for alert in filter(None, (point.alert for point in points)):
                 alerts.append(_describe(alert, table, out.times(table, np.array([alert.step]))[0]))
     windows = counted(monitor.attendance.windows, "window")

@@ -1,6 +1,7 @@
 """The entropy curve of an array or a frame, in one call."""
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from comove.tables.table import Table, as_table
 from comove.windows.attendance import Attendance
 from comove.windows.transforms import Transform
 
+COLUMNS = "entropy", "clusters", "series", "share", "mean_correlation"
+row_of = attrgetter("step", *COLUMNS)
+
 
 @dataclass(frozen=True, repr=False)
 class EntropyCurve(Result):
@@ -28,6 +32,8 @@ class EntropyCurve(Result):
     entropy: Floats
     clusters: Ints
     series: Ints
+    share: Floats
+    mean_correlation: Floats
     alerts: list[EntropyAlert]
     step_times: Array
     names: Array
@@ -35,7 +41,7 @@ class EntropyCurve(Result):
     zone: str | None = None
 
     def to_dict(self) -> dict[str, Array]:
-        return {"time": self.time, "entropy": self.entropy, "clusters": self.clusters, "series": self.series}
+        return {name: getattr(self, name) for name in ("time", *COLUMNS)}
 
 
 def entropy_monitor_for(
@@ -66,13 +72,23 @@ def find_entropy(
     monitor = entropy_monitor_for(table, window, every, transform, threshold=threshold, **options)
     rows, alerts = [], []
     for point in monitor.stream(table.values, elapsed=table.elapsed):
-        rows.append((point.step, point.entropy, point.clusters, point.series))
+        rows.append(row_of(point))
         if alert := point.alert:
             changes = tuple(change.named(table.names) for change in alert.changes)
             time, since = table.times[[alert.step, alert.since]]
             alerts.append(replace(alert, changes=changes, time=time, since_time=since))
-    steps, entropy, clusters, series = (np.array(column) for column in zip(*rows, strict=True))
+    steps, entropy, clusters, series, share, mean = (np.array(column) for column in zip(*rows, strict=True))
     account_for_absences(monitor.attendance, table)
     return EntropyCurve(
-        table.times[steps], entropy, clusters, series, alerts, table.times, table.names, monitor.attendance, table.zone
+        table.times[steps],
+        entropy,
+        clusters,
+        series,
+        share,
+        mean,
+        alerts,
+        table.times,
+        table.names,
+        monitor.attendance,
+        table.zone,
     )

@@ -16,6 +16,7 @@ from comove.clusters.components import SAT_OUT
 from comove.entropy.baseline import Baseline, Departure
 from comove.entropy.changes import ClusterChange, largest_changes
 from comove.entropy.structure import Past, clusters_in, entropy_of
+from comove.kernels.windows.mean_correlation import mean_correlation
 from comove.pairs.filters.settings import PairSettings
 from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
@@ -50,7 +51,8 @@ class EntropyAlert:
 class EntropyPoint:
     """The window that ends at `step`, in which `series` took part. If none did, `entropy` is NaN.
 
-    `labels` has each column's cluster: 0 for the largest, and -1 for a series that sat out.
+    `labels` has each column's cluster: 0 for the largest, and -1 for a series that sat out. `mean_correlation` is
+    that of all their pairs, with its sign.
     """
 
     step: int
@@ -59,6 +61,12 @@ class EntropyPoint:
     series: int
     labels: Ints
     alert: EntropyAlert | None
+    mean_correlation: float
+
+    @property
+    def share(self) -> float:
+        """Entropy as a share of the most that so many series can have."""
+        return self.entropy / math.log2(self.series) if self.series > 1 else math.nan
 
 
 @checked
@@ -197,7 +205,9 @@ class EntropyMonitor:
         departure = self._baseline.record(step, entropy, series)
         alert = self._confirm(departure, step, entropy, labels, names) if departure else None
         clusters = int(labels.max(initial=SAT_OUT)) + 1
-        return EntropyPoint(step, entropy if series else math.nan, clusters, series, labels, alert)
+        return EntropyPoint(
+            step, entropy if series else math.nan, clusters, series, labels, alert, mean_correlation(self.window.side)
+        )
 
     def _effect_of_members(self, step: int, labels: Ints) -> float:
         """The entropy that came with the series that joined, less that which went with those that left."""
