@@ -60,6 +60,13 @@ services:
   digest:
     <<: *service
     command: serve digest --config /etc/comove/pipeline.toml --listen 0.0.0.0:9464
+  notifier:
+    <<: *service
+    command: serve notifier --config /etc/comove/pipeline.toml --listen 0.0.0.0:9464
+    environment:
+      <<: *environment
+      COMOVE_NOTIFY_ALERTMANAGER: # Each is passed on if it is set.
+      COMOVE_NOTIFY_WEBHOOK:
 
   gateway:
     <<: *service

@@ -31,3 +31,6 @@ items:
   - <<: *budget
     metadata: {name: gateway}
     spec: {<<: *one-at-a-time, selector: {matchLabels: {app: gateway}}}
+  - <<: *budget
+    metadata: {name: notifier}
+    spec: {<<: *one-at-a-time, selector: {matchLabels: {app: notifier}}}

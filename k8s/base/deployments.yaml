@@ -111,3 +111,22 @@ spec:
           args: [serve, gateway, --config, /etc/comove/pipeline.toml, --listen, "0.0.0.0:8080"]
           ports: [{name: http, containerPort: 8080}]
           resources: {requests: {cpu: 100m, memory: 384Mi}, limits: {memory: 1Gi}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: notifier}
+spec:
+  selector: {matchLabels: {app: notifier}}
+  template:
+    metadata: {labels: {app: notifier}}
+    spec:
+      containers:
+        - name: main
+          args: [serve, notifier, --config, /etc/comove/pipeline.toml, --listen, "0.0.0.0:9464"]
+          env:
+            - name: COMOVE_NOTIFY_ALERTMANAGER
+              valueFrom: {secretKeyRef: {name: notify, key: alertmanager, optional: true}}
+            - name: COMOVE_NOTIFY_WEBHOOK
+              valueFrom: {secretKeyRef: {name: notify, key: webhook, optional: true}}
+          ports: [{name: http, containerPort: 9464}]
+          resources: {requests: {cpu: 50m, memory: 256Mi}, limits: {memory: 768Mi}}

@@ -87,6 +87,7 @@ def _pod_container(pod, config_maps, secrets):
     for source in container["envFrom"]:
         environment |= config_maps[source["configMapRef"]["name"]]
     environment |= {variable["name"]: _value(variable, container, secrets) for variable in container["env"]}
+    environment = {name: value for name, value in environment.items() if value is not None}
     volumes = {volume["name"]: _volume_files(volume, config_maps, secrets) for volume in pod["volumes"]}
     files = {
         f"{mount['mountPath']}/{name}": text
@@ -100,6 +101,8 @@ def _pod_container(pod, config_maps, secrets):
 
 def _value(variable, container, secrets):
     match variable:
+        case {"valueFrom": {"secretKeyRef": {"name": name, "key": key, "optional": True}}}:
+            return secrets.get(name, {}).get(key)
         case {"valueFrom": {"secretKeyRef": {"name": name, "key": key}}}:
             return secrets[name][key]
         case {"valueFrom": {"resourceFieldRef": {"resource": "requests.cpu"}}}:

@@ -5,7 +5,7 @@ from tests.deploy.containers import compose_project, manifests
 
 def test_compose_starts_everything_from_one_image_and_publishes_on_loopback():
     services = compose_project()["services"]
-    assert set(services) == {*SERVICES, "gateway", "demo", "kafka"}
+    assert set(services) == {*SERVICES, "gateway", "notifier", "demo", "kafka"}
     published = {(name, port["host_ip"]) for name, service in services.items() for port in service.get("ports", [])}
     assert published == {("kafka", "127.0.0.1"), ("gateway", "127.0.0.1")}
     [built] = [service["image"] for service in services.values() if "build" in service]

@@ -42,7 +42,7 @@ def test_the_api_server_accepts_every_object_and_admits_every_pod(kubectl, overl
     applied = kubectl("apply", *STRICTLY, objects=built_in(overlay))
     assert len(applied.stdout.splitlines()) == len(built_in(overlay))
     admitted = kubectl(*TRY_TO_CREATE, objects=pods(overlay))
-    assert all(f"pod/{name} created" in admitted.stdout for name in [*SERVICES, "gateway"])
+    assert all(f"pod/{name} created" in admitted.stdout for name in [*SERVICES, "gateway", "notifier"])
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)
@@ -82,7 +82,7 @@ def test_the_autoscaler_that_keda_would_make_is_accepted(kubectl, service):
 @pytest.mark.parametrize("overlay", OVERLAYS)
 def test_each_service_has_its_probes_resources_and_budget(overlay):
     objects = manifests(overlay)
-    for name in [*SERVICES, "gateway"]:
+    for name in [*SERVICES, "gateway", "notifier"]:
         template = objects["Deployment", name]["spec"]["template"]
         [container] = template["spec"]["containers"]
         assert container["args"][:2] == ["serve", name]

@@ -23,7 +23,7 @@ class Running:
             pool.submit(keep_trimming, KafkaCluster(deployment.config), self.health, self.stop)
 
     def metric(self, name):
-        samples = (sample for family in self.health._registry.collect() for sample in family.samples)
+        samples = (sample for family in self.health.registry.collect() for sample in family.samples)
         return next((sample.value for sample in samples if sample.name == f"comove_{name}"), None)
 
     def wait_for(self, condition):

@@ -85,7 +85,7 @@ def running(containers, folder, bootstrap, prefix):
         for name, container in containers.items():
             processes[name] = Process(container, folder / name, bootstrap, prefix)
             stack.callback(stack.enter_context(processes[name].child).kill)
-        services = [processes[name] for name in (*SERVICES, "gateway")]
+        services = [processes[name] for name in (*SERVICES, "gateway", "notifier")]
         for service in services:
             assert service.container.probes
             wait_for(service.passes_probes, explain=service.log)
@@ -131,10 +131,11 @@ def test_the_trial_runs_the_very_containers_of_compose():
     assert trial == compose
 
 
-def test_production_alerts_over_tls_with_the_credentials_of_its_secrets(broker, authority, tmp_path, prefix):
+def test_production_alerts_over_tls_with_the_credentials_of_its_secrets(broker, authority, hook, tmp_path, prefix):
     secrets = {
         "kafka": {"username": "comove", "password": "open-sesame", "ca.crt": authority.cert_pem.bytes().decode()},
         "gateway": {"token": "let-me-in"},
+        "notify": {"webhook": hook.url},
     }
     containers = kubernetes_containers("production", secrets)
     verifier = containers["verifier"]

@@ -4,6 +4,7 @@ import urllib.request
 import numpy as np
 import polars as pl
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from comove.tables.files.read import read_table
 from comove.tables.sheets.layout import Layout
@@ -11,6 +12,7 @@ from comove_services.admin.trim import trim
 from comove_services.protocol import messages
 from comove_services.stages.catalog import SERVICES, VERIFIER
 from tests.broker import free_port
+from tests.deploy.test_monitoring import metrics_used
 from tests.kafka.deployment import IMPATIENT, json_lines, wait_for
 from tests.kafka.faults import TOP, Faults
 from tests.pipeline import scenario
@@ -42,7 +44,7 @@ def test_a_day_of_exchange_ticks_with_two_verifiers(data, deploy):
     )
     deployment = deploy(monitors, top='step = "1m"', shards=2)
     file = [data / "nse_ticks/ticks_long_2021-06-04.parquet", "--stream", "symbol", "--value", "ltp"]
-    up = deployment.start("up", "--replicas", "verifier", 2, "--listen", 0)
+    up = deployment.start("up", "--replicas", "verifier", 2, "--listen", 0, "--metrics", port := free_port())
     wait_for(lambda: "verifier: 2 running" in deployment.command("status", check=False).stdout)
     deployment.command("replay", *file)
     expected = json_lines(deployment.command("run", *file).stdout)
@@ -61,6 +63,12 @@ def test_a_day_of_exchange_ticks_with_two_verifiers(data, deploy):
         if line["service"] == "verifier" and line["event"] == "restored"
     ]
     assert sorted(restored[-2:]) == [[0], [1]]
+    families = list(text_string_to_metric_families(fetch(port, "/metrics")))
+    samples = {(each.name, *sorted(each.labels.values())): each.value for one in families for each in one.samples}
+    assert samples["comove_up", "1", "verifier"] == samples["comove_ready", "0", "gateway"] == 1
+    assert samples["comove_ticks_late_total", "", "0", "0", "normalizer"] == 0
+    assert all(len(family.documentation.split()) > 1 for family in families)
+    assert {name for name in metrics_used() if "notif" not in name} <= {name for name, *_ in samples}
     up.terminate()
     assert up.wait(60) == 0
 
@@ -134,7 +142,7 @@ def test_sasl_over_tls(broker, authority, deploy, tmp_path, monkeypatch):
     monkeypatch.setenv("COMOVE_KAFKA_SASL_PASSWORD", "open-sesame")
     deployment = deploy(PLAIN, bootstrap=f"127.0.0.1:{broker.secure_port}", client=client)
     port = free_port()
-    deployment.start("up", "--listen", port)
+    deployment.start("up", "--listen", port, "--metrics", 0)
     deployment.command("replay", as_file(tmp_path, ["a", "b"], np.arange(24.0).reshape(12, 2)))
     deployment.wait_until_finished(12)
     assert [alert["type"] for alert in json_lines(deployment.command("tail", "--no-follow").stdout)] == ["pair.formed"]

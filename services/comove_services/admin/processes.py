@@ -8,19 +8,23 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 
 import structlog
+from prometheus_client import CollectorRegistry
 
 from comove.base.errors import InputError
+from comove_services.admin.metrics import ChildMetrics
 from comove_services.admin.trim import keep_trimming
 from comove_services.config.pipeline import Config
 from comove_services.protocol.stage import Assignment, Service
+from comove_services.runners.http import listen_in_background, metrics_route
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.health import Health
 from comove_services.runners.kafka.task import serve
 from comove_services.runners.kafka.tick_topics import require_own_prefix, require_tick_topics
 from comove_services.runners.kafka.topics import prepare
-from comove_services.stages.catalog import DECODER, GATEWAY, NORMALIZER, services_for
+from comove_services.stages.catalog import DECODER, GATEWAY, NORMALIZER, NOTIFIER, services_for
 
 log = structlog.get_logger()
 
@@ -69,16 +73,23 @@ def run_service(config: Config, service: Service, listen: str | None) -> None:
     serve(KafkaCluster(config), service, health, stop)
 
 
-def _free_port(preferred: int) -> str:
-    """0, which is any port, if another program has the preferred one."""
-    try:
-        socket.create_server(("127.0.0.1", preferred)).close()
-    except OSError:
-        return "0"
-    return str(preferred)
+def _address(given: str | None, preferred: int = 0) -> str:
+    """`host:port`. If none is given, on the preferred port, unless another program has that."""
+    host, _, port = (given or "0").rpartition(":")
+    for wanted in (0 if given else preferred, 0) if port == "0" else ():
+        with suppress(OSError), socket.create_server(("127.0.0.1", wanted)) as probe:
+            port = str(probe.getsockname()[1])
+            break
+    return f"{host or '127.0.0.1'}:{port}"
 
 
-def run_all(cluster: KafkaCluster, serve_command: list[str], replicas: Mapping[str, int], listen: str | None) -> None:
+def run_all(
+    cluster: KafkaCluster,
+    serve_command: list[str],
+    replicas: Mapping[str, int],
+    listen: str | None,
+    metrics: str | None,
+) -> None:
     """Start `serve_command` plus a service's name for each replica, and stop them all when one ends."""
     config = cluster.config
     log_as_json("up")
@@ -87,10 +98,12 @@ def run_all(cluster: KafkaCluster, serve_command: list[str], replicas: Mapping[s
     stop = stop_on_signals()
     require_own_prefix(cluster, NORMALIZER, stop)
     names = [service.name for service in services_for(config) for _ in range(replicas.get(service.name, 1))]
-    options = {GATEWAY: ["--listen", listen or _free_port(8080)]}
-    names.append(GATEWAY)
-    children = [subprocess.Popen([sys.executable, *serve_command, name, *options.get(name, [])]) for name in names]
-    log.info("started", services=names, ticks=list(map(config.topic, config.tick_formats)))
+    names += [NOTIFIER] * replicas.get(NOTIFIER, bool(config.receivers)) + [GATEWAY]
+    places = [(name, _address(listen, 8080) if name == GATEWAY else _address(None)) for name in names]
+    (registry := CollectorRegistry()).register(ChildMetrics(places))
+    url = listen_in_background([metrics_route(registry)], _address(metrics, 9464))
+    children = [subprocess.Popen([sys.executable, *serve_command, name, "--listen", at]) for name, at in places]
+    log.info("started", services=names, ticks=list(map(config.topic, config.tick_formats)), metrics=f"{url}metrics")
     try:
         while not stop.wait(0.2):
             for name, child in zip(names, children, strict=True):

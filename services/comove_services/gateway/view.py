@@ -38,6 +38,8 @@ _KINDS: dict[str, tuple[type[Any], ...]] = {
 TOPICS = (messages.PAIRS, *_KINDS)
 _DECODERS = {topic: [msgspec.json.Decoder(kind) for kind in kinds] for topic, kinds in _KINDS.items()}
 _STRAYS = prometheus_client.Counter("comove_stray_messages", "Messages that comove did not write", ["topic"])
+for _topic in TOPICS:
+    _STRAYS.labels(_topic)  # So that it starts at 0.
 
 log = structlog.get_logger()
 

@@ -144,6 +144,8 @@ class Service(NamedTuple):
     keeps_pairs: bool = False
     compress: bool = True
     decoder: "Service | None" = None
+    # The figures that its reports leave out until they first rise.
+    counters: tuple[str, ...] = ()
 
     def resumable(self, config: Config, stored: Mapping[int, Block[Checkpoint]]) -> dict[int, Block[Checkpoint]]:
         """The active partitions' checkpoints. Where a monitor is new, `steps` is read from its oldest block."""

@@ -1,14 +1,20 @@
 """The HTTP server of every service, with the probes and metrics that they all have."""
 
+import asyncio
+import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, Gauge
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from comove.base.errors import InputError
+
+
+def metrics_route(registry: CollectorRegistry) -> web.RouteDef:
+    return web.get("/metrics", make_aiohttp_handler(registry))
 
 
 def probes(
@@ -20,8 +26,9 @@ def probes(
 
         return answer
 
-    metrics = make_aiohttp_handler(registry)
-    return [web.get("/healthz", probe(is_live)), web.get("/readyz", probe(is_ready)), web.get("/metrics", metrics)]
+    (whole := CollectorRegistry()).register(registry)
+    Gauge("comove_ready", "1 if this replica is ready, as /readyz says", registry=whole).set_function(is_ready)
+    return [web.get("/healthz", probe(is_live)), web.get("/readyz", probe(is_ready)), metrics_route(whole)]
 
 
 @asynccontextmanager
@@ -39,3 +46,14 @@ async def listening(app: web.Application, address: str) -> AsyncIterator[str]:
         yield f"http://{host}:{runner.addresses[0][1]}/"
     finally:
         await runner.cleanup()
+
+
+def listen_in_background(routes: list[web.RouteDef], address: str) -> str:
+    """Serve from a thread, for as long as the process lives. Gives the URL."""
+    app, loop = web.Application(), asyncio.new_event_loop()
+    app.add_routes(routes)
+    server = listening(app, address)
+    url = loop.run_until_complete(server.__aenter__())
+    # The thread keeps the server from being collected, which would close it.
+    threading.Thread(target=lambda _: loop.run_forever(), args=(server,), daemon=True).start()
+    return url

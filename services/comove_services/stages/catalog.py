@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from comove_services.config.monitors import Monitor
 from comove_services.config.pipeline import Config
+from comove_services.protocol.figures import DEAD_LETTER_TOTALS
 from comove_services.protocol.messages import BACKFILL, CANDIDATES, CELLS, COLUMNS, ELECTION, STEPS, TALLIES
 from comove_services.protocol.partitioning import entropy_partitions, verifiers
 from comove_services.protocol.stage import ActivePartitions, Service
@@ -38,22 +39,33 @@ def _tiles(config: Config) -> ActivePartitions:
     return dict.fromkeys(verifiers(config) if config.correlation or config.retired else (), config.correlation)
 
 
+_DROPPED = (*DEAD_LETTER_TOTALS, "ticks_skipped_total", "ticks_outside_hours_total")
+_TICKS = (*_DROPPED, "messages_total", "ticks_total", "rewinds_total")
+_ALERTS = ("alerts_total",)
+_PAIRS = (*_ALERTS, "open_pairs", "windows_total", "candidates_total", "audit_pairs_total", "audit_found_total")
+
 DECODER = Service("decoder", DecoderStage, ELECTION, (), _shares, 8, reads_ticks=True)
-NORMALIZER = Service("normalizer", NormalizerStage, ELECTION, (BACKFILL, COLUMNS), _one, 0, decoder=DECODER)
+NORMALIZER = Service(
+    "normalizer", NormalizerStage, ELECTION, (BACKFILL, COLUMNS), _one, 0, decoder=DECODER, counters=_TICKS
+)
 # Signatures are random bits, which do not compress.
 SKETCHER = Service(
     "sketcher", SketcherStage, STEPS, (STEPS,), lambda each: _each_shard(each, each.correlation), 1, compress=False
 )
-GRID_PARTITIONER = Service("grid-partitioner", GridPartitionerStage, CELLS, (CELLS,), _cells, 2)
-VERIFIER = Service("verifier", VerifierStage, CANDIDATES, (CANDIDATES, STEPS), _tiles, 3, keeps_pairs=True)
+GRID_PARTITIONER = Service(
+    "grid-partitioner", GridPartitionerStage, CELLS, (CELLS,), _cells, 2, counters=("meetings_total",)
+)
+VERIFIER = Service(
+    "verifier", VerifierStage, CANDIDATES, (CANDIDATES, STEPS), _tiles, 3, keeps_pairs=True, counters=_PAIRS
+)
 DISCORD_MONITOR = Service(
-    "discord-monitor", DiscordStage, STEPS, (STEPS,), lambda each: _each_shard(each, each.discord), 4
+    "discord-monitor", DiscordStage, STEPS, (STEPS,), lambda each: _each_shard(each, each.discord), 4, counters=_ALERTS
 )
 ENTROPY_MONITOR = Service("entropy-monitor", EntropyStage, ELECTION, (STEPS,), entropy_partitions, 5)
 DIGEST = Service("digest", DigestStage, ELECTION, (TALLIES, STEPS), _one, 6)
 
-# It only reads, so it is no stage, and has no checkpoints.
-GATEWAY = "gateway"
+# They only read, so they are no stages, and have no checkpoints.
+GATEWAY, NOTIFIER = "gateway", "notifier"
 
 SERVICES = {
     service.name: service

@@ -1,20 +1,18 @@
 """Liveness, readiness and Prometheus metrics over HTTP."""
 
-import asyncio
-import threading
 import time
 from collections.abc import Iterator
 from itertools import chain
 
-from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from comove_services.protocol.blocks import Block
+from comove_services.protocol.figures import FIGURES
 from comove_services.protocol.headers import Checkpoint, Report
-from comove_services.protocol.stage import Source
-from comove_services.runners.http import listening, probes
+from comove_services.protocol.stage import Service, Source
+from comove_services.runners.http import listen_in_background, probes
 
 # As long as the group waits for a member that is computing.
 _STUCK_AFTER = 1800.0
@@ -25,6 +23,14 @@ def _runner_report(saved: Checkpoint) -> Report:
     if runner.topic_ids:
         return Report("", {"messages_expired_total": sum(runner.expired.values())})
     return Report("", {"step": saved.step, "progress_seconds": runner.progress_at})
+
+
+def _from_zero(reports: list[Report], counters: tuple[str, ...]) -> Iterator[Report]:
+    """Prometheus would miss the first rise of a counter that appeared only then."""
+    by_monitor = any(report.monitor for report in reports)
+    for report in reports:
+        zeros = dict.fromkeys(counters if bool(report.monitor) == by_monitor else (), 0.0)
+        yield Report(report.monitor, zeros | report.figures)
 
 
 class Health(Collector):
@@ -39,7 +45,7 @@ class Health(Collector):
         self._beats: dict[str, tuple[bool, float]] = {}
         self._reports: dict[str, list[tuple[int, Report]]] = {}
         self._lag: dict[str, dict[Source, int]] = {}
-        self._registry = registry = CollectorRegistry()
+        self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(self)
         self.restarts = Counter("comove_restarts", "Restores after a Kafka error", registry=registry)
@@ -60,18 +66,20 @@ class Health(Collector):
         self._records.inc(records)
         self._bytes.inc(size)
 
-    def publish(self, service: str, checkpoints: dict[int, Block[Checkpoint]]) -> None:
-        self._reports[service] = [
+    def publish(self, service: Service, checkpoints: dict[int, Block[Checkpoint]]) -> None:
+        self._reports[service.name] = [
             (partition, report)
             for partition, block in checkpoints.items()
-            for report in (*block.header.reports, _runner_report(block.header))
+            for report in (*_from_zero(block.header.reports, service.counters), _runner_report(block.header))
         ]
 
     def lagging(self, service: str, lag: dict[Source, int]) -> None:
         self._lag[service] = lag
 
     def collect(self) -> Iterator[Metric]:
-        lag = GaugeMetricFamily("comove_lag_messages", "Offsets not yet read", labels=["topic", "partition"])
+        lag = GaugeMetricFamily(
+            "comove_lag_messages", "Offsets of an input that have not been read", labels=["topic", "partition"]
+        )
         for source, behind in chain.from_iterable(map(dict.items, list(self._lag.values()))):
             lag.add_metric([source.topic, str(source.partition)], behind)
         yield lag
@@ -80,17 +88,13 @@ class Health(Collector):
         for partition, report in chain(trimming, *list(self._reports.values())):
             for name, value in report.figures.items():
                 kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-                family = kind(f"comove_{name}", name.replace("_", " "), labels=["monitor", "partition"])
+                family = kind(f"comove_{name}", FIGURES.get(name, ""), labels=["monitor", "partition"])
                 families.setdefault(name, family).add_metric([report.monitor, str(partition)], value)
         yield from families.values()
 
     def listen(self, address: str) -> None:
         """Serve `/metrics`, `/healthz` and `/readyz` from a thread, for as long as the process lives."""
-        app, loop = web.Application(), asyncio.new_event_loop()
-        app.add_routes(probes(self._registry, self._is_live, lambda: self.ready))
-        self._server = listening(app, address)
-        loop.run_until_complete(self._server.__aenter__())
-        threading.Thread(target=loop.run_forever, daemon=True).start()
+        listen_in_background(probes(self.registry, self._is_live, lambda: self.ready), address)
 
     def _is_live(self) -> bool:
         return all(time.monotonic() - at < _STUCK_AFTER for _, at in list(self._beats.values()))

@@ -135,7 +135,7 @@ class Task:
         assignment = Assignment(self._partitions, {p: stored[p] for p in self._partitions if p in stored})
         if self._service.keeps_pairs:
             assignment.open_pairs = read_open_pairs(self._cluster, self._partitions)
-        self._health.publish(self._service.name, assignment.checkpoints)
+        self._health.publish(self._service, assignment.checkpoints)
         log.info(
             "restored", partitions=self._partitions, steps=[assignment.checkpoint(p).step for p in self._partitions]
         )
@@ -177,7 +177,7 @@ class Task:
             self._tick_topics.require_unchanged()
         state = state_outputs(self._service.state_partition, checkpoints)
         self._transactions.commit(self._outputs + state, self._offsets())
-        self._health.publish(self._service.name, checkpoints)
+        self._health.publish(self._service, checkpoints)
         self._health.committed(self._service.name, len(self._outputs), self._output_bytes)
         self._outputs, self._output_bytes, self._changed = [], 0, False
         # A large checkpoint is written less often, so that it cannot take over a service that is catching up.
@@ -243,7 +243,7 @@ class Task:
                 self._runners[0].trim_refusal = refusal
 
     def close(self) -> None:
-        self._health.publish(self._service.name, {})
+        self._health.publish(self._service, {})
         self._health.lagging(self._service.name, {})
         self._fetcher.close()
         self._transactions.close()

@@ -177,8 +177,7 @@ class Partition:
 
     def checkpoint(self, offsets: list[tuple[str, int, int]]) -> Block[Checkpoint]:
         reports = [Report(name, _with_recall(figures)) for name, figures in self._figures.items()]
-        if self._strays:
-            reports.append(Report("", {"stray_messages_total": self._strays}))
+        reports.append(Report("", {"stray_messages_total": self._strays}))
         state = {"tally": msgspec.to_builtins(self._tally), "time": self._time}
         header = Checkpoint([self.barrier.restart_point(), *offsets], *self.barrier.done, reports, state)
         return Block(header, self._spreads.arrays())

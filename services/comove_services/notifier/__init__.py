@@ -1,0 +1,1 @@
+"""incidents -> Alertmanager and webhooks."""
