@@ -28,7 +28,7 @@ def test_the_command_writes_the_curve_and_describes_its_alerts(tmp_path, every):
     np.testing.assert_array_equal(written["time"].to_numpy(), expected["time"])
     for name in written.columns[1:]:
         np.testing.assert_allclose(written[name].to_numpy(), expected[name], atol=1e-9)
-    assert written.row(-1)[1:] == (None, 0, 0)
+    assert written.row(-1)[1:] == (None, 0, 0, None, None)
     assert "entropy fell to 0.00" in summary
     assert "A cluster of 4 merged from 4: a, b, c, d." in summary
     assert "4 series sat out as constant" in summary
