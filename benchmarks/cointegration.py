@@ -16,7 +16,7 @@ from comove.base.threads import serial_blas, thread_count
 from comove.cointegration.significance import q_values
 from comove.tables.files.read import tick_pieces
 from comove.tables.sheets.layout import Layout
-from comove.tables.steps import Ticks
+from comove.tables.steps import Grid, Ticks
 from comove_services.config.pipeline import parse_config
 from comove_services.protocol.messages import PAIR_ALERTS
 from comove_services.runners.local import LocalPipeline
@@ -91,7 +91,7 @@ def errors() -> None:
 
 def spreads() -> None:
     (*_, names), pieces = zip(
-        *tick_pieces(str(data_path(TOP_STOCKS)), Layout(), parse_config(PIPELINE).step_ns), strict=True
+        *tick_pieces(str(data_path(TOP_STOCKS)), Layout(), Grid(parse_config(PIPELINE).step_ns)), strict=True
     )
     ticks = Ticks.joined(pieces).select(slice(-DAYS * len(names), None))
     print(f"The pipeline in one process, on the last {DAYS:,} days of {len(names)} stocks")

@@ -9,6 +9,7 @@ import msgspec
 
 from comove.base.errors import require_choice
 from comove.tables.frames import frame_ticks
+from comove.tables.steps import Grid
 from comove_services.admin.run import Run
 from comove_services.config.pipeline import as_config
 from comove_services.protocol.messages import ALERTS, INCIDENTS, PUBLIC
@@ -50,10 +51,10 @@ def run(
     settings, others = as_config(config), [topics] if isinstance(topics, str) else list(topics)
     for topic in others:
         require_choice("a topic", topic, PUBLIC)
-    options = {"zone": settings.zone} | options
-    history = () if backfill is None else frame_ticks(backfill, options, settings.step_ns)
+    options, grid = {"zone": settings.zone} | options, Grid.local(settings.step_ns, settings.zone)
+    history = () if backfill is None else frame_ticks(backfill, options, grid)
     whole, results = Run(settings, {INCIDENTS, *ALERTS, *others}), Results("", [], [], {topic: [] for topic in others})
-    for outputs in whole.outputs(frame_ticks(data, options, settings.step_ns), history):
+    for outputs in whole.outputs(frame_ticks(data, options, grid), history):
         for output in outputs:
             message = msgspec.json.decode(output.value or b"")
             if output.topic in (INCIDENTS, *ALERTS):

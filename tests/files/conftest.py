@@ -34,6 +34,7 @@ def shrink(monkeypatch):
 
     def shrink():
         monkeypatch.setattr(text, "PIECE_CHARACTERS", 300)
+        monkeypatch.setattr(text, "SAMPLE_CHARACTERS", 100)
         monkeypatch.setattr(tape, "PIECE_VALUES", 150)
         monkeypatch.setattr(tape, "HELD_BYTES", 100)
         monkeypatch.setattr(parquet, "BAND_ROWS", 45)

@@ -362,10 +362,11 @@ def test_the_ends_of_a_period_are_on_the_local_clock_unless_they_have_an_offset(
     assert read(wide().to_csv(index=False), start="2", end="4").times.tolist() == [2, 3, 4]
 
 
-def test_a_second_key_that_starts_after_the_sample_is_noticed(read, shrink, monkeypatch):
-    monkeypatch.setattr("comove.tables.files.text.SAMPLE_CELLS", 20)
+def test_a_second_key_that_starts_after_the_sample_is_noticed(read, shrink):
     shrink()
     content = pd.concat([long().assign(side="bid"), long().assign(side="ask")]).to_csv(index=False)
     with pytest.raises(InputError, match="--stream 'symbol,side'"):
         read(content)
-    assert_holds(read(ticks(state=["ok"] * 13 + ["late"] * 3)))
+    assert_holds(read(ticks(state=["ok", "late", "ok", "ok"] * 4)))
+    with pytest.raises(InputError, match="--stream 'who'"):
+        read(pd.concat([wide().assign(who=who) for who in "xy" for _ in range(3)]).to_csv())

@@ -11,6 +11,7 @@ import xlsxwriter
 from comove import InputError
 from comove.tables.files.read import tick_pieces
 from comove.tables.sheets.layout import Layout
+from comove.tables.steps import Grid
 
 CLEAN = "date,NA,007\n2024-01-12,1001.5,4\n2024-01-13,,5\n2024-01-14,3.5,-6\n"
 HEADER, *ROWS = CLEAN.splitlines(keepends=True)
@@ -171,7 +172,7 @@ def test_what_a_message_offers_settles_it(read):
 )
 def test_spellings_of_one_moment(tmp_path, cell):
     (tmp_path / "ticks.csv").write_text(f"stream,ts,value\na,{cell},1\n")
-    [(names, ticks)] = tick_pieces(str(tmp_path / "ticks.csv"), Layout(), step=1)
+    [(names, ticks)] = tick_pieces(str(tmp_path / "ticks.csv"), Layout(), Grid(1))
     assert (names.tolist(), ticks.times.tolist()) == (["a"], [1_700_000_000 * 10**9])
 
 

@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 from comove import InputError
+from comove.tables.files.read import tick_pieces
+from comove.tables.sheets.layout import Layout
 from comove.tables.steps import DAY, SECOND, Grid
 from tests.files.exports import assert_holds
 
@@ -76,3 +78,22 @@ def test_a_repeated_hour_is_not_merged_without_a_zone(read):
         with pytest.raises(InputError, match="an hour twice"):
             read(saved.to_csv(), **layout)
         assert len(read(saved.to_csv(), zone="UTC", **layout).times) <= len(wall)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo"])
+@pytest.mark.parametrize("stamp", ["{:%F}", "{:%F} 00:00", "{:%F}T00:00:00Z", "{:%F} 00:00:00+01:00", "{.value}"])
+def test_daily_bars_land_on_their_own_day_of_a_pipelines_grid(tmp_path, zone, stamp):
+    days = pd.date_range("2024-03-08", periods=5)
+    (path := tmp_path / "bars.csv").write_text("time,a\n" + "".join(f"{stamp.format(day)},1\n" for day in days))
+    for grid, expected in (Grid.local(DAY, zone), days.tz_localize(zone)), (Grid(DAY), days):
+        [(_, ticks)] = tick_pieces(str(path), Layout(zone=zone), grid)
+        assert ticks.times.tolist() == expected.as_unit("ns").asi8.tolist()
+
+
+def test_a_file_that_only_starts_at_midnight_has_times(read, shrink):
+    shrink()
+    rows = (f"2024-03-08T00:0{minute}:00+01:00,s{n},1\n" for minute in range(2) for n in range(50))
+    assert read("ts,stream,value\n" + "".join(rows)).times.astype("M8[m]").astype(str).tolist() == [
+        "2024-03-07T23:00",
+        "2024-03-07T23:01",
+    ]

@@ -12,7 +12,7 @@ from comove.base import errors
 from comove.tables.files import batches
 from comove.tables.files.read import read_table, tick_pieces
 from comove.tables.sheets.layout import Layout
-from comove.tables.steps import Ticks
+from comove.tables.steps import Grid, Ticks
 from comove_cli.main import comove
 
 STEPS = 100
@@ -76,7 +76,7 @@ def test_pieces_make_the_whole(shape, form, tmp_path, shrink):
 def test_ticks_come_in_order_in_small_pieces(shape, tmp_path, shrink):
     path, layout, expected = save(shape, "csv", tmp_path)
     shrink()
-    names, pieces = zip(*tick_pieces(path, layout, 1), strict=True)
+    names, pieces = zip(*tick_pieces(path, layout, Grid(1)), strict=True)
     assert max(len(piece.times) for piece in pieces) <= 200
     ticks = Ticks.joined(pieces)
     assert (np.diff(ticks.times) >= 0).all()

@@ -9,7 +9,7 @@ from comove_services.protocol import headers, messages
 from comove_services.runners.kafka.open_pairs import read_open_pairs
 from comove_services.runners.kafka.tick_topics import new_topic_starts
 from comove_services.runners.kafka.topics import prepare
-from tests.kafka.deployment import IMPATIENT, json_lines
+from tests.kafka.deployment import IMPATIENT, json_lines, wait_for
 from tests.kafka.test_end_to_end import PLAIN
 from tests.pipeline import scenario
 from tests.pipeline.simulation import START, tick
@@ -81,3 +81,18 @@ def test_where_a_new_pipeline_starts(deploy, start, offset):
     producer.flush()
     cluster, progress = deployment.cluster, headers.Progress.of(headers.Checkpoint([], -1), deployment.config)
     assert list(new_topic_starts(cluster, cluster.tick_sources(), progress).values()) == [offset, 0]
+
+
+def test_daily_bars_follow_the_grid_that_a_pipeline_started_with(deploy, tmp_path):
+    def bars(*days):
+        (path := tmp_path / "bars.csv").write_text("date,a,b\n" + "".join(f"2024-03-{day},{day},1\n" for day in days))
+        return path
+
+    first = deploy(PAIRS, top='step = "1d"\nzone = "America/New_York"', client=IMPATIENT)
+    first.start("normalizer")
+    first.command("replay", bars("08", "09", 10))
+    wait_for(lambda: first.closed_steps() == 3, explain=first.explain)
+    first.stop()
+    # The clocks went forward on the 10th, so the next day starts 23 hours after it.
+    moved = deploy(PAIRS, top='step = "1d"\nzone = "Asia/Tokyo"', prefix=first.config.kafka.prefix)
+    assert "Stored 2 ticks, up to 2024-03-11 04:00" in moved.command("backfill", bars(10, 11)).stderr.replace("T", " ")

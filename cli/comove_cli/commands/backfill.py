@@ -6,7 +6,7 @@ from comove_cli.common import options
 from comove_cli.common.connection import config_option, connected
 from comove_cli.common.in_process import pieces_of
 from comove_cli.common.progress import note
-from comove_services.admin.backfill import send_history
+from comove_services.admin.backfill import grid_of, send_history
 
 
 @click.command()
@@ -15,7 +15,7 @@ from comove_services.admin.backfill import send_history
 def backfill(source: options.Source, path: str) -> None:
     """Fill the pipeline's windows and baselines from FILE, without alerting."""
     with connected(path) as cluster:
-        done = send_history(cluster, pieces_of(source, cluster.config))
+        done = send_history(cluster, pieces_of(source, cluster.config, grid=grid_of(cluster)))
     if done.skipped:
         note(f"Left out {done.skipped:,} ticks of steps that the pipeline has already closed.")
     note(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from comove.base.arrays import Array
 from comove.tables.files.read import tick_pieces
-from comove.tables.steps import Ticks
+from comove.tables.steps import Grid, Ticks
 from comove_cli.common import options
 from comove_cli.common.progress import announce_compiling, bar, note
 from comove_cli.common.sentences import print_messages
@@ -29,6 +29,7 @@ def run_in_process(config: Config, pieces: Pieces, history: Pieces, topics: Coll
     note(run.summary())
 
 
-def pieces_of(source: options.Source, config: Config, path: str | None = None) -> Pieces:
+def pieces_of(source: options.Source, config: Config, path: str | None = None, grid: Grid | None = None) -> Pieces:
+    """`grid` is that of a pipeline that is already there."""
     layout = replace(source.layout, zone=source.layout.zone or config.zone)
-    return tick_pieces(path or source.path, layout, config.step_ns)
+    return tick_pieces(path or source.path, layout, grid or Grid.local(config.step_ns, config.zone))

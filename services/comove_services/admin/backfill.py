@@ -12,10 +12,10 @@ from comove.base.arrays import Array
 from comove.base.errors import InputError
 from comove.base.wording import utc_text
 from comove.kernels.ticks import NEVER
-from comove.tables.steps import SECOND, Ticks, in_parts
+from comove.tables.steps import DAY, SECOND, Grid, Ticks, in_parts
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import BackfillHeader, Progress
-from comove_services.protocol.messages import BACKFILL
+from comove_services.protocol.messages import BACKFILL, STATE
 from comove_services.protocol.stage import block_outputs
 from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster, flush, send
 from comove_services.runners.kafka.stored import current_checkpoints
@@ -34,12 +34,24 @@ class Backfilled(NamedTuple):
     last: str
 
 
+def stored_progress(cluster: KafkaCluster) -> Progress:
+    """The normalizer's, or that with which a new pipeline starts."""
+    saved = current_checkpoints(cluster, NORMALIZER) if cluster.sources(STATE) else []
+    return Progress.of(saved[0], cluster.config) if saved else Progress(days_in=cluster.config.zone or "UTC")
+
+
+def grid_of(cluster: KafkaCluster) -> Grid:
+    """A pipeline keeps the days that it started with, whatever its config now says."""
+    config = cluster.config
+    return Grid(config.step_ns) if config.step_ns % DAY else stored_progress(cluster).grid(config)
+
+
 def send_history(cluster: KafkaCluster, pieces: Iterable[tuple[Array, Ticks]]) -> Backfilled:
     """Hand history to the normalizer, in one transaction: all of it, or none."""
     prepare(cluster)
     config = cluster.config
-    saved = current_checkpoints(cluster, NORMALIZER)
-    closed = Progress.of(saved[0], config).last_step + config.step_ns if saved else NEVER
+    progress = stored_progress(cluster)
+    closed = NEVER if progress.last_step == NEVER else progress.grid(config).end_of(progress.last_step)
     producer = cluster.producer(BACKFILL, settings={"transaction.timeout.ms": _LONGEST_TRANSACTION_MS})
     producer.init_transactions(3 * TIMEOUT)
     producer.begin_transaction()

@@ -23,27 +23,27 @@ class ClockChanges:
 
     def placed(self, piece: Piece) -> Piece:
         """With a zone: in UTC, less the rows that `repeated` will give."""
-        times = np.append(self._last, piece.times)
-        changes, self._last = np.diff(times).view(np.int64), times[-1:]
-        self._forward, self.is_only_repeated = self._forward + int(np.sign(changes).sum()), False
+        times, streams = np.append(self._last, piece.times), piece.streams
+        falls, rises = (np.less(*ends).nonzero()[0] for ends in ((times[1:], times[:-1]), (times[:-1], times[1:])))
+        self._last, self._forward = times[-1:], self._forward + len(rises) - len(falls)
         if self._zone:
             utc = self._in_utc(piece.times, "null")
             self._held += [piece.select(np.isnat(utc))] if np.isnat(utc).any() else []
             return piece._replace(times=utc).select(~np.isnat(utc))
-        back = np.flatnonzero(changes < 0 if self._forward >= 0 else changes > 0)
-        if not 0 < len(back) <= len(times) / 4:
-            return piece
-        # Clocks go back on a weekend night, in the autumn of either hemisphere.
-        at, hours = pl.Series(times[back]).dt, times.astype("M8[h]")
-        nights = (at.weekday() > 5) & at.hour().is_in([23, 0, 1, 2, 3]) & at.month().is_in([2, 3, 4, 9, 10, 11])
-        repeats = (
-            nights.to_numpy() & (hours[back] == hours[back + 1]) & (abs(times[back] - times[back + 1]) >= _HALF_HOUR)
-        )
-        if (streams := piece.streams) is not None:  # Unless it is the next series that starts.
-            rows = back[repeats] + 1 - (len(times) - len(streams))
-            repeats = np.array([streams[row] in streams[:row] for row in rows[:9]])
-        self.has_repeated |= bool(repeats.any())
-        self.is_only_repeated = streams is None and self._forward >= 0 and bool(repeats.all())
+        back = falls if self._forward >= 0 else rises
+        hours = times[back].astype("M8[h]")
+        is_pass = (hours == times[back + 1].astype("M8[h]")) & (abs(times[back] - times[back + 1]) >= _HALF_HOUR)
+        rows = back[is_pass] + 1 - (len(times) - len(piece.times))
+        # Clocks go back on a weekend night, in the autumn of either hemisphere. Or else it is the next series' start.
+        repeats = [
+            at.weekday() > 4
+            and at.hour in (23, 0, 1, 2, 3)
+            and at.month in (2, 3, 4, 9, 10, 11)
+            and (streams is None or streams[row] in streams[:row])
+            for at, row in zip(hours[is_pass][:99].tolist(), rows, strict=False)
+        ]
+        self.has_repeated |= any(repeats) and len(back) <= len(times) / 4
+        self.is_only_repeated = streams is None and self._forward >= 0 and 0 < sum(repeats) == len(back)
         return piece
 
     def require_one_pass(self) -> None:
@@ -54,22 +54,23 @@ class ClockChanges:
             )
 
     def repeated(self) -> Iterator[Piece]:
+        """The rows that the zone alone could not place. They can be if time goes back once a day, or once a series."""
         if not self._held:
             return
-        times, values = (np.concatenate([piece[at] for piece in self._held]) for at in (0, 1))
-        streams = None if values.ndim > 1 else np.concatenate([piece[2] for piece in self._held])
-        rows = pl.DataFrame({"time": times}).with_columns(stream=0 if streams is None else pl.Series(streams))
+        times, values, *streams = (
+            np.concatenate(parts) for parts in zip(*self._held, strict=True) if parts[0] is not None
+        )
+        rows = pl.DataFrame({"time": times, "day": times.astype("M8[D]"), "stream": streams[0] if streams else 0})
         change = pl.col("time").to_physical().diff() * (1 if self._forward >= 0 else -1)
-        for key in ([], ["stream"]):
-            is_back = (change < 0) | ((change == 0) & (pl.len() == 2) & bool(key))
-            backs = is_back.fill_null(False).cum_sum().over(pl.col("time").dt.date(), *key)
-            found = rows.select(backs=backs).with_columns(
-                most=pl.col("backs").max().over(times.astype("M8[D]").view(np.int64))
-            )
-            is_later = (found["backs"] == int(self._forward >= 0)).to_numpy()
+        for is_back, key in (
+            (change < 0, ["day"]),
+            ((change < 0) | ((change == 0) & (pl.len() == 2)), ["day", "stream"]),
+        ):
+            passes = rows.with_columns(passes=is_back.fill_null(False).cum_sum().over(key))
+            is_later = passes["passes"].to_numpy() == (self._forward >= 0)
             utc = np.where(is_later, self._in_utc(times, "latest"), self._in_utc(times, "earliest"))
-            if (found["most"] == 1).all() and not np.isnat(utc).any():
-                yield Piece(utc, values, streams)
+            if (passes.group_by("day").max()["passes"] == 1).all() and not np.isnat(utc).any():
+                yield Piece(utc, values, *streams)
                 return
         raise InputError(
             f"the clocks of {self._zone} skip {times[np.isnat(utc).argmax()].astype('M8[s]')}, or show it twice and "
@@ -77,5 +78,4 @@ class ClockChanges:
         )
 
     def _in_utc(self, times: Array, ambiguous: Any) -> Array:
-        placed = pl.Series(times).dt.replace_time_zone(self._zone, ambiguous=ambiguous, non_existent="null")
-        return placed.to_numpy()
+        return pl.Series(times).dt.replace_time_zone(self._zone, ambiguous=ambiguous, non_existent="null").to_numpy()

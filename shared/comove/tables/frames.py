@@ -13,12 +13,11 @@ import polars as pl
 from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError, require_choice
 from comove.tables.rows import Rows
-from comove.tables.sheets.columns import TIMELY, is_dated
+from comove.tables.sheets.columns import TIMELY
 from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.notes import Notes
 from comove.tables.sheets.pieces import Pieces
-from comove.tables.sheets.sheet import TypedSheet, in_zone
-from comove.tables.steps import Ticks
+from comove.tables.sheets.sheet import TypedSheet, in_zone, is_dated
+from comove.tables.steps import Grid, Ticks
 from comove.windows.transforms import as_numbers
 
 
@@ -42,27 +41,33 @@ class FrameSheet(TypedSheet):
             data = data.set_axis(range(data.shape[1]), axis=1)
         frame = nw.from_native(data)
         self._frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-        self.keys = self.keys or self._frame.columns
+        self._own = self._frame.columns
+        self.keys = self.keys or self._own
         self.levels = [tuple(map(str, key)) if isinstance(key, tuple) else (str(key),) for key in self.keys]
-        kinds = [cells.dtype for cells in self._index] + self._frame.schema.dtypes()
-        spelled = [at for at, kind in enumerate(kinds) if not (kind.is_numeric() or kind == nw.Boolean)]
+        native = self._frame.to_native()
+        types = list(native.dtypes) if hasattr(native, "dtypes") else self._frame.schema.dtypes()
+        # Narwhals is slow on thousands of columns, so it is asked about one of each type.
+        kinds = {own: self._frame[:, at].dtype for own, at in {own: at for at, own in enumerate(types)}.items()}
+        numeric = {own for own, kind in kinds.items() if kind.is_numeric() or kind == nw.Boolean}
+        spelled = [at for at, cells in enumerate(self._index) if not cells.dtype.is_numeric()]
+        spelled += [at for at, own in enumerate(types, len(self._index)) if own not in numeric]
         super().__init__([" ".join(levels).strip() for levels in self.levels], spelled, len(self._frame), layout)
 
     def _read(self, columns: Sequence[int], top: int, rows: int) -> list[pl.Series]:
         lead = len(self._index)
-        found = (self._index[at][:rows] if at < lead else _cells(self._frame[:rows, at - lead]) for at in columns)
+        found = (
+            self._index[at][:rows] if at < lead else _cells(self._frame.get_column(self._own[at - lead]).head(rows))
+            for at in columns
+        )
         return [cells.alias(self.names[column]) for column, cells in zip(columns, found, strict=True)]
 
     def pieces(self, labels: Sequence[int], numbers: Sequence[int]) -> Iterator[tuple[list[pl.Series], Floats]]:
-        if self._spelled.intersection(numbers) or min(numbers, default=-1) < len(self._index):
-            values = self._values(numbers, 0, self.rows)
+        if not numbers or self._spelled.intersection(numbers) or numbers[0] < len(self._index):
+            values = self._parsed(numbers, 0, self.rows)
         else:
-            frame = self._frame[:, [column - len(self._index) for column in numbers]].to_native()
-            values = (
-                frame.to_numpy(np.float64, na_value=np.nan)
-                if hasattr(frame, "index")
-                else pl.DataFrame(frame).to_numpy()
-            )
+            frame = self._frame.drop(set(self._own) - {self._own[at - len(self._index)] for at in numbers}).to_native()
+            is_pandas = hasattr(frame, "index")
+            values = frame.to_numpy(np.float64, na_value=np.nan) if is_pandas else pl.DataFrame(frame).to_numpy()
         yield self._read(labels, 0, self.rows), np.asarray(values, np.float64)
 
 
@@ -78,25 +83,25 @@ def _cells(column: nw.Series[Any]) -> pl.Series:
 
 
 @contextmanager
-def _reading(data: Any, options: dict[str, Any]) -> Iterator[tuple[FrameSheet, Pieces, Rows]]:
-    pieces = Pieces(layout := _layout(options), notes := Notes(), None)
+def _reading(data: Any, options: dict[str, Any], grid: Grid | None = None) -> Iterator[tuple[FrameSheet, Pieces, Rows]]:
+    pieces = Pieces(layout := _layout(options), grid=grid)
     try:
         sheet = FrameSheet(data, layout)
         yield sheet, pieces, Rows(pieces, pieces.of_sheet(sheet))
     except InputError as error:
         message = re.sub(r"--([a-z-]+)(?: ('[^']*'))?", _as_keyword, str(error))
         raise InputError(message + " (options are those of comove.as_table)" * (message != str(error))) from None
-    for phrase in re.findall(r"left out .*, as not series", str(notes)):
+    for phrase in re.findall(r"left out .*, as not series", str(pieces.notes)):
         warnings.warn(f"comove {phrase}", stacklevel=6)
 
 
-def frame_ticks(data: Any, options: dict[str, Any], step: int) -> Iterator[tuple[Array, Ticks]]:
+def frame_ticks(data: Any, options: dict[str, Any], grid: Grid) -> Iterator[tuple[Array, Ticks]]:
     """As `tick_pieces` gives a file's. The series of an array are named by their columns' numbers."""
     if not (hasattr(data, "to_frame") or hasattr(type(data), "columns")):
         values = np.column_stack([as_numbers(data)])
         data = pl.DataFrame(values, list(map(str, range(values.shape[1]))), orient="row")
-    with _reading(data, options) as (_, _, rows):
-        yield from rows.timed_ticks(step)
+    with _reading(data, options, grid) as (_, _, rows):
+        yield from rows.timed_ticks(grid.step)
 
 
 def frame_steps(data: Any, options: dict[str, Any]) -> tuple[dict[str, Any], bool]:

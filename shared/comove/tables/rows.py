@@ -12,9 +12,8 @@ from comove.base.errors import InputError
 from comove.tables.clock_changes import ClockChanges
 from comove.tables.hours import CLOSED, Hours, hours_for, opening, require_zone
 from comove.tables.sheets.external_sort import ExternalSort
-from comove.tables.sheets.notes import listed, quoted
-from comove.tables.sheets.pieces import Piece, Pieces, ticks_of
-from comove.tables.sheets.roles import could_be_long
+from comove.tables.sheets.layout import listed, quoted
+from comove.tables.sheets.pieces import Piece, Pieces
 from comove.tables.sheets.spill import SpillFile, piece_height, require_room
 from comove.tables.sheets.times import as_nanoseconds
 from comove.tables.steps import (
@@ -26,7 +25,7 @@ from comove.tables.steps import (
     empty_steps,
     on_grid,
     on_the_clock,
-    parse_duration,
+    start_of_days,
 )
 
 _LARGEST_SPARSE_GRID = 1 << 27
@@ -38,7 +37,7 @@ class Rows:
     def __init__(self, source: Pieces, pieces: Iterable[Piece]) -> None:
         layout = self.layout = source.layout
         self._source, self.notes, self._scratch = source, source.notes, source.scratch
-        self._step = None if layout.step is None else parse_duration("--step", layout.step)
+        self._step = source.step
         if layout.days and not layout.hours:
             raise InputError("--days needs --hours; for whole days, pass --hours 00:00-24:00")
         require_zone(layout.zone or "UTC")
@@ -56,7 +55,7 @@ class Rows:
             raise InputError("no row lies within the times asked for; check --from, --to, --hours, --days and --zone")
         self._is_long, self.is_timed = len(self._runs.spills) > 2, source.clock is not None
         self.zone = (layout.zone or (min(self._zones) if len(self._zones) == 1 else "UTC")) if self._zones else None
-        self.names = np.array(source.names, object)
+        self.names = np.array(list(source.names), object)
         self._places = np.arange(len(self.names), dtype=np.int32)
         if self._is_long:
             self.names, self._places = np.sort(self.names), np.argsort(np.argsort(self.names)).astype(np.int32)
@@ -84,6 +83,8 @@ class Rows:
             inside = self._hours.sessions(piece.times.view(np.int64), local=not is_absolute) != CLOSED
             self.notes.count("left out {count} row{s} outside the hours", len(inside) - inside.sum())
             piece = piece.select(inside)
+        if (grid := self._source.grid) and piece.times.dtype == "M8[D]":
+            return piece._replace(times=start_of_days(self.nanoseconds(piece.times), grid.zone).view("M8[ns]"))
         if self._step and clock:
             piece = piece._replace(times=self.nanoseconds(piece.times).view("M8[ns]"))
             if self._step % DAY == 0:
@@ -96,7 +97,9 @@ class Rows:
         kind = "times in UTC" if is_absolute and not self.layout.zone else "times of day"
         kind = {"f": "no dates"}.get(times.dtype.kind, "dates" if times.dtype == np.dtype("M8[D]") else kind)
         self._kinds.setdefault(kind if self._source.clock else "no times", self._source.source)
-        kinds = set(self._kinds) - ({"dates"} if self._step and "no dates" not in self._kinds else set())
+        kinds = set(self._kinds) - (
+            {"dates"} if (self._step or self._source.grid) and "no dates" not in self._kinds else set()
+        )
         if len(kinds) > 1:
             advice = "to match them by row pass --time 'none'" if {"no dates", "no times"} & kinds else ""
             advice = advice or ("pass --step '1d'" if "dates" in kinds else "name the zone, such as --zone 'UTC'")
@@ -119,7 +122,7 @@ class Rows:
         self._changes.require_one_pass()
         self.notes.count("rows put in time order", not self._runs.came_in_order and not self._is_long)
         for columns in self._runs.in_order():
-            times, values, streams = Piece(*columns) if self._is_long else ticks_of(Piece(*columns), self._places)
+            times, values, streams = Piece(*columns) if self._is_long else Piece(*columns).as_ticks(self._places)
             yield times, values, self._places[streams]
 
     def timed_ticks(self, step: int) -> Iterator[tuple[Array, Ticks]]:
@@ -133,15 +136,15 @@ class Rows:
         if self._step and not self.is_timed:
             raise InputError("--step needs a time column; name it with --time")
         times, values = self._spilled(self._gridded()) if self._is_long or self._step else self._one_each()
-        zone, opens = self.zone, None
+        opens = None
         if self._hours:
             opens = self._spilled(self._opens(times, self._hours), 1)[0].whole()
-        elif times.whole().dtype.kind == "f" and not any((piece % 1).any() for piece in times.pieces()):
+        elif times.whole().dtype.kind == "f" and not any((piece != np.floor(piece)).any() for piece in times.pieces()):
             [times] = self._spilled(((piece.astype(np.int64),) for piece in times.pieces()), 1)
-        elif (self._step or DAY) % DAY == 0 and all(as_dates(some, zone) is not some for some in times.pieces()):
-            [times], zone = self._spilled(((as_dates(piece, zone),) for piece in times.pieces()), 1), None
+        elif self._step and self._step % DAY == 0:
+            [times] = self._spilled(((piece.astype("M8[D]"),) for piece in times.pieces()), 1)
         found = {"values": np.asarray(values.whole()), "times": np.asarray(times.whole())}
-        return found | {"names": self.names, "zone": zone, "opens": opens, "step": self._step}
+        return found | {"names": self.names, "zone": self.zone, "opens": opens, "step": self._step}
 
     def _spilled(self, pieces: Iterable[tuple[Array, ...]], columns: int = 2) -> list[SpillFile]:
         spills = [SpillFile(self._scratch) for _ in range(columns)]
@@ -159,8 +162,8 @@ class Rows:
             if not self._runs.came_in_order:
                 self._changes.require_one_pass()
         repeats = sum(int(np.count_nonzero(piece[1:] == piece[:-1])) for piece in times.pieces())
-        if self._source.texts and not self.layout.series_in and 3 * repeats >= len(times):
-            raise could_be_long(self._source.texts[0])
+        if not self.is_timed and self.layout.time is None:
+            _refuse_totals(values)
         self.notes.count("{count} repeated time{s}, each kept as a step (--step merges them)", repeats)
         return [times, values]
 
@@ -219,13 +222,14 @@ def _shown(times: Array, zone: str | None) -> Array:
     return on_the_clock(times.view(np.int64), zone).view("M8[ns]")
 
 
-def as_dates(times: Array, zone: str | None) -> Array:
-    """Times that are all midnight in `zone` are dates. Any others are given back."""
-    if times.dtype != np.dtype("M8[ns]") or any(
-        (_shown(t, zone).view(np.int64) % DAY).any() for t in (times[:9], times)
-    ):
-        return times
-    return _shown(times, zone).astype("M8[D]")
+def _refuse_totals(values: SpillFile) -> None:
+    """With no time and no word beside it, only its values give a row of totals away."""
+    last = np.nan_to_num(values.read(max(0, len(values) - 1), len(values))[..., :8])
+    if len(values) > 4 and ((np.abs(last) > 100) | (last % 1 > 0)).any():
+        with np.errstate(all="ignore"):
+            sums = sum(np.nansum(piece[:, :8], axis=0) for piece in values.pieces())
+        if np.allclose(sums / 2, last, rtol=1e-9, atol=0):
+            raise InputError("the last row is the sum of the others; delete it, or to keep it pass --time 'none'")
 
 
 def _between(times: Array, start: str | None, end: str | None, zone: str | None, is_absolute: bool) -> Array:

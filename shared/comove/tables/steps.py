@@ -85,6 +85,9 @@ class Grid:
         """When each step starts. It ends when the next one starts."""
         return start_of_days(numbers * self.step + self.origin, self.zone)
 
+    def end_of(self, time: int) -> int:
+        return int(self.starts(self.numbers(np.array([time])) + 1)[0])
+
 
 class Ticks(NamedTuple):
     """Between ticks of equal time, the higher rank is the later, and then the later in the arrays.

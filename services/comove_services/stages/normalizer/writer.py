@@ -40,11 +40,8 @@ class Writer:
 
     def _set_last_step(self, start: int) -> None:
         self._progress.last_step = start
-        self.open_from = NEVER if start == NEVER else self._end_of(start)
+        self.open_from = NEVER if start == NEVER else self._grid.end_of(start)
         self._progress.open_from = max(self._progress.open_from, self.open_from)
-
-    def _end_of(self, time: int) -> int:
-        return int(self._grid.starts(self._grid.numbers(np.array([time])) + 1)[0])
 
     def go_back(self, time: int) -> None:
         """Open the steps from `time` on again. They keep their numbers' order, so only their times go back."""
@@ -52,14 +49,14 @@ class Writer:
         self._progress.open_from = self.open_from
 
     def _replace(self, ticks: Ticks) -> None:
-        self.open, self._first_end = [ticks], self._end_of(int(ticks.times.min())) if len(ticks.times) else None
+        self.open, self._first_end = [ticks], self._grid.end_of(int(ticks.times.min())) if len(ticks.times) else None
         self.count = self._condensed_count = len(ticks.times)
 
     def add(self, ticks: Ticks) -> None:
         self.open.append(ticks)
         self.count += len(ticks.times)
         if len(ticks.times):
-            end = self._end_of(int(ticks.times.min()))
+            end = self._grid.end_of(int(ticks.times.min()))
             self._first_end = min(end, self._first_end or end)
 
     def take_from(self, time: int) -> Ticks:

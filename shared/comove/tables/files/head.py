@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from comove.base.errors import InputError
 from comove.tables.sheets.columns import TIME_NAME, TIMELY, are_years
-from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.notes import Notes, quoted
+from comove.tables.sheets.layout import Layout, Notes, quoted
 from comove.tables.sheets.numbers import MISSING, NEARLY_A_NUMBER
 from comove.tables.sheets.times import DATE
 
@@ -75,7 +74,7 @@ def split(lines: Iterable[str], separator: str) -> Rows:
     spaced = ((" ".join(line.split()) if separator == " " else line) + "\n" for line in bare)
     reader, rows, line = csv.reader(spaced, delimiter=separator, skipinitialspace=True), {}, 0
     for cells in reader:
-        rows[line], line = [cell.strip() for cell in cells], reader.line_num
+        rows[line], line = [*map(str.strip, cells)], reader.line_num
     return rows
 
 
@@ -121,7 +120,11 @@ def _first_data(rows: Rows, width: int, layout: Layout) -> int:
         found = Counter((usual, _kind(cells[column])) for column, usual in kinds.items())
         words = found["number", "text"] + found["number", "date"]
         if "date" in kinds.values():
-            is_data = found["date", "date"] > 0
+            is_data = (
+                found["date", "date"] > 0
+                and not cells[0].startswith("# ")
+                and (any(cells[1:]) or cells[0][0].isdigit())
+            )
         elif are_years([*filter(None, cells)][-3:]) or any(TIME_NAME.fullmatch(cells[column]) for column in kinds):
             is_data = False
         elif words:

@@ -38,6 +38,13 @@ class ScanSheet(TypedSheet):
             _plain(cells) if column in self._spelled else cells for column, cells in zip(columns, found, strict=True)
         ]
 
+    def _values(self, columns: Sequence[int], top: int, rows: int) -> Floats:
+        if not columns or self._spelled.intersection(columns):
+            return self._parsed(columns, top, rows)
+        frame = self._scan.select(pl.nth(columns)).slice(top, rows).collect()
+        frame = frame.cast(pl.Float64) if set(map(type, frame.dtypes)) - {pl.Float32, pl.Float64} else frame
+        return np.asarray(frame.to_numpy(order="c", writable=True), np.float64)
+
     def pieces(self, labels: Sequence[int], numbers: Sequence[int]) -> Iterator[tuple[list[pl.Series], Floats]]:
         for top in range(0, self.rows, BAND_ROWS):
             rows, done = min(BAND_ROWS, self.rows - top), 0

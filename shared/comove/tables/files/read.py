@@ -9,8 +9,7 @@ from comove.base.errors import InputError
 from comove.tables.files.folder import FilePieces
 from comove.tables.rows import Rows
 from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.notes import Notes
-from comove.tables.steps import Ticks
+from comove.tables.steps import Grid, Ticks
 from comove.tables.table import Table
 
 
@@ -22,20 +21,20 @@ def read_table(path: str, layout: Layout, scratch: Path | None = None) -> Table:
     return table
 
 
-def tick_pieces(path: str, layout: Layout, step: int) -> Iterator[tuple[Array, Ticks]]:
-    """Stream names, and bounded pieces of ticks in time order. Without a time column, rows are `step` apart.
+def tick_pieces(path: str, layout: Layout, grid: Grid) -> Iterator[tuple[Array, Ticks]]:
+    """Stream names, and bounded pieces of ticks in time order. The whole file is checked before the first piece.
 
-    The whole file is read, and checked, before the first piece.
+    A date is the start of that day on the `grid`.
     """
-    rows = _rows(path, layout, Path(gettempdir()))
-    for number, piece in enumerate(rows.timed_ticks(step)):
+    rows = _rows(path, layout, Path(gettempdir()), grid)
+    for number, piece in enumerate(rows.timed_ticks(grid.step)):
         if not number:
             _report(path, rows)
         yield piece
 
 
-def _rows(path: str, layout: Layout, scratch: Path | None) -> Rows:
-    pieces = FilePieces(layout, Notes(), scratch)
+def _rows(path: str, layout: Layout, scratch: Path | None, grid: Grid | None = None) -> Rows:
+    pieces = FilePieces(layout, scratch, grid)
     if not (rows := Rows(pieces, pieces.of_file(Path(path)))).has_values:
         raise InputError("the file has no values; it should be a table of numbers, as text, Excel or Parquet")
     return rows

@@ -2,8 +2,10 @@
 
 import codecs
 import csv
+import encodings
 import gzip
 import io
+import json
 import re
 import shutil
 import sys
@@ -21,8 +23,7 @@ import polars as pl
 from comove.base.errors import InputError, require_memory
 from comove.tables.files.parquet import ScanSheet
 from comove.tables.files.text import TextSheet
-from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.notes import Notes, quoted
+from comove.tables.sheets.layout import Layout, Notes, quoted
 from comove.tables.sheets.sheet import Sheet
 
 Source = Path | zipfile.Path
@@ -32,7 +33,7 @@ _LARGEST_JSON = 1 << 26
 
 @contextmanager
 def opened(
-    path: Source, layout: Layout, notes: Notes, scratch: Path | None, like: Sheet | None = None
+    path: Source, layout: Layout, notes: Notes, scratch: Path | None, like: TextSheet | None = None
 ) -> Iterator[Sheet | Source]:
     """A sheet, or a folder or a zip file's inside. `path` may be `-`, for standard input."""
     with reading(str(path), layout), ExitStack() as stack:
@@ -64,7 +65,8 @@ def opened(
             )
         else:
             marked = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-            yield TextSheet(io.TextIOWrapper(file, layout.encoding or marked), size, layout, notes, like)
+            lines = io.TextIOWrapper(file, layout.encoding or marked)
+            yield (like and like.for_file(lines, size)) or TextSheet(lines, size, layout, notes)
 
 
 def _start(file: IO[bytes]) -> bytes:
@@ -77,11 +79,11 @@ def _start(file: IO[bytes]) -> bytes:
 @contextmanager
 def reading(path: str, layout: Layout) -> Iterator[None]:
     """Turn a failure to read into a message."""
+    if layout.encoding and not encodings.search_function(layout.encoding.lower()):
+        raise InputError(f"--encoding must be a name such as cp1252 or utf-16, not {layout.encoding!r}")
     try:
         yield
-    except (IndexError, KeyError):
-        raise  # Not the LookupError of an unknown encoding.
-    except (UnicodeError, LookupError) as error:
+    except UnicodeError as error:
         raise InputError(
             f"the file is not {layout.encoding or 'UTF-8'} text ({error}); name its encoding, "
             "such as --encoding cp1252 for a CSV file from Excel on Windows"
@@ -92,15 +94,13 @@ def reading(path: str, layout: Layout) -> Iterator[None]:
 
 def _range_query(content: bytes) -> pl.LazyFrame:
     """The answer of Prometheus, as ticks of streams named `name{key=value,...}`."""
-    import msgspec  # Here, as for workbooks.
-
     try:
-        results = msgspec.json.decode(content)["data"]["result"]
+        results = json.loads(content)["data"]["result"]
         metrics = [(each["metric"].pop("__name__", ""), sorted(each["metric"].items())) for each in results]
         names = [f"{name}{{{','.join(map('='.join, labels))}}}".removesuffix("{}") or "{}" for name, labels in metrics]
         ticks = [(name, *tick) for name, each in zip(names, results, strict=True) for tick in each["values"]]
         return pl.LazyFrame(ticks, {"stream": pl.String, "ts": pl.Float64, "value": pl.String}, orient="row")
-    except (msgspec.DecodeError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError("the file is JSON, but not a Prometheus range query of up to 64 MB; save it as CSV") from None
 
 
@@ -122,13 +122,14 @@ def _workbook_as_text(content: bytes, layout: Layout, notes: Notes) -> str:
         sheets = {name: cells(name, "string") for name in book.sheet_names if layout.sheet in (None, name)}
         digits = {name: sum(column.str.contains(r"^\W*\d").sum() for column in sheets[name]) for name in sheets}
         names = [name for name in sheets if digits[name] > 2] or [name for name in sheets if digits[name]]
-        if len(names) != 1:
+        if len(names := names or [*sheets]) != 1:
             choices = " or ".join(f"--sheet {name!r}" for name in (names or book.sheet_names)[:12])
             raise InputError(f"say which sheet has the numbers to read: {choices}")
         spelled, exact = sheets[names[0]], cells(names[0], "float")
     except fastexcel.FastExcelError as error:
         raise InputError(f"cannot read the workbook: {str(error).splitlines()[0]}") from error
-    notes.count(f"the sheet {quoted(names[0])}".replace("{", "{{").replace("}", "}}"), len(sheets) > 1)
+    if len(sheets) > 1:
+        notes.say(f"the sheet {quoted(names[0])}")
     # As text, a number is rounded to nine decimals, and a time of day is given a date.
     text, number = pl.concat(spelled.get_columns()), pl.concat(exact.get_columns())
     flat = number.cast(pl.String).zip_with((text.cast(pl.Float64, strict=False) != number).fill_null(False), text)

@@ -1,150 +1,119 @@
 """Delimited text as a sheet."""
 
+import copy
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import chain, islice
 from typing import IO
 
 import numpy as np
 import polars as pl
 
-from comove.base.arrays import Floats
+from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError
-from comove.tables.files.head import Head, is_remark, read_head, split
-from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.notes import Notes, quoted
+from comove.tables.files.head import is_remark, read_head, split
+from comove.tables.sheets.layout import Layout, Notes, quoted
 from comove.tables.sheets.numbers import NumberParser, decimal_mark
-from comove.tables.sheets.sheet import SAMPLE_CELLS, Sheet
+from comove.tables.sheets.sheet import Sheet
 from comove.tables.sheets.times import DATE
 
-PIECE_CHARACTERS = 1 << 22
+PIECE_CHARACTERS, SAMPLE_CHARACTERS = 1 << 22, 1 << 18
 _HEAD_LINES, _HEAD_CHARACTERS, _LEAST_LINES = 100, 1 << 16, 8
-_LONGEST_LINE, _MOST_BLANKS = 1 << 24, 1 << 20
+_LONGEST_LINE, _MOST_BLANKS, _MOST_READ_BY_COLUMN = 1 << 24, 1 << 20, 64
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|avg|mean)\W*", re.IGNORECASE)
 _END_OF_ROW = "\x1e"
 
+Cells = tuple[pl.Series, Array]
+"""All in one series, so that no call is made for each column; and the place in it of each row and column."""
+
 
 class TextSheet(Sheet):
-    """`file` can seek, and has about `size` characters. If it starts as `like` does, it is spelled as that is."""
+    """`file` can seek, and has about `size` characters."""
 
-    def __init__(self, file: IO[str], size: int, layout: Layout, notes: Notes, like: Sheet | None = None) -> None:
-        self._file, self._notes = file, notes
-        start = self._rows(0, skipped := layout.skip_rows or 0) + self._rows(_HEAD_CHARACTERS, _LEAST_LINES)
+    def __init__(self, file: IO[str], size: int, layout: Layout, notes: Notes) -> None:
+        self._file, self._notes, skipped = file, notes, layout.skip_rows or 0
+        start = self._lines(0, skipped) + self._lines(_HEAD_CHARACTERS, _LEAST_LINES)
         lines = start.rstrip("\n").split("\n", skipped + _HEAD_LINES)[: skipped + _HEAD_LINES]
-        if not (isinstance(like, TextSheet) and like.has_header and like._above == lines[: len(like._above)]):
-            like = None
-        self._head: Head = like._head if like else read_head(lines, layout, notes)
-        self._separator, self._width, self.levels, top = self._head
-        self._above: list[str] = lines[:top]
-        self.has_header = bool(self.levels)
+        self._separator, self._width, self.levels, top = read_head(lines, layout, notes)
+        self._above, self.has_header = lines[:top], bool(self.levels)
+        self._repeatable = [line for line in self._above if re.search(r"[^\W\d]", line)]
         names = [" ".join(levels).strip() for levels in self.levels] or map(str, range(self._width))
         self.names = [unicodedata.normalize("NFC", name) for name in names]
-        # In a single column a blank line is a gap, unless it comes before the values or after every one.
+        # In a single column a blank line is a gap, unless it comes after every value.
         filled = "".join("x" if line.strip() else " " for line in lines[top:])
-        self._top = top + (len(filled) - len(filled.lstrip())) * (self._width == 1)
         self._is_spaced = self._width == 1 and "x x x" in filled and "xx" not in filled
-        self._opening = next(texts := self._texts(), "")
-        self._is_short = len(self._opening) < PIECE_CHARACTERS and next(texts, None) is None
-        self.rows = self._opening.count("\n") * max(1, size // max(1, len(self._opening)))
-        if like:
-            self._parser: NumberParser = like._parser
-            self.texts = like.texts
-            return
-        mark = None if layout.decimal_comma is not None else decimal_mark(self._sample, self._width, self._separator)
+        self._open(size)
+        cells = self._sample[0].gather(self._sample[1].ravel())
+        mark = None if layout.decimal_comma is not None else decimal_mark(cells, self._width, self._separator)
         notes.count("decimal commas", mark == ",")
         self._parser = NumberParser(layout, mark)
-        self.texts = self._parser.texts(self._sample, range(self._width))
+        self.texts = self._parser.texts(*self._sample, range(self._width))
         if not self.has_header and self._width > 1 and not self.sample(self._width - 1).count():
             self.names[-1] = ""  # No column, but a separator at the end of each line.
 
-    @cached_property
-    def _sample(self) -> pl.Series:
-        rest = self._opening.split("\n", max(_LEAST_LINES, SAMPLE_CELLS // self._width))[-1]
-        text = self._opening[: len(self._opening) - len(rest)]
-        return self._cells(self._opening if text.count('"') % 2 else text, 0)
+    def _open(self, size: int) -> None:
+        self._sample, self._is_whole = next(self._all_cells(SAMPLE_CHARACTERS))
+        self._samples: dict[int, pl.Series] = {}
+        self.rows = len(self._sample[1]) * (1 if self._is_whole else max(1, size // self._sampled))
+
+    def for_file(self, file: IO[str], size: int) -> "TextSheet | None":
+        """Another file, taken to be spelled as this one is, if it has the same header."""
+        above = "".join(line + "\n" for line in self._above)
+        if not self.has_header or file.read(len(above)) != above:
+            file.seek(0)
+            return None
+        other = copy.copy(self)
+        other._file = file
+        other._open(size)
+        return other
 
     def sample(self, column: int) -> pl.Series:
-        return self._label(self._sample.gather_every(self._width, column), column).str.strip_chars().replace("", None)
+        if column not in self._samples:
+            self._samples[column] = self._label(self._sample, column).str.strip_chars().replace("", None)
+        return self._samples[column]
 
-    def _label(self, cells: pl.Series, column: int) -> pl.Series:
-        if self._parser.mark == "," and column not in self.texts:
-            cells = cells.str.replace(",", ".", literal=True)
-        return cells.alias(self.names[column])
+    def _label(self, cells: Cells, column: int) -> pl.Series:
+        places = cells[1][:, column]
+        is_run = len(places) and places[-1] - places[0] < len(places)
+        found = (cells[0].slice(places[0], len(places)) if is_run else cells[0].gather(places)).alias(
+            self.names[column]
+        )
+        return found.str.replace(",", ".") if self._parser.mark == "," and column not in self.texts else found
 
     def pieces(self, labels: Sequence[int], numbers: Sequence[int]) -> Iterator[tuple[list[pl.Series], Floats]]:
-        done, is_plain = 0, self._parser.mark != ","
-        for text in [self._opening] if self._is_short else self._texts():
-            if is_plain and (frame := self._plain(text, numbers)) is not None:
-                columns, rows = frame.get_columns(), len(frame)
-                found, values = (
-                    [columns[at] for at in labels],
-                    frame[:, list(numbers)].to_numpy(order="c", writable=True),
-                )
-            else:
-                cells, is_plain = self._cells(text, done), False
-                found, rows = [cells.gather_every(self._width, at) for at in labels], len(cells) // self._width
-                wanted = cells.gather(np.add.outer(self._width * np.arange(rows), np.array(numbers, int)).ravel())
-                values = self._parser.read(wanted, numbers, self.names, done) if numbers else np.empty(0)
-            yield list(map(self._label, found, labels)), values.reshape(rows, len(numbers))
-            done += rows
+        done = 0
+        for (cells, places), _ in [(self._sample, True)] if self._is_whole else self._all_cells(PIECE_CHARACTERS):
+            values = self._parser.read(cells, places[:, numbers], numbers, self.names, done) if numbers else np.empty(0)
+            yield [self._label((cells, places), column) for column in labels], values
+            done += len(places)
 
-    def _plain(self, text: str, numbers: Sequence[int]) -> pl.DataFrame | None:
-        """The usual case, which Polars reads at once: every row is whole, and every value is a plain number."""
-        schema = dict.fromkeys(map(str, range(self._width)), pl.String) | dict.fromkeys(map(str, numbers), pl.Float64)
-        with suppress(pl.exceptions.PolarsError):
-            frame = pl.read_csv(text.encode(), has_header=False, separator=self._separator, schema=schema)
-            # Polars fills a short row with nulls, which may not be the cells that it lacks.
-            is_whole = not frame[:, -1].null_count() or text.count(self._separator) == len(frame) * (self._width - 1)
-            if is_whole and len(frame) == text.count("\n") and not ('"' in text and f'{self._separator} "' in text):
-                return frame
-        return None
-
-    def _cells(self, text: str, rows_before: int) -> pl.Series:
-        """Row after row. Polars is far faster on one long column than on many, so it gets each cell as a line."""
-        separator, width, rows = self._separator, self._width, text.count("\n")
-        with suppress(pl.exceptions.PolarsError):
-            lines = text.replace("\n", separator + _END_OF_ROW + separator).encode()
-            cells = pl.read_csv(lines, has_header=False, separator="\x1f", eol_char=separator, schema={"": pl.String})[
-                ""
-            ]
-            is_whole = len(cells) == rows * (width + 1) and f'{separator} "' not in text
-            if is_whole and (cells.gather_every(width + 1, width) == _END_OF_ROW).sum() == rows:
-                return cells.filter(cells.ne_missing(_END_OF_ROW))
-        uneven = [row or [""] for row in split(text.split("\n")[:-1], separator).values() if width == 1 or any(row)]
-        for number, row in enumerate(uneven, rows_before + 1):
-            if len(row) < width or any(row[width:]):
-                raise InputError(
-                    f"data row {number}, {quoted(separator.join(row))}, has {len(row)} fields where the "
-                    f"others have {width}; correct it, or check --separator and --decimal-comma"
-                )
-        return pl.Series(list(chain.from_iterable(row[:width] for row in uneven)), dtype=pl.String).replace("", None)
-
-    def _texts(self) -> Iterator[str]:
-        """Whole rows of data. The last few lines stay together, so that a footer is seen as one."""
+    def _all_cells(self, characters: int) -> Iterator[tuple[Cells, bool]]:
+        """Some rows at a time, and whether they are the last. The last few stay together, for a footer to be seen."""
         self._file.seek(0)
-        self._rows(0, self._top)
-        text = self._rows(0, _LEAST_LINES)
-        while text:
-            text += self._rows(PIECE_CHARACTERS, 1)
-            ahead, beyond = self._rows(0, _LEAST_LINES), self._rows(0, _LEAST_LINES)
-            if (end := self._end_of_table(text + ahead, len(text))) or not beyond:
-                yield self._tidied(self._without_footer((text + ahead)[:end]))
-                return
-            yield self._tidied(text)
-            text = ahead + beyond
+        self._lines(0, len(self._above))
+        ahead, done, is_last = self._lines(0, _LEAST_LINES).lstrip(" \n"), 0, False
+        while not is_last:
+            text = ahead + self._lines(characters, 1)
+            for _ in range(_HEAD_LINES if '"' in text and text.count('"') % 2 else 0):
+                text += (line := self._line())  # A quoted cell goes on, or else this is a stray quote.
+                if line.count('"') % 2:
+                    break
+            if is_last := (ahead := self._lines(0, 2 * _LEAST_LINES)).count("\n") < 2 * _LEAST_LINES:
+                text = self._without_footer(text + ahead)
+            if self._separator == " " or self._is_spaced:
+                text = "".join(" ".join(words) + "\n" for line in text.split("\n") if (words := line.split()))
+            if not (cells := self._regular(text)):
+                cells, is_ended = self._irregular(text, done)
+                is_last |= is_ended
+            self._sampled, done = len(text), done + len(cells[1])
+            yield cells, is_last
 
-    def _rows(self, characters: int, count: int) -> str:
+    def _lines(self, characters: int, count: int) -> str:
         text = self._file.read(characters) + "".join(islice(iter(self._line, ""), count))
         if any(text[end - _MOST_BLANKS : end].isspace() for end in range(_MOST_BLANKS, len(text), _MOST_BLANKS)):
             raise InputError("the file has over a million blank lines or spaces in a row; delete them")
-        if characters and '"' in text and text.count('"') % 2:  # A quoted cell goes on, or else this is a stray quote.
-            for line in islice(iter(self._line, ""), _HEAD_LINES):
-                text += line
-                if line.count('"') % 2:
-                    break
         return text
 
     def _line(self) -> str:
@@ -152,28 +121,53 @@ class TextSheet(Sheet):
             raise InputError(f"a line is over {_LONGEST_LINE:,} characters long; save so wide a table as Parquet")
         return line
 
-    def _end_of_table(self, text: str, length: int) -> int | None:
-        """Where a blank line, or one of separators, is followed by another title and header."""
-        separator = self._separator
-        for blank in ("\n\n", f"\n{separator * (self._width - 1)}\n"):
-            for found in re.finditer(rf"{re.escape(blank)}(?!\n|\W*\d)", text) if blank in text else ():
-                lines = [line for line in text[found.end() : found.end() + 2**16].split("\n")[:5] if line.strip()]
-                rows = list(split(lines, separator).values())
-                is_new = lines and lines[0] not in self._above[-1:] and not lines[0].startswith("#")
-                is_new = is_new and (is_remark(rows[0]) or not any(rows[0][1:])) and found.start() < length
-                if is_new and any(is_remark(row) and sum(map(bool, row)) > 1 for row in rows):
-                    self._notes.say(f"only the first table, which ends before {quoted(lines[0].strip())}")
-                    return found.start() + 1
+    def _regular(self, text: str) -> Cells | None:
+        """The usual case, which Polars reads: every line is a row of data, with all of its fields."""
+        separator, width = self._separator, self._width
+        if ('"' in text and f'{separator} "' in text) or any(line + "\n" in text for line in self._repeatable[-1:]):
+            return None
+        with suppress(pl.exceptions.PolarsError):
+            if width <= _MOST_READ_BY_COLUMN:
+                schema = dict.fromkeys(map(str, range(width)), pl.String)
+                frame = pl.read_csv(text.encode(), has_header=False, separator=separator, schema=schema)
+                # Polars fills a short row with nulls, so only the other way can tell it from a row with gaps.
+                if width == 1 or not frame[:, -1].null_count():
+                    return pl.concat(frame.get_columns()), np.arange(width * len(frame)).reshape(width, -1).T
+            # Polars is far faster on one long column than on thousands, so it gets each cell as a line.
+            lines = text.replace("\n", separator + _END_OF_ROW + separator)
+            cells = pl.read_csv(
+                lines.encode(), has_header=False, separator="\x1f", eol_char=separator, schema={"": pl.String}
+            ).to_series()
+            rows, ends = (len(lines) - len(text)) // 2, cells.gather_every(width + 1, width)
+            is_whole = len(cells) == rows * (width + 1) and (ends == _END_OF_ROW).sum() == rows
+            if is_whole and f"\n{separator * (width - 1)}\n" not in text:
+                return cells, np.arange(len(cells)).reshape(rows, -1)[:, :width]
         return None
 
-    def _tidied(self, text: str) -> str:
-        """Without the header where it comes again, as in files that were joined."""
-        for line in self._above[-5:]:
-            if re.search(r"[^\W\d]", line) and line + "\n" in text:
-                text = re.sub(rf"(?m)^\ufeff?{re.escape(line)}\n", "", text)
-        if self._separator == " ":
-            return "".join(" ".join(cells) + "\n" for line in text.split("\n") if (cells := line.split()))
-        return re.sub(r"(?m)^\s*\n", "", text) if self._is_spaced else text
+    def _irregular(self, text: str, rows_before: int) -> tuple[Cells, bool]:
+        """Without blank rows, or the header where it comes again; and whether another table follows."""
+        lines, width, is_apart, is_ended = text.split("\n")[:-1], self._width, False, False
+        rows, kept = split(lines, self._separator), list[list[str]]()
+        for line, row in rows.items():
+            if width > 1 and not any(row):
+                is_apart = True
+            elif lines[line].removeprefix("\ufeff") not in self._repeatable:
+                heads = (rows.get(line + down, []) for down in range(5 * is_apart))
+                if any(is_remark(head) and sum(map(bool, head)) > 1 for head in heads) and not re.match(
+                    r"\W*\d", row[0]
+                ):
+                    self._notes.say(f"only the first table, which ends before {quoted(lines[line].strip())}")
+                    is_ended = True
+                    break
+                if len(row := row or [""]) < width or any(row[width:]):
+                    raise InputError(
+                        f"data row {rows_before + len(kept) + 1}, {quoted(lines[line])}, has {len(row)} fields where "
+                        f"the others have {width}; correct it, or check --separator and --decimal-comma"
+                    )
+                kept.append(row[:width])
+                is_apart = False
+        cells = pl.Series(list(chain.from_iterable(kept)), dtype=pl.String).replace("", None)
+        return (cells, np.arange(len(cells)).reshape(-1, width)), is_ended
 
     def _without_footer(self, text: str) -> str:
         """Less blank lines, totals and remarks at the end."""

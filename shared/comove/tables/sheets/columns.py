@@ -8,10 +8,8 @@ import numpy as np
 import polars as pl
 
 from comove.base.arrays import Floats
-from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.notes import Notes, quoted
-from comove.tables.sheets.sheet import Sheet
-from comove.tables.sheets.times import DATE
+from comove.tables.sheets.layout import Layout, Notes
+from comove.tables.sheets.sheet import Sheet, is_dated
 
 TIME_NAME = re.compile(r"\W*_?(time|time.?stamp|ts|date|date.?time|epoch)\W*", re.IGNORECASE)
 TIMELY = re.compile(
@@ -25,13 +23,6 @@ def are_years(names: Sequence[str]) -> bool:
     return len(years) == len(names) > 2 and all(abs(later - year) == 1 for year, later in pairwise(years))
 
 
-def is_dated(cells: pl.Series) -> bool:
-    if cells.dtype in (pl.Date, pl.Datetime, pl.Time):
-        return True
-    head = cells.drop_nulls().head(20)
-    return cells.dtype == pl.String and 2 * head.str.contains(rf"^\s*(\w+,? )?({DATE})").sum() > len(head)
-
-
 def is_ordered(numbers: Floats, share: float = 1) -> bool:
     """Whether they change, and this share of the changes go one way."""
     changes = np.diff(numbers)
@@ -41,7 +32,7 @@ def is_ordered(numbers: Floats, share: float = 1) -> bool:
 def is_steady(numbers: Floats, share: float = 0.7, or_still: bool = False) -> bool:
     """Whether this share of the changes are one and the same step, as a count's are."""
     changes = np.diff(numbers)
-    step = np.quantile(changes[changes != 0], 0.5, method="higher") if changes.any() else np.nan
+    step = np.sort(moves)[len(moves) // 2] if len(moves := changes[changes != 0]) else np.nan
     return len(changes) > 0 and bool((np.isclose(changes, step, 1e-4, 0) | (or_still & (changes == 0))).mean() >= share)
 
 
@@ -57,8 +48,7 @@ class Columns:
         self.free = dict.fromkeys(range(len(sheet.names)))
         self._texts, self._named = set(sheet.texts), dict[re.Pattern[str], list[int]]()
         self.dated = [column for column in sheet.texts if is_dated(sheet.sample(column))]
-        for name in layout.ignore:
-            self.take(sheet.find(name))
+        self.take(column for name in layout.ignore for column in sheet.find(name))
 
     def take(self, columns: Iterable[int]) -> list[int]:
         for column in (taken := list(columns)):
@@ -66,37 +56,22 @@ class Columns:
         return taken
 
     def named(self, form: re.Pattern[str]) -> list[int]:
-        if form not in self._named:
+        if form not in self._named and len(self.names) > 1000:  # Polars is slower to start, and faster by far.
+            self._named[form] = pl.Series(self.names).str.contains(f"(?i)^(?:{form.pattern})$").arg_true().to_list()
+        elif form not in self._named:
             self._named[form] = [column for column, name in enumerate(self.names) if form.fullmatch(name)]
         return [column for column in self._named[form] if column in self.free]
 
-    def quoted(self, column: int) -> str:
-        return quoted(self.names[column] or f"column {column + 1}")
-
-    def option(self, columns: Iterable[int]) -> str:
-        return repr(",".join(self.names[column] for column in columns))
-
     @property
     def words(self) -> list[int]:
-        kinds = pl.String, pl.Categorical, pl.Enum
         texts = (column for column in self.sheet.texts if column in self.free and column not in self.dated)
-        return [column for column in texts if self.sheet.sample(column).dtype in kinds]
+        return [column for column in texts if self.sheet.sample(column).dtype in (pl.String, pl.Categorical, pl.Enum)]
 
     @property
     def numeric(self) -> list[int]:
         return [column for column in self.free if column not in self._texts]
 
-    def numbers(self, column: int) -> Floats:
-        if column in self._texts:
-            return np.empty(0)
-        numbers: Floats = self.sheet.sample(column).cast(pl.Float64, strict=False).to_numpy()
-        return numbers[np.isfinite(numbers)]
-
-    def distinct(self, *columns: int) -> float:
-        """How many different rows these columns have, as a share of all."""
-        frame = pl.DataFrame([self.sheet.sample(column).alias(str(column)) for column in columns])
-        frame = frame.drop_nulls(frame.columns[0])
-        return frame.n_unique() / len(frame) if len(frame) else 1
-
-    def varies(self, column: int) -> bool:
-        return self.sheet.sample(column).drop_nulls().n_unique() > 1
+    @property
+    def has_spare(self) -> bool:
+        """Whether there would still be values, if one column of numbers were the time."""
+        return len(self.numeric) + bool(self.layout.value) > 1

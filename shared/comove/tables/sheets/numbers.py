@@ -1,15 +1,15 @@
 """Numbers as people and spreadsheets spell them, and numbers that stand for no value."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
-from comove.base.arrays import Floats, Ints
+from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.base.errors import InputError
-from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.notes import quoted
+from comove.tables.sheets.layout import Layout, quoted
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "None", "ND", "-", "--", ".", "?"]
 _NUMBER = r"\W{0,3}\d(?:[\d\s.,'\uff0e]*\d)?(?:[eE][-+]?\d+)?"
@@ -19,9 +19,10 @@ NEARLY_A_NUMBER = rf"^#[A-Z/0]+[!?]$|^{_NUMBER}\s?(?:{_UNIT}|\W{{0,2}})$|^[a-z]+
 _SCALES = {"%": 0.01, "k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9}
 _OTHER = {".": ",", ",": "."}
 _EITHER = "could have decimals or thousands; say which mark is the decimal one with --decimal-comma or --decimal-point"
-_WORTH_THREADS = 50_000
-_USUAL_CODE = re.compile(
-    r"-9{2,}(\.9+)?|99\.99+|9{3,}(\.9+)?|-(?P<digit>[1-8])(?P=digit){3,}|-3276[78]|-?214748364[78]|.*e\+[23]\d"
+_WORTH_THREADS, _ROWS_JUDGED = 50_000, 500
+_NINES = np.subtract.outer(10.0 ** np.arange(2, 10), 0.1 ** np.arange(6)).ravel()
+_CODES = np.array(
+    [*_NINES[2:], *-_NINES, *range(-8888, 0, 1111), -32767, -32768, 2**31, -(2**31), 1e20, -1e20], np.float32
 )
 
 
@@ -40,7 +41,7 @@ def _undressed(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 def decimal_mark(cells: pl.Series, width: int, separator: str) -> str | None:
     """The mark that a sample of whole rows shows to be the decimal one, if it does."""
-    if separator not in ";\t" and not cells.str.contains(",", literal=True).any():
+    if (width == 1 or separator not in ";\t") and not cells.str.contains(",", literal=True).any():
         return "." if cells.head(2000).str.contains(r"^\W*(\d{4,}\.\d|0\.\d|\d+\.(\d\d?|\d{4,})$)").any() else None
     cells = _undressed(cells.head(max(20_000, 4 * width)))[0]
     either = {mark: cells.str.contains(rf"^[-+]?[1-9]\d{{0,2}}\{mark}\d{{3}}$").fill_null(False) for mark in _OTHER}
@@ -60,55 +61,47 @@ def decimal_mark(cells: pl.Series, width: int, separator: str) -> str | None:
 
 
 class NumberParser:
-    """Reads text as numbers. The cells that it is given are those of some columns, row after row."""
+    """Reads text as numbers. Cells come in one series, with the `places` in it of each row of some `columns`."""
 
     def __init__(self, layout: Layout, mark: str | None = None) -> None:
         self.mark = mark if layout.decimal_comma is None else ",."[not layout.decimal_comma]
         self._missing = [*MISSING, *layout.missing]
         self._units: dict[int, str] = {}
 
-    def texts(self, cells: pl.Series, columns: Sequence[int]) -> list[int]:
+    def texts(self, cells: pl.Series, places: Ints, columns: Sequence[int]) -> list[int]:
         """The columns of a sample that are mostly not numbers. A unit that most of a column has becomes its own."""
-        values, wrong = self._parse(cells, columns)
-        numbers = np.count_nonzero(~np.isnan(values), axis=0)
-        most = np.bincount(wrong % len(columns), minlength=len(columns))
-        suspects = [place for place in np.flatnonzero(most).tolist() if 2 * most[place] > numbers[place]]
-        if not suspects:
-            return []
-        first = wrong[: 8 * len(columns)]
-        bare, unit = _undressed(cells.gather(first))
-        found = pl.DataFrame({"place": first % len(columns), "unit": unit}).filter(self._bare(bare).is_not_null())
-        usual = dict(found.group_by("place").agg(pl.col("unit").mode().min()).iter_rows())
-        self._units |= {columns[place]: usual[place] for place in suspects if place in usual}
-        if usual:
-            values, wrong = self._parse(cells, columns)
-        wrongs = np.bincount(wrong % len(columns), minlength=len(columns))
-        return [
-            columns[place] for place in np.flatnonzero(wrongs > np.count_nonzero(~np.isnan(values), axis=0)).tolist()
-        ]
+        places = places[:: 1 + len(places) // _ROWS_JUDGED]
+        cells, places = cells.gather(places.ravel()), np.arange(places.size).reshape(places.shape)
+        values, wrong = self._parse(cells, places, columns)
+        if (is_dressed := cells.gather(first := places[wrong][: 8 * len(columns)]).str.contains(NEARLY_A_NUMBER)).any():
+            first = first[is_dressed.to_numpy()]
+            found = pl.DataFrame({"at": first % len(columns), "unit": _undressed(cells.gather(first))[1]})
+            usual = found.group_by("at").agg(pl.col("unit").mode().min()).iter_rows()
+            is_usual = 2 * wrong.sum(axis=0) > np.isfinite(values).sum(axis=0)
+            self._units |= {columns[at]: unit for at, unit in usual if is_usual[at]}
+            values, wrong = self._parse(cells, places, columns)
+        return [columns[at] for at in np.flatnonzero(wrong.sum(axis=0) > np.isfinite(values).sum(axis=0)).tolist()]
 
-    def read(self, cells: pl.Series, columns: Sequence[int], names: Sequence[str], rows_before: int) -> Floats:
-        values, wrong = self._parse(cells, columns)
-        for place in wrong[:1].tolist():
-            row, column = divmod(place, len(columns))
-            raise not_a_number(names[columns[column]], cells[place], rows_before + row, self.mark)
+    def read(self, cells: pl.Series, places: Ints, columns: Sequence[int], names: Sequence[str], top: int) -> Floats:
+        values, wrong = self._parse(cells, places, columns)
+        for row, at in np.argwhere(wrong)[:1].tolist() if wrong.any() else ():
+            raise not_a_number(names[columns[at]], cells[int(places[row, at])], top + row, self.mark)
         return values
 
-    def _parse(self, cells: pl.Series, columns: Sequence[int]) -> tuple[Floats, Ints]:
-        """The values, and the places of the cells that are neither a number nor a mark for a missing one."""
-        plain = self._plain(cells)
-        values, wrong = plain.to_numpy(writable=True), np.empty(0, np.int64)
-        if plain.null_count() > cells.null_count():
-            places = (plain.is_null() & cells.is_not_null()).arg_true()
-            spelled = cells.gather(places).str.strip_chars()
-            values[places] = (known := self._plain(spelled)).to_numpy()
-            if (odd := known.is_null() & ~spelled.is_in(self._missing)).any():
-                places, (bare, unit) = places.filter(odd), _undressed(spelled.filter(odd))
-                own = pl.Series([self._units.get(column, "") for column in columns]).gather(places % len(columns))
-                scale = unit.replace_strict(_SCALES, default=None, return_dtype=pl.Float64).set(own != "", None)
-                dressed = self._bare(bare) / (1 / scale.set((unit == own) | (unit == ""), 1))
-                values[places], wrong = dressed.to_numpy(), places.filter(dressed.is_null()).to_numpy().astype(np.int64)
-        return values.reshape(-1, len(columns)), wrong
+    def _parse(self, cells: pl.Series, places: Ints, columns: Sequence[int]) -> tuple[Floats, Flags]:
+        """The values, and which cells are neither a number nor a mark for a missing one."""
+        values, wrong = self._plain(cells).to_numpy().take(places), np.zeros(places.shape, np.bool_)
+        if not len(odd := np.flatnonzero(np.isnan(values))):
+            return values, wrong
+        spelled = cells.gather(places.flat[odd]).str.strip_chars()
+        values.flat[odd] = (plain := self._plain(spelled)).to_numpy()
+        if (is_odd := plain.is_null() & ~spelled.is_in(self._missing).fill_null(True)).any():
+            odd, (bare, unit) = odd[is_odd.to_numpy()], _undressed(spelled.filter(is_odd))
+            own = pl.Series([self._units.get(column, "") for column in columns]).gather(odd % len(columns))
+            scale = unit.replace_strict(_SCALES, default=None, return_dtype=pl.Float64).set(own != "", None)
+            dressed = self._bare(bare) / (1 / scale.set((unit == own) | (unit == ""), 1))
+            values.flat[odd], wrong.flat[odd] = dressed.to_numpy(), dressed.is_null().to_numpy()
+        return values, wrong
 
     def _plain(self, cells: pl.Series) -> pl.Series:
         cell = pl.first()
@@ -138,40 +131,47 @@ def not_a_number(column: str, cell: str, row: int, mark: str | None = ".") -> In
     return InputError(f"{where}, which is not a number like the others; {advice}, or pass --ignore {column!r}")
 
 
-def without_codes(values: Floats, layout: Layout) -> Floats:
-    """With NaN for the numbers that `--missing` names, to the precision of a 32-bit float."""
-    if not layout.missing:
-        return values
-    codes = pl.Series(layout.missing).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).drop_nulls()
-    return np.where(np.isclose(values[..., None], codes, rtol=2e-7, atol=0).any(axis=-1), np.nan, values)
+def without_codes(values: Floats, layout: Layout, names: Iterable[str], series: Array) -> Floats:
+    """With NaN for the numbers that `--missing` names. `series` has each column's, or row's, place among `names`.
 
-
-def refuse_codes(values: Floats, names: Sequence[str], streams: Ints | None = None) -> None:
-    """A code for "no value" is a series' least or greatest number, and lies far from all its others.
-
-    Real spikes do too, so it must also be a usual code, such as -999, or be whole, negative and in several series.
+    Any other code for "no value" is refused. It is a series' least or greatest number, and lies far from all its
+    others. Real spikes do too, so it must also be a usual code, such as -999, or keep coming and be further off.
     """
-    if not values.size:
-        return
-    ends = np.concatenate([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
-    with np.errstate(all="ignore"):
-        ends = np.unique(ends[((ends % 1 == 0) | (np.log10(np.abs(ends)) % 1 > 0.99)) & (ends != 0)])
-    for rank, code in enumerate(ends.tolist()):
-        text = f"{code:.7g}" if code % 1 or abs(code) > 1e15 else f"{code:.0f}"
-        if not (is_usual := _USUAL_CODE.fullmatch(text)) and (code > 0 or code % 1 or rank > 2):
-            continue
-        rows, columns = np.nonzero(values == code)
-        series = np.unique(columns if streams is None else streams[rows])
-        if len(rows) < 2 - int(code <= -999) or not (is_usual or 1 < len(series) < len(rows)):
-            continue
-        for one in series[:8].tolist():
-            rest = values[:, one] if streams is None else values[streams == one, 0]
-            rest = rest[np.isfinite(rest) & (rest != code)]
-            if len(np.unique(rest)) < 3 or rest.min() < code < rest.max():
+    for text in layout.missing:
+        with suppress(ValueError):  # As near as 32 bits get.
+            values = np.where(np.isclose(values, float(text.replace(",", ".")), 2e-7, 0), np.nan, values)
+    if not values.size or "none" in layout.missing:
+        return values
+    codes = np.unique((ends := _ends(values, series))[np.isfinite(ends)])
+    usual = codes[np.isin(codes.clip(-1e20, 1e20).astype(np.float32), _CODES)].tolist()
+    for code in dict.fromkeys([*usual, *codes[(codes < 0) & (codes == np.floor(codes))][:3].tolist(), 99, 99.9]):
+        holders = np.flatnonzero((ends == code).any(axis=0))[:32]
+        owns = [values[:, at] if values.ndim > 1 else values[series == at] for at in holders]
+        count = sum(np.count_nonzero(own == code) for own in owns)
+        for at, own in zip(holders, owns, strict=True):
+            rest = own[np.isfinite(own) & (own != code)]
+            is_suspect = count > 2 or (code in usual and (count > 1 or code <= -999))
+            if not (is_suspect and (gap := np.abs(rest - code).min(initial=np.inf)) > abs(code) / 4):
                 continue
-            spread = np.ptp(np.quantile(rest, [0.25, 0.75]) if is_usual else rest)
-            if np.abs(rest - code).min() > max(3 * spread, abs(code) / 4):
+            if len(np.unique(rest)) > 2 and gap > 3 * np.ptp(
+                np.quantile(rest, [0.25, 0.75]) if code in usual else rest
+            ):
+                name = list(names)[series[at] if values.ndim > 1 else at]
+                text = f"{code:.7g}" if code % 1 or abs(code) > 1e15 else f"{code:.0f}"
                 raise InputError(
-                    f"{quoted(names[one])} has {text}, far from its other values, as if it were a code; if it means no "
+                    f"{quoted(name)} has {text}, far from its other values, as if it were a code; if it means no "
                     f"value pass --missing {text!r}, and otherwise --missing 'none'"
                 )
+    return values
+
+
+def _ends(values: Floats, series: Array) -> Floats:
+    """Each series' least number, and below it its greatest."""
+    if values.ndim == 1:
+        ends, known = np.zeros((2, series.max() + 2)), np.where(np.isnan(values), 0, values)
+        np.minimum.at(ends[0], series, known)
+        np.maximum.at(ends[1], series, known)
+        return ends[:, :-1]
+    fold = 64 if values.flags.c_contiguous and len(values) > 1024 else 1  # NumPy is slow on short rows.
+    body, tail = values[: len(values) // fold * fold].reshape(-1, fold * values.shape[1]), values[-fold:]
+    return np.array([end.reduce(end(end.reduce(body).reshape(fold, -1), tail)) for end in (np.fmin, np.fmax)])

@@ -8,11 +8,11 @@ import polars as pl
 
 from comove.base.arrays import Floats
 from comove.base.errors import InputError
-from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.notes import listed, quoted
+from comove.tables.sheets.layout import Layout, listed, quoted
 from comove.tables.sheets.numbers import NumberParser
+from comove.tables.sheets.times import DATE
 
-SAMPLE_CELLS = 50_000
+SAMPLE_ROWS = 12_500
 
 
 class Sheet(ABC):
@@ -44,35 +44,65 @@ class Sheet(ABC):
             return [column for part in name.split(",") for column in self.find(part)]
         raise InputError(f"there is no one column {quoted(name)}; there are {listed(self.names, 12)}")
 
+    def option(self, *columns: int) -> str:
+        return repr(",".join(self.names[column] for column in columns))
+
+    def listed(self, *columns: int) -> str:
+        return listed([self.names[column] or f"column {column + 1}" for column in columns])
+
+    def numbers(self, column: int) -> Floats:
+        """Those in the column's sample."""
+        numbers: Floats = (
+            self.sample(column).cast(pl.Float64, strict=False).to_numpy() if column not in self.texts else np.empty(0)
+        )
+        return numbers[np.isfinite(numbers)]
+
+    def distinct(self, *columns: int) -> float:
+        """How many different rows these columns have in the sample, as a share of all."""
+        frame = pl.DataFrame([self.sample(column).alias(str(column)) for column in columns]).drop_nulls(str(columns[0]))
+        return frame.n_unique() / len(frame) if len(frame) else 1
+
+    def varies(self, column: int) -> bool:
+        return self.sample(column).drop_nulls().n_unique() > 1
+
 
 class TypedSheet(Sheet):
     """A frame, or Parquet. `spelled` are the columns whose type is not a number's, though their text may be numbers."""
 
     def __init__(self, names: list[str], spelled: list[int], rows: int, layout: Layout) -> None:
         self.names, self.rows, self._spelled, self._parser = names, rows, set(spelled), NumberParser(layout)
-        self._samples = dict(zip(spelled, self._read(spelled, 0, SAMPLE_CELLS // 4), strict=True))
-        self.texts = [
-            at for at, cells in self._samples.items() if cells.dtype != pl.String or self._parser.texts(cells, [at])
-        ]
+        first = sorted({*spelled, *range(min(4, len(names)))})
+        self._samples = dict(zip(first, self._read(first, 0, SAMPLE_ROWS), strict=True))
+        places = np.arange(min(rows, SAMPLE_ROWS))[:, None]
+        words = {at for at in spelled if self.sample(at).dtype == pl.String}
+        self.texts = [at for at in spelled if at not in words or self._parser.texts(self.sample(at), places, [at])]
 
     @abstractmethod
     def _read(self, columns: Sequence[int], top: int, rows: int) -> list[pl.Series]: ...
 
     def sample(self, column: int) -> pl.Series:
         if column not in self._samples:
-            [self._samples[column]] = self._read([column], 0, SAMPLE_CELLS // 4)
+            [self._samples[column]] = self._read([column], 0, SAMPLE_ROWS)
         return self._samples[column]
 
-    def _values(self, columns: Sequence[int], top: int, rows: int) -> Floats:
-        cells = self._read(columns, top, rows)
-        for place, column in enumerate(columns):
+    def _parsed(self, columns: Sequence[int], top: int, rows: int) -> Floats:
+        """For columns of which some are not of a number's type."""
+        values = np.empty((rows, len(columns)))
+        for place, (column, cells) in enumerate(zip(columns, self._read(columns, top, rows), strict=True)):
             if column in self._spelled:
-                values = self._parser.read(cells[place].cast(pl.String), [column], self.names, top)
-                cells[place] = pl.Series(cells[place].name, values[:, 0])
-        frame = pl.DataFrame(cells)
-        if set(map(type, frame.dtypes)) - {pl.Float32, pl.Float64}:
-            frame = frame.cast(pl.Float64)
-        return np.asarray(frame.to_numpy(order="c", writable=True), np.float64).reshape(rows, len(columns))
+                values[:, [place]] = self._parser.read(
+                    cells.cast(pl.String), np.arange(rows)[:, None], [column], self.names, top
+                )
+            else:
+                values[:, place] = cells.cast(pl.Float64).to_numpy()
+        return values
+
+
+def is_dated(cells: pl.Series) -> bool:
+    if cells.dtype in (pl.Date, pl.Datetime, pl.Time):
+        return True
+    head = cells.drop_nulls().head(20)
+    return cells.dtype == pl.String and 2 * head.str.contains(rf"^\s*(\w+,? )?({DATE})").sum() > len(head)
 
 
 def in_zone(utc: pl.Series, zone: str) -> pl.Series:
