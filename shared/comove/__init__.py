@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 # An analysis is imported on first use, so that a command pays for no other.
 _NAMES = {
     "clusters.find": ("Clusters", "find_clusters"),
-    "cointegration.find": ("Cointegration", "find_cointegration"),
+    "cointegration.find": ("find_cointegration",),
+    "cointegration.results": ("Cointegration", "Spreads"),
     "discords.find": ("find_discords",),
     "discords.monitor": ("DiscordMonitor",),
     "entropy.find": ("EntropyCurve", "find_entropy"),
@@ -36,8 +37,9 @@ if TYPE_CHECKING:
     from comove.base.threads import set_threads as set_threads
     from comove.clusters.find import Clusters as Clusters
     from comove.clusters.find import find_clusters as find_clusters
-    from comove.cointegration.find import Cointegration as Cointegration
     from comove.cointegration.find import find_cointegration as find_cointegration
+    from comove.cointegration.results import Cointegration as Cointegration
+    from comove.cointegration.results import Spreads as Spreads
     from comove.discords.find import find_discords as find_discords
     from comove.discords.monitor import DiscordMonitor as DiscordMonitor
     from comove.entropy.find import EntropyCurve as EntropyCurve

@@ -51,3 +51,20 @@ def test_a_watched_pair_follows_its_series_strongest(run):
     found = run(f"pairs --top 1 --watch {weak} SPY --watch SPY {plain.b[0]}")
     assert found.loc[1, ["a", "b"]].tolist() == ["SPY", weak]
     assert found.drop(1).to_numpy().tolist() == plain.to_numpy().tolist()
+
+
+def test_a_week_is_labelled_by_its_end_on_request(run):
+    start, end = (run(f"pairs --top 1 --step 1w --window 4 {more}") for more in ("", "--label end"))
+    assert (start.time[0][:10], end.time[0][:10]) == ("2024-01-22", "2024-01-29")
+    assert start.drop(columns="time").equals(end.drop(columns="time"))
+
+
+@pytest.mark.parametrize(("step", "first", "second"), [("1d", "10 00:00", "11 00:00"), ("1h", "09 23:00", "10 00:00")])
+def test_an_end_is_the_next_start_when_the_clocks_change(step, first, second):
+    frame = FRAME.set_index(pd.date_range("2024-03-09 22:30", periods=60, freq="h", tz="America/New_York"))
+    found = comove.find_matrix(table := comove.as_table(frame, step=step, zone="America/New_York", label="end"), 2)
+    ends = pd.DatetimeIndex(table.times, tz="UTC").tz_convert(frame.index.tz)
+    assert ends[:2].strftime("%d %H:%M").tolist() == [first, second]
+    assert found.to_pandas().time.iloc[-1] == ends[-1] > frame.index[-1]
+    with pytest.raises(comove.InputError, match="how long a step is"):
+        comove.as_table(np.eye(3), label="end")

@@ -21,6 +21,19 @@ from tests.pipeline.simulation import START, tick
 pytestmark = pytest.mark.xdist_group("broker")
 
 PLAIN = '[[correlation]]\nname = "m"\nwindow = 10\nthreshold = 0.9\ntransform = "none"\n'
+DESK = """
+[[correlation]]
+name = "desk"
+window = 30
+every = 5
+threshold = 0.7
+transform = "diff"
+against = ["s1?", "s7"]
+remove = ["s1", "s2"]
+measure = "spearman"
+watch = [["s4", "s10"], ["s5", "s11"], ["s16", "s22"]]
+drift = { entry = 1.5, exit = 0.5 }
+"""
 
 
 def as_file(folder, names, values):
@@ -74,11 +87,12 @@ def test_a_day_of_exchange_ticks_with_two_verifiers(data, deploy):
 
 
 def test_faults_in_all_services_change_no_alert(broker, deploy, tmp_path):
-    deployment = deploy(scenario.MONITORS.format(method="exact"), top=TOP, client=IMPATIENT)
+    deployment = deploy(scenario.MONITORS.format(method="exact") + DESK, top=TOP, client=IMPATIENT)
     names, values = scenario.market(1)
     Faults(deployment, broker, seed=1).run(names, values, count=9)
     expected = json_lines(deployment.command("run", as_file(tmp_path, names, values)).stdout)
-    assert {alert["type"].split(".")[0] for alert in expected} == {"pair", "discord", "entropy"}
+    assert {alert["type"].split(".")[0] for alert in expected} == {"pair", "drift", "discord", "entropy"}
+    assert sum(alert["monitor"] == "desk" for alert in expected) > 50
     assert scenario.by_id(deployment.read()) == scenario.by_id(expected)
     digests = deployment.command("run", tmp_path / "market.parquet", "--topic", "digest").stdout
     assert scenario.by_id(deployment.read(messages.DIGEST)) == scenario.by_id(json_lines(digests))

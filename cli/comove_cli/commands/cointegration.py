@@ -1,14 +1,19 @@
 """`comove cointegration`."""
 
+from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 import polars as pl
 
+from comove.base.errors import InputError
 from comove.base.wording import counted
-from comove.cointegration.find import Cointegration, find_cointegration
+from comove.cointegration.find import find_cointegration, only_pairs
+from comove.cointegration.results import Cointegration
+from comove.tables.lengths import in_steps
 from comove.windows.transforms import TRANSFORMS
 from comove_cli.common import options
 from comove_cli.common.output import open_output
@@ -26,14 +31,18 @@ _USUAL_RATE = 0.05
     default="none",
     help="What --threshold correlates. The test itself is on levels.",
 )
+@click.option("--pair", nargs=2, multiple=True, metavar="A B", help="Test only these pairs. Repeatable.")
+@click.option("--pairs", metavar="FILE", help="Or those in the columns a and b of a .csv or .parquet file.")
+@options.window
+@options.every
+@click.option("--spreads", metavar="FILE", help="Write each listed spread's z-score on the steps after its window.")
 @click.option("--log", is_flag=True, help="Test the logarithms of the values.")
 @click.option("--lags", metavar="N|aic|bic", default="aic", help="Lagged changes in the test, or how to choose them.")
 @click.option("--max-lags", type=int, help="The most that aic or bic may choose.  [default: 12 * (steps / 100) ^ 0.25]")
 @click.option(
     "--direction",
     type=click.Choice(["both", "given"]),
-    default="both",
-    help="Regress both ways and keep the weaker result, or the earlier column on the later.",
+    help="Regress both ways and keep the weaker result, or the first on the second.  [default: given, for a list]",
 )
 @click.option(
     "--correction",
@@ -45,34 +54,69 @@ _USUAL_RATE = 0.05
 @options.max_gap
 @options.min_overlap
 @options.output
-@options.table_file
-def cointegration(source: options.Source, output: str | None, lags: str, fdr: float | None, **settings: Any) -> None:
+@options.labelled_file
+def cointegration(
+    source: options.Source,
+    output: str | None,
+    lags: str,
+    fdr: float | None,
+    pair: tuple[tuple[str, str], ...],
+    pairs: str | None,
+    spreads: str | None,
+    **settings: Any,
+) -> None:
     """Test the pairs of FILE for cointegration (Engle-Granger), and list them strongest first."""
     if fdr is not None and not 0 < fdr <= 1:
         raise click.BadParameter("must be above 0 and at most 1.", param_hint="--fdr")
+    if spreads and settings["window"] is None:
+        raise click.UsageError("--spreads are for the steps that follow a window, so they need --window.")
+    if spreads and output and Path(spreads).resolve() == Path(output).resolve():
+        raise click.UsageError("--spreads and --output must be two files.")
+    settings["lags"] = int(lags) if lags.removeprefix("-").isdecimal() else lags
 
-    with open_output(output, source.path) as out:
+    inputs = [source.path, *filter(None, [pairs])]
+    with open_output(output, *inputs) as out, open_output(spreads, *inputs) if spreads else nullcontext() as other:
         table = source.table()
-        with bar(0, "pairs") as progress:
+        if pair or pairs:
+            table, settings["pairs"] = only_pairs(table, [*pair, *_read_pairs(pairs)])
+        settings |= in_steps(table, **settings)
+        with bar(0, "pairs" if settings["window"] is None else "steps") as progress:
 
             def advance(done: int, total: int) -> None:
                 progress.total = total
                 progress.update(done - progress.n)
 
-            settings["lags"] = int(lags) if lags.removeprefix("-").isdecimal() else lags
-            numbered = replace(table, names=np.arange(len(table.names)))
+            numbered = replace(table, names=np.arange(len(table.names)), times=np.arange(len(table.times)))
             found = find_cointegration(numbered, progress=advance, **settings)
-        listed = len(found) if fdr is None else np.count_nonzero(found.q_value <= fdr)
-        columns = {name: pl.Series(column[:listed], nan_to_null=True) for name, column in found.to_dict().items()}
-        out.write(columns | {side: out.names(table).gather(columns[side]) for side in "ab"})
+        listed = np.full(len(found), True) if fdr is None else found.q_value <= fdr
+        out.label(table, times=["time"], names=["a", "b"])
+        out.write({name: column[listed] for name, column in found.to_dict().items()})
+        if other:
+            other.label(table, times=["time", "fitted"], names=["a", "b"])
+            other.write(found.spreads_of(listed & ~found.degenerate).to_dict())
     note("\n".join(_describe(found, fdr or _USUAL_RATE) + describe_attendance(found.attendance, table)))
+
+
+def _read_pairs(path: str | None) -> list[tuple[str, ...]]:
+    """The columns `a` and `b`, as the commands write them."""
+    if path is None:
+        return []
+    try:
+        frame = (
+            pl.read_parquet(path) if path.endswith(".parquet") else pl.read_csv(path, infer_schema=False, glob=False)
+        )
+        return frame.select("a", "b").cast(pl.String).rows()
+    except (OSError, pl.exceptions.PolarsError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{path} must be a UTF-8 CSV or a Parquet file with the columns a and b: {cause}") from error
 
 
 def _describe(found: Cointegration, rate: float) -> list[str]:
     degenerate = int(found.degenerate.sum())
     tested = len(found) - degenerate
+    windows = "" if found.time is None else f" in {counted(found.attendance.windows, 'window')}"
     lines = [
-        f"{counted(tested, 'pair')} tested; {(found.q_value <= rate).sum():,} cointegrated "
+        f"{counted(tested, 'pair')} tested{windows}; {(found.q_value <= rate).sum():,} cointegrated "
         f"at a false-discovery rate of {rate:g}."
     ]
     if not len(found) and found.tests:

@@ -39,7 +39,7 @@ from comove_cli.common.progress import bar, note
     help="Most steps in a row to fill with the last value.  [default: a tenth of the length]",
 )
 @options.output
-@options.table_file
+@options.labelled_file
 def discords(source: options.Source, output: str | None, **settings: Any) -> None:
     """List the most unusual stretches of each series in FILE."""
     with open_output(output, source.path) as out:

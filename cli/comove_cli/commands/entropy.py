@@ -29,7 +29,7 @@ _ROWS_PER_WRITE = 256
 @options.sign
 @options.max_gap
 @options.output
-@options.table_file
+@options.labelled_file
 def entropy(source: options.Source, output: str | None, **settings: Any) -> None:
     """Follow the structural entropy of FILE: it falls as series lock together."""
     alerts = []

@@ -21,7 +21,7 @@ from comove_cli.common.summary import describe_attendance, describe_levels
 @options.measure
 @options.max_gap
 @options.output
-@options.table_file
+@options.labelled_file
 def matrix(source: options.Source, output: str | None, **settings: Any) -> None:
     """List every correlation in each window of FILE, with the beta of a on b."""
     with open_output(output, source.path) as out:

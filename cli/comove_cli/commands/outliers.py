@@ -28,7 +28,7 @@ from comove_cli.common.summary import describe_attendance, describe_levels
 )
 @options.max_gap
 @options.output
-@options.table_file
+@options.labelled_file
 def outliers(source: options.Source, output: str | None, **settings: Any) -> None:
     """List the series of FILE that are farthest from their nearest neighbours."""
     leads: Counter[int] = Counter()

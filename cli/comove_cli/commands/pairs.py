@@ -44,7 +44,7 @@ def _setting(name: str, kind: Any, explanation: str) -> Callable[[options.Comman
 @options.min_overlap
 @options.output
 @parameters.filter_parameters
-@options.table_file
+@options.labelled_file
 def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
     """List the correlated pairs in each window of FILE."""
     if settings["top"] is None and settings["threshold"] is None:

@@ -35,6 +35,11 @@ _GRID = {
     ),
     "days": click.option("--days", metavar="DAYS", help="On which --hours open, such as mon-fri.  [default: all]"),
 }
+_LABEL = {
+    "label": click.option(
+        "--label", type=click.Choice(["start", "end"]), default="start", help="Name a step by its start or its end."
+    )
+}
 _PERIOD = {
     "start": click.option("--from", "start", metavar="TIME", help="Only from this time on, such as 2024-01-31T09:30."),
     "end": click.option("--to", "end", metavar="TIME", help="Only up to this time. A date takes in its whole day."),
@@ -71,6 +76,7 @@ class Source:
 
     path: str
     options: dict[str, Any]
+    label: str = "start"
 
     @property
     def layout(self) -> Layout:
@@ -80,7 +86,7 @@ class Source:
         """The file, or another that is laid out the same way. For a `sliding` window, a large one stays on disk."""
         announce_compiling()
         layout = replace(self.layout, select=()) if path else self.layout
-        return read_table(path or self.path, layout, Path(gettempdir()) if sliding else None)
+        return read_table(path or self.path, layout, Path(gettempdir()) if sliding else None).labelled(self.label)
 
 
 def _file_argument(options: dict[str, Any]) -> Callable[[Command], Command]:
@@ -88,7 +94,8 @@ def _file_argument(options: dict[str, Any]) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def with_source(file: str, **given: Any) -> None:
             warnings.simplefilter("ignore", LeftOutWarning)  # The summary says the same.
-            command(Source(file, {name: given.pop(name) for name in options}), **given)
+            chosen = {name: given.pop(name) for name in options}
+            command(Source(file, chosen, chosen.pop("label", "start")), **given)
 
         decorated: Command = with_source
         for option in reversed(options.values()):
@@ -100,6 +107,8 @@ def _file_argument(options: dict[str, Any]) -> Callable[[Command], Command]:
 
 # Each passes a `Source` as the command's first argument. List it last, so that its options come last in --help.
 table_file = _file_argument(_GRID | _PERIOD | _COLUMNS)
+# For a command whose results have times.
+labelled_file = _file_argument(_LABEL | _GRID | _PERIOD | _COLUMNS)
 ticks_file = _file_argument(_PERIOD | _COLUMNS)
 
 output = click.option("--output", "-o", metavar="FILE", help="Write a .csv, .parquet or .jsonl file.")

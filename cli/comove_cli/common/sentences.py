@@ -45,6 +45,9 @@ def _alert(alert: Message) -> str:
     if kind.startswith("spread."):
         outcome = "one of them has no value" if alert["z"] is None else f"z = {alert['z']:+.2f}"
         return f"{alert['a']} ~ {alert['b']}  {outcome}, hedge ratio {alert['hedge_ratio']:.4g}"
+    if kind.startswith("drift."):
+        outcome = "one of them sat out" if alert["correlation"] is None else f"r = {alert['correlation']:+.3f}"
+        return f"{alert['a']} ~ {alert['b']}  {outcome}, usually {alert['usual']:+.3f}"
     if kind == "discord":
         score = f", score {alert['score']:.1f}" if alert.get("score") else ""
         return f"{alert['stream']}  {_DISCORD_KINDS[alert.get('kind', 'shape')]}{score}"

@@ -14,6 +14,7 @@ from comove.cointegration.spreads import SpreadSettings
 from comove.discords import DiscordWatch
 from comove.discords.settings import DEFAULT_NOISE_FLOOR
 from comove.entropy import EntropyMonitor
+from comove.pairs.drift import DriftSettings
 from comove.pairs.filters.parameters import GridParameters
 from comove.pairs.filters.settings import Method, PairSettings, Wavelet, settings_for
 from comove.windows.settings import Measure, Sign, listed
@@ -60,6 +61,12 @@ class Spread(Section, kw_only=True):
     timeout: int | None = None
 
 
+class Drift(Section, kw_only=True):
+    entry: float = 3.0
+    exit: float = 1.0
+    timeout: int | None = None
+
+
 class Correlation(Windowed, kw_only=True):
     every: int = PairSettings.every
     threshold: float
@@ -77,12 +84,15 @@ class Correlation(Windowed, kw_only=True):
     wavelet: Wavelet = PairSettings.wavelet
     grid: GridParameters | None = None
     spread: Spread | None = None
+    drift: Drift | None = None
     watch: list[tuple[str, str]] = []
 
     def __post_init__(self) -> None:
         if self.method == "statstream":
             raise InputError("method 'statstream' runs only in Python and `comove pairs`; here, use 'sketch' or 'auto'")
-        _ = self.settings, self.spread_settings
+        _ = self.settings, self.spread_settings, self.drift_settings
+        if self.drift and not self.watch:
+            raise InputError("drift follows the watched pairs, so it needs a watch list")
         for a, b in self.watch:
             if a == b or not (self.matches(a) and self.matches(b)):
                 raise InputError(f"a watched pair needs two streams that match {self.streams}, not {a!r} and {b!r}")
@@ -96,7 +106,14 @@ class Correlation(Windowed, kw_only=True):
         return re.compile("|".join(map(fnmatch.translate, listed(self.against)))).match
 
     def options(self) -> dict[str, Any]:
-        return {key: value for key, value in super().options().items() if key not in ("spread", "watch")}
+        return {key: value for key, value in super().options().items() if key not in ("spread", "drift", "watch")}
+
+    @cached_property
+    def drift_settings(self) -> DriftSettings | None:
+        if not (drift := self.drift):
+            return None
+        timeout = 3 * self.window if drift.timeout is None else drift.timeout
+        return DriftSettings(window=self.window, entry=drift.entry, exit=drift.exit, timeout=timeout)
 
     @cached_property
     def spread_settings(self) -> SpreadSettings:

@@ -28,7 +28,7 @@ ALERTS_KEPT, POINTS_KEPT, _WATCHED_KEPT = 250, 2000, 500
 _ANSWERS_KEPT, _STALE_WHILE_CATCHING_UP = 8, 10.0
 
 _KINDS: dict[str, tuple[type[Any], ...]] = {
-    messages.PAIR_ALERTS: (messages.PairAlert, messages.SpreadAlert),
+    messages.PAIR_ALERTS: (messages.PairAlert, messages.SpreadAlert, messages.DriftAlert),
     messages.DISCORD_ALERTS: (messages.DiscordAlert,),
     messages.ENTROPY_ALERTS: (messages.EntropyAlert,),
     messages.ENTROPY: (EntropyPoint,),

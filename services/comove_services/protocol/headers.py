@@ -10,7 +10,7 @@ from comove.kernels.ticks import NEVER
 from comove.pairs.filters.settings import Method
 from comove.tables.steps import Grid
 from comove_services.config.pipeline import Config
-from comove_services.protocol.messages import BrokenPair
+from comove_services.protocol.messages import BrokenPair, DriftAlert
 
 LONGEST_LIVED = 5
 # The normalizer, among the senders of entropy tallies.
@@ -86,13 +86,15 @@ class CandidatesHeader(WindowHeader):
 class Tally(Struct):
     """A window's alerts by type, and the longest-lived pairs among them.
 
-    By stream, `formed` counts its new pairs, and `broken` its long-lived ones whose correlation fell.
+    By stream, `formed` counts its new pairs, and `broken` its long-lived ones whose correlation fell. `drifted`
+    are the watched pairs that broke from their own past.
     """
 
     counts: dict[str, int] = {}
     longest_lived: list[BrokenPair] = []
     formed: dict[str, int] = {}
     broken: dict[str, int] = {}
+    drifted: list[DriftAlert] = []
 
 
 class TallyHeader(WindowHeader):

@@ -33,6 +33,7 @@ Refusal: TypeAlias = Literal[
     "malformed", "too-large", "time-unit", "late", "ahead", "name-too-long", "too-many-streams"
 ]
 SpreadAlertType: TypeAlias = Literal["spread.diverged", "spread.returned", "spread.expired"]
+DriftAlertType: TypeAlias = Literal["drift.diverged", "drift.returned", "drift.expired"]
 PairAlertType: TypeAlias = Literal["pair.formed", "pair.broken"]
 BreakReason: TypeAlias = Literal["fell", "sat-out", "retired"]
 EntropyAlertType: TypeAlias = Literal["entropy.rise", "entropy.fall"]
@@ -113,6 +114,23 @@ class SpreadAlert(Struct):
     hedge_ratio: float
     mean: float
     deviation: float
+
+
+class DriftAlert(Struct):
+    """A watched pair's `correlation` broke from its `usual` level, came back, or stayed away. `a` sorts before `b`.
+
+    `z` is by how many deviations it has weakened. Both `correlation` and `z` are null if a member sits out.
+    """
+
+    id: str
+    type: DriftAlertType
+    monitor: str
+    ts: int
+    a: str
+    b: str
+    correlation: float | None
+    usual: float
+    z: float | None
 
 
 class OpenPair(Struct, omit_defaults=True):

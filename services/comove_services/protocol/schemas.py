@@ -17,7 +17,7 @@ MESSAGE_TYPES: dict[str, Any] = {
     messages.STEPS: Envelope[headers.StepsHeader],
     messages.CELLS: Envelope[headers.CellsHeader],
     messages.CANDIDATES: Envelope[headers.CandidatesHeader],
-    messages.PAIR_ALERTS: (messages.PairAlert, messages.SpreadAlert),
+    messages.PAIR_ALERTS: (messages.PairAlert, messages.SpreadAlert, messages.DriftAlert),
     messages.DISCORD_ALERTS: messages.DiscordAlert,
     messages.ENTROPY_ALERTS: messages.EntropyAlert,
     messages.BACKFILL: Envelope[headers.BackfillHeader],

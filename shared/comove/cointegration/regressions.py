@@ -1,4 +1,4 @@
-"""The regressions of many pairs of one window."""
+"""The regressions of many pairs."""
 
 import math
 from collections.abc import Callable
@@ -19,9 +19,8 @@ from comove.kernels.cointegration.engle_granger import (
     regress_pairs,
     regress_shared,
 )
-from comove.kernels.windows.moments import OFFSET, REFERENCE, SCALE
-from comove.ragged.histories import Histories, least_overlap
-from comove.windows.window import Window
+from comove.ragged.histories import least_overlap
+from comove.windows.derived import Units
 
 Lags: TypeAlias = int | Literal["aic", "bic"]
 Progress: TypeAlias = Callable[[int, int], None]
@@ -69,21 +68,24 @@ def testable_overlap(min_overlap: int | None, steps: int, lags: Lags, max_lags: 
 
 
 class Regressions:
-    """`window` holds the values of `histories`, and has been evaluated once, so its rings are in time order."""
+    """Of the rows of `units`, one window after another. `firsts` has the value with which each row began."""
 
-    def __init__(self, histories: Histories, window: Window, lags: Lags, max_lags: int | None) -> None:
-        moments, steps = window.side.moments, len(histories.values)
-        self._rule = rule = lag_rule(steps, lags, max_lags)
-        self._unit = window.standardised_in_parallel(np.arange(len(window)), np.float64)
-        self._means, self._scales = moments[:, REFERENCE] + moments[:, OFFSET], moments[:, SCALE]
-        self._work_per_pair = (rule.most + 4) * (steps + rule.most**2)
-        self._is_partial = np.isin(np.arange(len(window)), histories.partial)
-        if len(histories.partial):
-            self._rows, counts = window.ring, np.arange(steps + 1).clip(LEAST_STEPS)
-            most = _schwert(counts) if isinstance(lags, str) and max_lags is None else np.full(steps + 1, rule.most)
-            penalties = np.log((counts - 1 - most).clip(1)) if lags == "bic" else np.full(steps + 1, rule.penalty)
-            most[: histories.min_overlap] = -1
-            self._rules = most, penalties
+    def __init__(self, units: Units, firsts: Floats, lags: Lags, max_lags: int | None) -> None:
+        steps = units.values.shape[2]
+        self._lags, self._max_lags, self._rule = lags, max_lags, lag_rule(steps, lags, max_lags)
+        self._unit, self._sizes = units.values.reshape(-1, steps), units.sizes.ravel()
+        self._means = firsts - self._unit[:, 0] * self._sizes
+        self._work_per_pair = (self._rule.most + 4) * (steps + self._rule.most**2)
+        self._is_partial = np.zeros(len(self._unit), np.bool_)
+
+    def allow_holes(self, rows: Floats, partial: Ints, min_overlap: int) -> None:
+        """Test a pair with one of the `partial` rows over the steps that it shares."""
+        lags, rule, size = self._lags, self._rule, rows.shape[1] + 1
+        self._rows, self._is_partial[partial], counts = rows, True, np.arange(size).clip(LEAST_STEPS)
+        most = _schwert(counts) if isinstance(lags, str) and self._max_lags is None else np.full(size, rule.most)
+        penalties = np.log((counts - 1 - most).clip(1)) if lags == "bic" else np.full(size, rule.penalty)
+        most[:min_overlap] = -1
+        self._rules = most, penalties
 
     def run(self, a: Ints, b: Ints, both_ways: bool, progress: Progress | None) -> Floats:
         """The kernel's results. With `both_ways`, `a` and `b` swap in place where that gives the weaker result."""
@@ -112,7 +114,7 @@ class Regressions:
 
     def _of_complete(self, a: Ints, b: Ints) -> Floats:
         results = self._in_parallel(regress_pairs, self._unit, a, b, self._rule)
-        results[:, SLOPE] = slope = results[:, CORRELATION] * self._scales[b] / self._scales[a]
+        results[:, SLOPE] = slope = results[:, CORRELATION] * self._sizes[a] / self._sizes[b]
         results[:, INTERCEPT], results[:, OVERLAP] = self._means[a] - slope * self._means[b], self._unit.shape[1]
         return results
 

@@ -17,7 +17,7 @@ from comove.pairs.results import PairSummary, Run
 from comove.ragged.histories import Histories, has_gaps, least_overlap
 from comove.tables.absence import account_for_absences
 from comove.tables.lengths import Length, in_steps
-from comove.tables.lookup import column_of, columns_matching, removal_for, window_for
+from comove.tables.lookup import columns_matching, columns_of_pairs, removal_for, window_for
 from comove.tables.results import Result
 from comove.tables.table import Table, as_table
 from comove.windows.transforms import Transform
@@ -73,7 +73,7 @@ class TablePairs:
         self._options["against"] = columns_matching(table, "against", against)
         self.settings, self.top = settings_for(**self._options), options["top"]
         self._wanted = Wanted(options["threshold"], self.top, as_flags(self._options["against"], len(table.names)))
-        self.watch = np.array([_watched_columns(table, pair) for pair in watch], np.int64).reshape(-1, 2)
+        self.watch = columns_of_pairs(table, watch, "a watched pair")
         least_overlap(self._min_overlap, self.settings.window)
 
     def runs(self, follow: Follow | None = None) -> Iterator[Run]:
@@ -91,13 +91,6 @@ class TablePairs:
                 watched = np.full(len(self.watch), settings.window)
                 run = run._replace(overlap=np.full(len(run.a), settings.window), watched_overlap=watched)
             yield run
-
-
-def _watched_columns(table: Table, pair: Any) -> list[int]:
-    is_pair = isinstance(pair, Sequence | np.ndarray) and not isinstance(pair, str) and len(pair) == 2
-    if not is_pair or len(set(columns := [column_of(table, name) for name in pair])) < 2:
-        raise InputError(f"a watched pair needs the names of two different series, not {pair!r}")
-    return columns
 
 
 @checked

@@ -63,6 +63,11 @@ class Batch:
         self.units = self.derive(settings.measure == "spearman")
         self.status: Array = self.units.status[self._places[0]]
 
+    @property
+    def first_values(self) -> Floats:
+        """Those with which the windows of `units` began."""
+        return self._values[:, self._starts].T
+
     def derive(self, ranked: bool) -> Units:
         units = units_of(self._values, self._starts, self._factors, ranked)
         mark_factors(units.status, self._named)

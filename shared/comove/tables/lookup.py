@@ -2,13 +2,13 @@
 
 import fnmatch
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from comove.base.arrays import Array
+from comove.base.arrays import Array, Ints
 from comove.base.errors import InputError, require_count
 from comove.tables.table import Table
 from comove.windows.settings import Remove, listed, removed_name
@@ -62,6 +62,16 @@ def column_of(table: Table, name: Any) -> int:
     if (column := position_of(table.names, name)) is None:
         raise unknown_series(name, table.names)
     return column
+
+
+def columns_of_pairs(table: Table, pairs: Iterable[Any], what: str) -> Ints:
+    found = []
+    for pair in pairs:
+        is_pair = isinstance(pair, Sequence | np.ndarray) and not isinstance(pair, str) and len(pair) == 2
+        if not is_pair or len(set(columns := [column_of(table, name) for name in pair])) < 2:
+            raise InputError(f"{what} needs the names of two different series, not {pair!r}")
+        found.append(columns)
+    return np.array(found, np.int64).reshape(-1, 2)
 
 
 def removal_for(table: Table, remove: Any) -> Remove:

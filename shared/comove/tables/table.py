@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats
-from comove.base.errors import InputError
-from comove.tables.steps import empty_steps
+from comove.base.errors import InputError, require_choice
+from comove.tables.steps import DAY, empty_steps, on_the_clock, start_of_days
 from comove.windows.gaps import elapsed_of
 from comove.windows.transforms import as_numbers
 
@@ -47,6 +47,19 @@ class Table:
         """With `elapsed` and `step` worked out from its times, which may be the numbers of its rows."""
         return replace(self, elapsed=elapsed_of(self.times, self.opens, are_rows), step=self.step or _step(self.times))
 
+    def labelled(self, label: str) -> "Table":
+        """With each step named by its "start", as it comes, or by its "end": the first time that is no longer in it."""
+        require_choice("label", label, ("start", "end"))
+        if label == "start":
+            return self
+        if self.step is None or self.times.dtype.kind != "M":
+            raise InputError("label 'end' needs to know how long a step is: dates that are evenly spaced, or --step")
+        starts = self.times.astype("M8[ns]").view(np.int64)
+        ends = starts + self.step
+        if self.step % DAY == 0 and not ((clock := on_the_clock(starts, self.zone)) % DAY).any():
+            ends = start_of_days(clock + self.step, self.zone)
+        return replace(self, times=ends.view("M8[ns]").astype(self.times.dtype))
+
     def select(self, steps: Array) -> "Table":
         """These steps, in this order. Where one that began a session is left out, the next that is kept begins it."""
         opens = None if self.opens is None else np.diff(np.cumsum(self.opens)[steps], prepend=0) != 0
@@ -74,13 +87,15 @@ def as_table(data: Any, **options: Any) -> Table:
     """An array, or a pandas, Polars or Arrow frame or series, as a table that every `find_*` function takes.
 
     A frame is read by the same rules as a file. `options` are those of the commands, with `start` and `end` for
-    `--from` and `--to`.
+    `--from` and `--to`. `label="end"` names each step by its end.
 
     >>> import polars as pl
     >>> ticks = pl.DataFrame({"ts": [1, 1, 2, 2], "who": ["a", "b", "a", "b"], "bid": [1, 2, 3, -9], "ask": 5})
     >>> as_table(ticks, stream="who", value="bid", missing=-9).values.tolist()
     [[1.0, 2.0], [3.0, nan]]
     """
+    if label := options.pop("label", None):
+        return as_table(data, **options).labelled(label)
     if hasattr(data, "to_frame") or hasattr(type(data), "columns"):
         from comove.tables.frames import frame_steps  # Here, so that arrays and services do not load Polars.
 

@@ -12,12 +12,14 @@ from comove.discords import KINDS
 from comove_services.config.monitors import Correlation, Discord, Entropy
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import RISE_UNIT, AlertsHeader, AlertSummary
-from comove_services.stages.digest.groups import FAR, Groups
+from comove_services.protocol.messages import DriftAlert
+from comove_services.stages.digest.groups import FAR, Groups, own_group
 from comove_services.stages.digest.incidents import Finding, ranked, some_streams
 
 # How far evidence must stand out, as `Baseline.excess`. `benchmarks.incidents` cross-validates those of discords.
 WARNING, CRITICAL = 2.3, 5.4
 _PAIRS_WARNING, _PAIRS_CRITICAL = 5.0, 15.0
+_DRIFT_CRITICAL = 6.0
 # The steps over which discords are summed, and for which they keep an incident open.
 _SPAN, HOLD = 3, 16
 _PEAKS = 16
@@ -153,6 +155,16 @@ class PairEvidence:
             sentence = f"In {{group}}, {count} {what}, led by {leaders}."
             critical = excess[row] > _PAIRS_CRITICAL
             yield Finding(step, time, groups.labels[row], "pairs", critical, sentence, streams, monitor.name, hold)
+
+
+def drift_finding(step: int, alert: DriftAlert, monitor: Correlation, groups: Groups) -> Finding:
+    """A watched pair has been held against its own past already, and someone has asked to hear of it."""
+    first, second = groups.rows_of([alert.a, alert.b], monitor).tolist()
+    group, size = groups.labels[first] if first == second >= 0 else own_group(monitor), alert.z or 0
+    levels = f"r is {alert.correlation:.2f}, from a usual {alert.usual:.2f}"
+    sentence = f"In {{group}}, {alert.a} and {alert.b} stopped moving as they used to: {levels}."
+    streams, critical = dict.fromkeys([alert.a, alert.b], size), size >= _DRIFT_CRITICAL
+    return Finding(step, alert.ts, group, "pairs", critical, sentence, streams, monitor.name, _hold(monitor))
 
 
 def entropy_finding(alert: AlertSummary, monitor: Entropy, groups: Groups) -> Finding:

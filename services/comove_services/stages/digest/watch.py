@@ -11,7 +11,7 @@ from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import AlertsHeader, Checkpoint, TallyHeader
 from comove_services.protocol.messages import Incident
-from comove_services.stages.digest.evidence import DiscordEvidence, PairEvidence, entropy_finding
+from comove_services.stages.digest.evidence import DiscordEvidence, PairEvidence, drift_finding, entropy_finding
 from comove_services.stages.digest.groups import STRETCH, Groups, Sizes
 from comove_services.stages.digest.incidents import Finding, Incidents
 from comove_services.stages.digest.silence import Silence, feed_finding
@@ -33,6 +33,7 @@ class IncidentWatch:
         self._groups = groups = Groups(config, labels, dict(saved.arrays))
         self._sizes = Sizes(groups)
         self._silence, self._entropy = Silence(config, groups), {each.name: each for each in config.entropy}
+        self._correlation = {each.name: each for each in config.correlation}
         recent = state.get("evidence", {})
         self._discords = {
             (key := f"discords.{each.name}"): DiscordEvidence(each, groups, recent.get(key)) for each in config.discord
@@ -114,6 +115,11 @@ class IncidentWatch:
     def follow_pairs(self, parts: Sequence[TallyHeader]) -> Iterator[Incident]:
         """An evaluation at the step that was judged last."""
         first = parts[0]
+        drifted = [alert for part in parts for alert in part.tally.drifted if alert.monitor in self._correlation]
+        for alert in sorted(drifted, key=lambda each: (-(each.z or 0), each.a, each.b)) if first.live else ():
+            yield from self.incidents.note(
+                drift_finding(first.step, alert, self._correlation[alert.monitor], self._groups)
+            )
         for evidence in self._pairs.values():
             if evidence.monitor.name == first.monitor and first.step == self.done:
                 changed: Counter[str] = Counter()

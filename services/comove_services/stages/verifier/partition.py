@@ -21,11 +21,13 @@ from comove_services.protocol.partitioning import shard_of, tiles
 from comove_services.protocol.stage import Assignment, Output, Source, block_outputs
 from comove_services.stages.inputs.barrier import Barrier
 from comove_services.stages.inputs.windows import ShardWindows, monitor_named
+from comove_services.stages.verifier.drifts import Drifts
 from comove_services.stages.verifier.restored import Restored
 from comove_services.stages.verifier.spreads import Spreads
 from comove_services.stages.verifier.tile import Tile
 
 _ALERTS_PER_YIELD = 5000
+_OfPair = PairAlert | messages.SpreadAlert | messages.DriftAlert | messages.WatchPoint
 # In windows. A pair that one event made lasts for about one.
 _LONG_LIVED = 3
 
@@ -42,6 +44,7 @@ class Partition:
         self.tiles = dict(islice(enumerate(tiles(kafka.shards)), number, None, kafka.partitions))
         self.shards = {shard for tile in self.tiles.values() for shard in tile if config.correlation}
         self.barrier = Barrier(assignment, Source(messages.CANDIDATES, number), CandidatesHeader, kafka.partitions)
+        self._drifts = Drifts(config, saved.state.get("drifts", []))
         self._spreads = Spreads(config, assignment, number)
         self._followed: dict[str, dict[int, Tile]] = {}
         self._figures = {monitor.name: saved.totals(monitor.name) for monitor in config.correlation}
@@ -117,13 +120,19 @@ class Partition:
                 yield [self._output(messages.PAIR_ALERTS, alert, encode(alert)) for alert in spreads if live]
         if self._tally.counts or name not in self._clusters:
             self._clusters[name] = self._connected(name, shards)
+        points = [point for tile in followed.values() for point in tile.watch(time)]
+        if drifts := list(self._drifts.update(monitor, step, points)):
+            self._tally.counts = Counter(self._tally.counts) + Counter(alert.type for alert in drifts)
+            self._tally.drifted = [alert for alert in drifts if alert.type == "drift.diverged"]
+        alerted = [self._output(messages.PAIR_ALERTS, alert, encode(alert)) for alert in drifts if live]
         header = TallyHeader(name, step, time, live, self._tally, figures["open_pairs"], self._clusters[name])
         figures.update(windows_total=1, alerts_total=live * sum(self._tally.counts.values()))
         self._tally = Tally()
         self.barrier.finish()
-        points = [point for tile in followed.values() for point in tile.watch(time)]
-        yield [self._output(messages.WATCH, point, encode(point)) for point in points] + block_outputs(
-            messages.TALLIES, [messages.PAIR_TALLIES], Block(header, sender=self._number)
+        yield (
+            alerted
+            + [self._output(messages.WATCH, point, encode(point)) for point in points]
+            + block_outputs(messages.TALLIES, [messages.PAIR_TALLIES], Block(header, sender=self._number))
         )
 
     def _count(self, alerts: list[PairAlert]) -> None:
@@ -164,7 +173,7 @@ class Partition:
             for tile in followed.values():
                 tile.audit(self._figures[monitor])
 
-    def _output(self, topic: str, pair: PairAlert | messages.SpreadAlert | messages.WatchPoint, value: bytes) -> Output:
+    def _output(self, topic: str, pair: _OfPair, value: bytes) -> Output:
         return Output(topic, self._number, encode((pair.monitor, pair.a, pair.b)), value)
 
     def _outputs(self, alert: PairAlert, live: bool) -> tuple[Output, ...]:
@@ -178,7 +187,7 @@ class Partition:
     def checkpoint(self, offsets: list[tuple[str, int, int]]) -> Block[Checkpoint]:
         reports = [Report(name, _with_recall(figures)) for name, figures in self._figures.items()]
         reports.append(Report("", {"stray_messages_total": self._strays}))
-        state = {"tally": msgspec.to_builtins(self._tally), "time": self._time}
+        state = {"tally": msgspec.to_builtins(self._tally), "time": self._time, "drifts": self._drifts.snapshot()}
         header = Checkpoint([self.barrier.restart_point(), *offsets], *self.barrier.done, reports, state)
         return Block(header, self._spreads.arrays())
 
