@@ -164,7 +164,8 @@ def _with_steps(keys: dict[str, Any]) -> dict[str, Any]:
 
 def parse_config(text: str | Mapping[str, Any]) -> Config:
     try:
-        return msgspec.toml.decode(text, type=Config) if isinstance(text, str) else msgspec.convert(text, Config)
+        keys = msgspec.toml.decode(text) if isinstance(text, str) else dict(text)
+        return msgspec.convert(_with_steps(keys), Config, builtin_types=(datetime, date) * isinstance(text, str))
     except msgspec.DecodeError as error:
         message = str(error).replace("`$.", "`").replace("Object missing", "missing").replace("Object contains ", "")
         if "`transform`" in message:
