@@ -41,6 +41,7 @@ class Drift:
     usual: float | None = None
     deviation: float = 1.0
     since: int | None = None
+    is_stale: bool = False
 
     def weakening(self, r: float | None) -> float | None:
         """By how many deviations `r` lies from the usual level, towards 0 or beyond."""
@@ -52,9 +53,12 @@ class Drift:
         """`r` is None if a member sat out."""
         spacing = max(1, settings.window // _SAMPLES_PER_WINDOW)
         if r is not None and (not self.samples or step >= self.samples[-1][0] + spacing):
-            self.samples = [*self.samples[1 - _SAMPLES_PER_WINDOW * _WINDOWS_KEPT :], (step, _fisher(r))]
-            if self.since is None:
-                self._learn(settings, step)
+            self.samples, self.is_stale = (
+                [*self.samples[1 - _SAMPLES_PER_WINDOW * _WINDOWS_KEPT :], (step, _fisher(r))],
+                True,
+            )
+        if self.is_stale and self.since is None:
+            self._learn(settings, step)
         weakening, since = self.weakening(r), self.since
         if since is None:
             self.since = step if weakening is not None and weakening >= settings.entry else None
@@ -64,14 +68,12 @@ class Drift:
             return None
         # After a return the episode is no part of what is usual. After an expiry it is all of it.
         self.samples, self.since = [sample for sample in self.samples if (sample[0] < since) == returned], None
+        self.is_stale = True
         return "returned" if returned else "expired"
-
-    def forget_level(self) -> None:
-        """After an expiry has been reported. The next sample learns the new one."""
-        self.usual = None
 
     def _learn(self, settings: DriftSettings, step: int) -> None:
         """From the windows that ended at least half a window ago, so that a break does not hide itself."""
+        self.is_stale = False
         past = [(at, value) for at, value in self.samples if 2 * (step - at) >= settings.window]
         if len(past) < _FEWEST_SAMPLES:
             self.usual = None

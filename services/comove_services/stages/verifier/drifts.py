@@ -38,5 +38,3 @@ class Drifts:
                 kind, usual, size = _TYPES[event], round(math.tanh(drift.usual or 0), 9), drift.weakening(r)
                 identity = alert_id(kind, monitor.name, point.ts, a, b)
                 yield DriftAlert(identity, kind, monitor.name, point.ts, a, b, r, usual, size and round(size, 6))
-                if event == "expired":
-                    drift.forget_level()
