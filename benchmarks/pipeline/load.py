@@ -83,18 +83,18 @@ class Publisher:
 
 
 class Progress:
-    """Follows the verifiers' checkpoints."""
+    """Follows a service's checkpoints."""
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, service=VERIFIER):
         self._consumer = cluster.consumer()
-        self._consumer.assign([cluster.partition(Source(messages.STATE, VERIFIER.state_partition), OFFSET_BEGINNING)])
+        self._consumer.assign([cluster.partition(Source(messages.STATE, service.state_partition), OFFSET_BEGINNING)])
         self._assembler = Assembler(headers.Checkpoint)
-        self._steps = dict.fromkeys(range(cluster.config.kafka.partitions), -1)
+        self._steps = dict.fromkeys(service.active_partitions(cluster.config), -1)
 
     def wait_for(self, step, seconds=600):
         deadline = time.monotonic() + seconds
         while min(self._steps.values()) < step:
-            assert time.monotonic() < deadline, f"the verifiers are at {self._steps}, not {step}"
+            assert time.monotonic() < deadline, f"the partitions are at {self._steps}, not {step}"
             message = self._consumer.poll(0.5)
             if message is not None and not message.error() and (block := self._assembler.add(message.value(), 0)):
                 self._steps[block.sender] = block.header.step

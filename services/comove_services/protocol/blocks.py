@@ -48,11 +48,19 @@ class Block(Generic[Header]):
 def to_chunks(block: Block[Any]) -> list[bytes]:
     arrays = {name: np.ascontiguousarray(array, array.dtype.newbyteorder("<")) for name, array in block.arrays.items()}
     text = encode(Envelope(block.header, [(name, a.dtype.str, list(a.shape)) for name, a in arrays.items()]))
-    body = memoryview(b"".join([_LENGTH.pack(len(text)), text, *(array.reshape(-1).data for array in arrays.values())]))
-    starts = range(0, len(body), CHUNK_BYTES)
+    parts = [_LENGTH.pack(len(text)), text, *(array.reshape(-1).view(np.uint8) for array in arrays.values())]
+    bodies: list[list[memoryview]] = [[]]
+    room = CHUNK_BYTES
+    for part in map(memoryview, parts):
+        while len(part) > room:
+            bodies[-1].append(part[:room])
+            bodies.append([])
+            part, room = part[room:], CHUNK_BYTES
+        bodies[-1].append(part)
+        room -= len(part)
     return [
-        _FRAME.pack(_MAGIC, BLOCK_VERSION, block.sender, index, len(starts)) + body[start : start + CHUNK_BYTES]
-        for index, start in enumerate(starts)
+        b"".join([_FRAME.pack(_MAGIC, BLOCK_VERSION, block.sender, index, len(bodies)), *body])
+        for index, body in enumerate(bodies)
     ]
 
 

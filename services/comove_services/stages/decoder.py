@@ -21,7 +21,7 @@ from comove_services.protocol.partitioning import share_of
 from comove_services.protocol.stage import Assignment, Batch, Output, Parsed, Reader, Source, Stage, block_outputs
 
 # A block costs its reader about as much as this many ticks, so ticks wait for one another, but only for a moment.
-_BLOCK_COST, _FULL_BLOCK = 4000, 100_000
+_BLOCK_COST, _FULL_BLOCK = 4000, 20_000
 # The numbering starts again once it has served so many ticks, for each name and in all.
 _TICKS_PER_NAME, _LEAST_TICKS = 32, 8_000_000
 # A partition waits once it is so many ticks ahead of another of its share, as only whole shares can be paused later.

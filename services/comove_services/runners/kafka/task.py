@@ -123,6 +123,7 @@ class Task:
         self._output_bytes = 0
         # The first checkpoint fixes where "latest" was, and tells the trimmer about new monitors.
         self._changed = True
+        self._decoders_lag = False
         # When the ends were asked for, what they were, and how far the decoders had come.
         self._earlier: deque[tuple[float, dict[Source, int], dict[Source, int]]] = deque()
         self._commit_due = self._confirm_due = self._check_due = 0.0
@@ -155,7 +156,7 @@ class Task:
                     self._commit()
             else:
                 # Results go out at once, unless more input is waiting that could share their transaction.
-                if self._overdue() or (self._outputs and not self._fetcher.backlog):
+                if self._overdue() or (self._outputs and not (self._fetcher.backlog or self._decoders_lag)):
                     self._commit()
         if self._changed and self._membership.changes == self._changes:
             self._commit()
@@ -181,7 +182,7 @@ class Task:
         self._health.committed(self._service.name, len(self._outputs), self._output_bytes)
         self._outputs, self._output_bytes, self._changed = [], 0, False
         # A large checkpoint is written less often, so that it cannot take over a service that is catching up.
-        self._commit_due = time.monotonic() + min(5.0, max(_COMMIT_EVERY, 10 * (time.monotonic() - started)))
+        self._commit_due = time.monotonic() + min(5.0, max(_COMMIT_EVERY, 30 * (time.monotonic() - started)))
 
     def _checkpoints(self) -> dict[int, Block[Checkpoint]]:
         checkpoints = self._stage.checkpoints()
@@ -210,6 +211,7 @@ class Task:
         if ends is not None:
             ended = {source for source, at in positions.items() if at >= ends[source]} | self._decoded_to_end(ends)
             self._health.lagging(name, {source: max(0, ends[source] - at) for source, at in positions.items()})
+            self._decoders_lag = not self._decoded.keys() <= ended
             self._check_tick_topics()
             # A source that a later stage has paused is waiting for another service, whose fault any delay would be.
             paused = {each.source for each in self._stage.readers if each.full and not self._tick_topics}

@@ -54,7 +54,7 @@ class Transactions:
             with suppress(KafkaException):
                 producer.abort_transaction(1)
             raise
-        fitting = self.most_bytes * min(1.25, _AIM_SECONDS / (time.monotonic() - started))
+        fitting = self.most_bytes * min(2, _AIM_SECONDS / (time.monotonic() - started))
         self.most_bytes = min(_MOST_BYTES, max(_LEAST_BYTES, int(fitting)))
 
     def _flush(self) -> None:

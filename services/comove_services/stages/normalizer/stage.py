@@ -97,7 +97,7 @@ class NormalizerStage(TickStage):
             progress.history_step, end = grid.starts(numbers[-1] + np.arange(2)).tolist()
             progress.live_from = max(progress.live_from, end)
             progress.history_end = max(progress.history_end, int(ticks.times[-1]))
-            self._writer.add(self._within_hours(ticks))
+            self._writer.open.add(self._within_hours(ticks))
 
     def take_parsed(self, partition: int, parsed: Parsed) -> None:
         ticks = Ticks.of(parsed.streams, parsed.times, parsed.values, partition)
@@ -166,11 +166,11 @@ class NormalizerStage(TickStage):
         if earliest < self._writer.open_from and (late := ticks.times < self._writer.open_from).any():
             self._set_aside_as_late(ticks.select(late))
             ticks = ticks.select(~late)
-        self._writer.add(ticks)
+        self._writer.open.add(ticks)
 
     def _after_history(self, ticks: Ticks) -> Ticks:
         """Without what a backfill has brought already. If that ended within a step, the rest of the step counts."""
-        progress, known = self._progress, Ticks.joined(self._writer.open)
+        progress, known = self._progress, Ticks.joined(self._writer.open.parts)
         last = known.streams[(known.ranks == HISTORY) & (known.times == progress.history_end)]
         new = (ticks.times > progress.history_end) | (
             (ticks.times == progress.history_end) & ~np.isin(ticks.streams, last)
@@ -239,7 +239,7 @@ class NormalizerStage(TickStage):
         for outputs in writer.write(until):
             self._closed_at = writer.open_from + self._watermark.lateness
             yield outputs
-        writer.condense(slack=_FULL_TICKS // 4)
+        writer.open.condense(slack=_FULL_TICKS // 4)
         self._steer()
         notice = self._vitals.notice(silence := self._silence(), self._now)
         if notice or abs(silence - self._reported_silence) >= _REPORT_SILENCE_EVERY:
@@ -247,7 +247,7 @@ class NormalizerStage(TickStage):
             yield notice  # Even if there is none, so that the figure is committed.
 
     def _advance(self) -> int:
-        watermark, writer, crowded = self._watermark, self._writer, self._writer.count > _FULL_TICKS
+        watermark, writer, crowded = self._watermark, self._writer, self._writer.open.count > _FULL_TICKS
         if crowded:
             watermark.learnt.lateness.drop_first_guess()
         if (beyond := watermark.absurd_from(crowded)) is not None:
@@ -269,7 +269,7 @@ class NormalizerStage(TickStage):
             if is_ahead is not None:
                 (ahead if is_ahead else needed).add(share_of(*source, self._config))
         for share, reader in enumerate(self._shares):
-            crowded = self._writer.count > (_FULL_TICKS // 2 if reader.full else _FULL_TICKS)
+            crowded = self._writer.open.count > (_FULL_TICKS // 2 if reader.full else _FULL_TICKS)
             reader.full = self._backfilling or (crowded and share in ahead - needed)
 
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
@@ -283,7 +283,7 @@ class NormalizerStage(TickStage):
             **msgspec.to_builtins({"progress": self._progress, "watermark": watermark.learnt, "vitals": self._vitals}),
         }
         arrays = {"seen": self.registry.seen, "latest": watermark.streams.latest, "origins": watermark.streams.origins}
-        arrays |= {f"open.{name}": column for name, column in Ticks.joined(self._writer.open)._asdict().items()}
+        arrays |= {f"open.{name}": column for name, column in Ticks.joined(self._writer.open.parts)._asdict().items()}
         offsets = [(*source, offset) for source, offset in self.decoded.items()]
         offsets += [(*reader.source, reader.names_from) for reader in self._shares]
         offsets.append((*self._backfill.source, self._backfill.next_offset))
@@ -291,8 +291,8 @@ class NormalizerStage(TickStage):
 
     def _report(self) -> Report:
         watermark, vitals, writer, strides = self._watermark, self._vitals, self._writer, self.registry.seen[:, 1]
-        figures: dict[str, float] = {**self.totals, "streams": len(self.registry), "ticks_open": writer.count}
-        figures["ticks_held"] = watermark.count_ahead(writer.open)
+        figures: dict[str, float] = {**self.totals, "streams": len(self.registry), "ticks_open": writer.open.count}
+        figures["ticks_held"] = watermark.count_ahead(writer.open.parts)
         figures["ticks_late_recent"] = vitals.recently_late(self._now)
         figures["gaps_total"] = self._progress.gaps
         times = {"lateness": watermark.lateness, "lateness_needed": vitals.needed, "last_tick": vitals.last_tick}

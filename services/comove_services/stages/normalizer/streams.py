@@ -72,11 +72,12 @@ class StreamRegistry:
             if zeros_for:
                 values[step - first_step, ~present & (last >= max(0, step - zeros_for))] = 0
 
-    def retire(self, silent_since: int, waiting: Array) -> None:
+    def retire(self, silent_since: int, waiting: list[Array]) -> None:
         """Free the slots of streams with no value from that step on, and no tick among `waiting`."""
         self._cover_ids()
         gone = self.seen[:, 0] < max(silent_since, 0)
-        gone[waiting] = False
+        for streams in waiting if gone.any() else ():
+            gone[streams] = False
         self.seen[gone] = -1
         for stream in np.flatnonzero(gone).tolist():
             slot, shard = divmod(stream, self._shards)

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from comove.base.arrays import Array, Flags, Ints
 from comove.kernels.ticks import NEVER, disorder
-from comove.tables.steps import SECOND, Ticks, number_steps
+from comove.tables.steps import SECOND, Ticks
 from comove_services.config.pipeline import Config
 from comove_services.stages.normalizer.clocks import PartitionTime, StreamTimes
 from comove_services.stages.normalizer.lateness import CEILING, Lateness, first_guess, wait_for
@@ -104,7 +104,9 @@ class Watermark:
         self.note_steps(times)
 
     def note_steps(self, times: Ints) -> None:
-        self._starts = np.union1d(self._starts, number_steps(times, self._step)[0])
+        numbers = times // self._step
+        changes = np.append(numbers[1:][numbers[1:] != numbers[:-1]], numbers[:1])
+        self._starts = np.union1d(self._starts, changes * self._step)
 
     def confirm(self, at_end: set[int] | None, now: int) -> None:
         """Take word of which partitions are fully read, or None if the broker did not answer."""
