@@ -17,7 +17,9 @@ def _collect_seldom_at_first() -> None:
 
     def resume(*_: object) -> None:
         if time.monotonic() > until:
-            gc.set_threshold(*usual)
+            # A service has chosen its own by now.
+            if gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:
+                gc.set_threshold(*usual)
             gc.callbacks.remove(resume)
 
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

@@ -100,7 +100,9 @@ class NormalizerStage(TickStage):
             self._writer.open.add(self._within_hours(ticks))
 
     def take_parsed(self, partition: int, parsed: Parsed) -> None:
-        ticks = Ticks.of(parsed.streams, parsed.times, parsed.values, partition)
+        # These two take no memory until a step closes.
+        ranks, weights = np.broadcast_to(np.array([[partition], [1]], np.int32), (2, len(parsed.times)))
+        ticks = Ticks(parsed.streams, parsed.times, parsed.values, ranks, weights)
         self._letters += parsed.refused
         self.totals["ticks_total"] += len(ticks.times) + len(parsed.refused)
         if len(ticks.times) and (earliest := ticks.times.min()) < EARLY_1970.stop:

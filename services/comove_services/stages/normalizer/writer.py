@@ -19,7 +19,7 @@ from comove_services.stages.normalizer.streams import StreamRegistry
 
 _KEYFRAME_EVERY = 64
 _ZEROS_FOR_WINDOWS = 10
-_BLOCK_STEPS, _BLOCK_VALUES = 256, 1 << 21
+_BLOCK_STEPS, _BLOCK_VALUES = 256, 1 << 19
 
 
 class Writer:
