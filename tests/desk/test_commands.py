@@ -59,12 +59,12 @@ def test_a_week_is_labelled_by_its_end_on_request(run):
     assert start.drop(columns="time").equals(end.drop(columns="time"))
 
 
-@pytest.mark.parametrize(("step", "first", "second"), [("1d", "10 00:00", "11 00:00"), ("1h", "09 23:00", "10 00:00")])
-def test_an_end_is_the_next_start_when_the_clocks_change(step, first, second):
+def test_an_end_is_the_next_start_when_the_clocks_change():
     frame = FRAME.set_index(pd.date_range("2024-03-09 22:30", periods=60, freq="h", tz="America/New_York"))
-    found = comove.find_matrix(table := comove.as_table(frame, step=step, zone="America/New_York", label="end"), 2)
-    ends = pd.DatetimeIndex(table.times, tz="UTC").tz_convert(frame.index.tz)
-    assert ends[:2].strftime("%d %H:%M").tolist() == [first, second]
-    assert found.to_pandas().time.iloc[-1] == ends[-1] > frame.index[-1]
+    for step in ("1d", "1h"):
+        starts, ends = (comove.as_table(frame, step=step, label=label).times for label in ("start", "end"))
+        assert ends[:-1].tolist() == starts[1:].tolist()
+    found = comove.find_matrix(comove.as_table(frame, label="end"), 2).to_pandas()
+    assert found.time.iloc[-1] == frame.index[-1] + pd.Timedelta("1h")
     with pytest.raises(comove.InputError, match="how long a step is"):
         comove.as_table(np.eye(3), label="end")

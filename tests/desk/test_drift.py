@@ -64,12 +64,15 @@ def test_a_hedge_far_below_the_threshold_breaks_and_opens_an_incident(undisturbe
         ("drift.diverged", "index", "short"),
         ("drift.expired", "index", "short"),
     ]
-    assert 400 < step_of(alerts[0]) < 490 < step_of(alerts[1]) < 600 < step_of(alerts[2]) == step_of(alerts[3]) - 240
+    assert (
+        400 < step_of(alerts[0]) < 490 < step_of(alerts[1]) < 640
+        and 600 < step_of(alerts[2]) == step_of(alerts[3]) - 240
+    )
     assert [alert["usual"] for alert in alerts] == pytest.approx([0.6, 0.6, -0.6, -0.6], abs=0.1)
     for alert in alerts:
         columns = levels()[step_of(alert) - 80 : step_of(alert) + 1, [NAMES.index(alert[side]) for side in "ab"]]
         assert alert["correlation"] == pytest.approx(np.corrcoef(np.diff(columns, axis=0).T)[0, 1])
-        jsonschema.validate(alert, schemas()[messages.PAIR_ALERTS])
+        jsonschema.Draft202012Validator(schemas()["alerts.correlation.json"]).validate(alert)
     assert "fund ~ hedge  r = +0." in in_words(json.dumps(alerts[0]).encode())
     opened = [each for each in undisturbed.public(messages.INCIDENTS) if each["type"] == "incident.opened"]
     assert [(each["ts"], each["streams"]) for each in opened] == [

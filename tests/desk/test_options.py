@@ -62,6 +62,7 @@ def test_the_options_combine_in_windows(seed, monkeypatch):
         values = samples.coming_and_going(random, values) * random.choice([1e-90, 1, 1e90])
     if seed % 2:
         monkeypatch.setattr(matrices, "_MOST_ON_THE_SHORT_SIDE", 0)
+        monkeypatch.setattr(matrices, "_MOST_IN_FLOAT64", 0)
         plain = options["top"] or options["against"]
         options["method"] = "auto" if plain else str(random.choice(["auto", "exact", "dense", "dft", "sketch"]))
     monitor = comove.PairMonitor(series, 24, every, watch=[(9, 5)], recall=0.999999, **options)
@@ -187,6 +188,25 @@ def test_entropy_has_its_share_and_the_mean_r(options):
     for mean, (_, window) in zip(curve.mean_correlation, oracles.windows(values, 20, 3), strict=True):
         pairs = oracles.correlations(window, **options)[np.triu_indices(12, 1)]
         assert mean == pytest.approx(pd.Series(pairs).mean(), abs=1e-7, nan_ok=True)
+
+
+def test_partners_too_alike_for_float32_are_ranked_exactly():
+    random = np.random.default_rng(0)
+    values = random.standard_normal((30, 1)) + 1e-4 * random.standard_normal((30, 600))
+    expected = np.argsort(-(oracles.correlations(values) - np.eye(600)))[:, :3]
+    assert comove.find_pairs(values, top=3).b.tolist() == expected.ravel().tolist()
+
+
+@pytest.mark.parametrize("support", [False, True])
+def test_a_few_hedges_are_followed_from_window_to_window(support):
+    random = np.random.default_rng(0)
+    values, options = samples.roughened(random, samples.grouped(random, 120, 30)), {"window": 40, "support": support}
+    found = comove.find_pairs(values, 0.5, against=[3, 17], watch=[(17, 2)], **options)
+    every = comove.find_pairs(values, 0.5, watch=[(17, 2)], **options)
+    across = every.to_pandas().loc[lambda rows: rows.a.isin([3, 17]) != rows.b.isin([3, 17])]
+    assert len(found) > 100
+    pd.testing.assert_frame_equal(found.to_pandas(), across.reset_index(drop=True))
+    np.testing.assert_allclose(found.watched.correlation, every.watched.correlation)
 
 
 def test_a_monitor_of_ranks_is_searched_by_its_values():

@@ -1,8 +1,9 @@
-"""Every r between two lists of series, in float64 and many windows at a time.
+"""Every r between two lists of series, many windows at a time.
 
 It serves where no filter can help: the whole matrix, each series' strongest partners, and a set against a few others.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import NamedTuple
@@ -17,12 +18,13 @@ from comove.pairs.filters.settings import PairSettings
 from comove.pairs.results import Run
 from comove.windows.derived import Units, factors_of, mark_factors, units_of
 from comove.windows.keys import to_keys
-from comove.windows.products import for_each_band
+from comove.windows.products import float32_error, for_each_band
 from comove.windows.settings import SIGNS, listed
 from comove.windows.window import Window
 
 _VALUES_AT_ONCE = 1 << 18
-_BAND = 96
+_BAND, _MOST_IN_FLOAT64 = 192, 500
+_ROUGH: type = np.float32
 # Nearer than this to the threshold, an r is settled as in the verifier.
 _DOUBT = 1e-7
 _MOST_ON_THE_SHORT_SIDE = 100
@@ -77,20 +79,25 @@ class Batch:
     def at_lags(self, columns: Ints) -> list[Floats]:
         """By lag, windows x `columns` x steps."""
         values = self.units.of(columns)
-        return [values[places] for places in self._places] if self.settings.max_lag else [values]
+        if self.settings.every == 1 or not self.settings.max_lag:
+            return [values[places[0] : places[-1] + 1] for places in self._places]
+        return [values[places] for places in self._places]
 
     def correlations(self, rows: list[Floats], columns: list[Floats], paired: bool = False) -> tuple[Floats, Ints]:
         """r at its best lag, and that lag, of each row with each column; or if `paired`, with its own."""
         settings = self.settings
 
+        @functools.lru_cache(1)
         def at(lag: int) -> Floats:
+            if lag < 0 and rows is columns:
+                return at(-lag).mT.copy()
             first, second = rows[max(lag, 0)], columns[max(-lag, 0)]
             return np.asarray(np.vecdot(first, second) if paired else first @ second.mT)
 
         first, *others = settings.lags
-        best = at(first)
         if not settings.max_lag:
-            return best, np.broadcast_to(np.int64(0), best.shape)
+            return at(0), np.broadcast_to(np.int64(0), at(0).shape)
+        best = at(first).copy()
         lags, sizes = np.where(np.isnan(best), 0, first), np.fmax(settings.strength(best), -2)
         for lag in others:
             size = settings.strength(r := at(lag))
@@ -155,6 +162,12 @@ def strongest_columns(tile: Floats, settings: PairSettings, top: int, least: flo
     return np.nonzero(columns >= 0)[0], columns[columns >= 0]
 
 
+def best_of_each(series: Ints, partners: Ints, strengths: Floats, top: int) -> Ints:
+    """The places of each series' `top` pairs, series by series and strongest first. Of equals, the earlier partner."""
+    order = np.lexsort((partners, -strengths, series))
+    return order[np.arange(len(order)) - np.searchsorted(series[order], series[order]) < top]
+
+
 class Wanted(NamedTuple):
     """The pairs that reach `threshold`, if there is one; with `top`, only each series' strongest of them.
 
@@ -208,17 +221,39 @@ class Unfiltered:
         settings, ours = self._settings, batch.at_lags(rows)
         theirs = ours if self._within else batch.at_lags(columns)
 
+        height = max(_BAND, (1 << 15) // len(columns))
+        is_rough = bool(self._top) and not settings.max_lag and len(columns) > _MOST_IN_FLOAT64
+        if is_rough:
+            ours, theirs = ([units.astype(np.float32)] for [units] in (ours, theirs))
+
         def search(band: slice) -> Found:
-            r, lags = batch.correlations([units[:, band] for units in ours], theirs)
+            r, lags = batch.correlations([units[:, band] for units in ours] if height < len(rows) else ours, theirs)
             if self._within:
                 own = rows[band, None]
-                r[:, (own == columns) if self._top else (own >= columns)] = np.nan
-            places = self._chosen(r.reshape(-1, len(columns)))
+                r[(slice(None), np.arange(len(own)), own.ravel()) if self._top else (slice(None), own >= columns)] = (
+                    np.nan
+                )
+            places = (self._contenders if is_rough else self._chosen)(r.reshape(-1, len(columns)))
             window, row, column = place = np.unravel_index(places, r.shape)
-            return Found(window, rows[band][row], columns[column], r[place], lags[place])
+            found = Found(window, rows[band][row], columns[column], r[place], lags[place])
+            if not is_rough:
+                return found
+            found = found._replace(correlation=batch.recompute(found))
+            return found.select(
+                best_of_each(places // len(columns), found.b, settings.strength(found.correlation), self._top or 0)
+            )
 
         work = len(batch.steps) * len(rows) * len(columns) * len(settings.lags) * (settings.window + 20) / 8
-        return for_each_band(search, len(rows), work, max(_BAND, (1 << 15) // len(columns)))
+        return for_each_band(search, len(rows), work, height)
+
+    def _contenders(self, r: Array) -> Ints:
+        """Places in a flattened float32 tile: those that rounding may have kept from a row's top, and that top."""
+        top, margin = self._top or 0, 2 * float32_error(self._settings.window)
+        rows, columns = strongest_columns(r, self._settings, top + 1, None)
+        sizes, next_best = self._settings.strength(r[rows, columns]), np.flatnonzero(rows[top:] == rows[:-top]) + top
+        close = next_best[sizes[next_best] >= sizes[next_best - 1] - margin]
+        near, more = np.nonzero(self._settings.strength(r[rows[close]]) >= sizes[close - 1, None] - margin)
+        return np.union1d(np.delete(rows * r.shape[1] + columns, next_best), rows[close][near] * r.shape[1] + more)
 
     def _chosen(self, r: Floats) -> Ints:
         """Places in the flattened tile. If none is near the threshold, that of the strongest."""

@@ -18,7 +18,7 @@ from comove.pairs.filters.settings import Method, settings_for
 from comove.pairs.matrices import Unfiltered, Wanted, as_flags, needs_no_filter
 from comove.pairs.planner import HORIZON, Planner
 from comove.pairs.results import Pairs, PairSummary, Run
-from comove.pairs.small_set import SmallSet, is_small_set
+from comove.pairs.small_set import SmallSet, is_small_set, is_worth_following
 from comove.pairs.watch import as_watch_list
 from comove.search.live import search_window
 from comove.search.question import Order, Period, Question
@@ -84,12 +84,15 @@ class PairMonitor:
         self._planner = Planner(settings, self._window, horizon=horizon)
         self.summary = PairSummary(Attendance(self._window))
         self._matrices: Unfiltered | None = None
-        if top or needs_no_filter(settings, series, self._against):
+        self._small_set: SmallSet | None = None
+        if self._against is not None:
+            is_small = horizon > 1 and is_worth_following(settings, self._against, self.watch)
+        else:
+            is_small = is_small_set(settings, series, horizon) and not settings.is_derived
+        if is_small and not top:
+            self._small_set = SmallSet(settings, self._window, self._engine.watch.keys, self._against)
+        elif top or needs_no_filter(settings, series, self._against):
             self._matrices = Unfiltered(settings, self._window, Wanted(threshold, top, self._against), self.watch)
-        is_small = is_small_set(settings, series, horizon) and not (
-            self._matrices or settings.is_derived or self._against is not None
-        )
-        self._small_set = SmallSet(settings, self._window, self._engine.watch.keys) if is_small else None
 
     @property
     def names(self) -> Array:

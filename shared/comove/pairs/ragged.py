@@ -9,7 +9,7 @@ import numpy as np
 from comove.base.arrays import Flags, Floats, Ints
 from comove.kernels.pairs.verify import LAG_TIE
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.matrices import Wanted, strongest_columns
+from comove.pairs.matrices import Wanted, best_of_each, strongest_columns
 from comove.pairs.monitor import PairMonitor
 from comove.pairs.results import PairSummary, Run
 from comove.ragged.histories import Histories
@@ -108,9 +108,7 @@ def _strongest(found: _Found, settings: PairSettings, top: int) -> _Found:
     """Each series as the first of its `top` pairs."""
     a, b = from_keys(found.keys)
     found = _Found.joined([found, found._replace(keys=to_keys(b, a), lag=-found.lag)])
-    first, second = from_keys(found.keys)
-    order = np.lexsort((second, -settings.strength(found.correlation), first))
-    return found.select(order[np.arange(len(order)) - np.searchsorted(first[order], first[order]) < top])
+    return found.select(best_of_each(*from_keys(found.keys), settings.strength(found.correlation), top))
 
 
 def _at_best_lags(parts: list[_Found], settings: PairSettings) -> _Found:

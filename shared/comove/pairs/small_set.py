@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from comove.base.arrays import Array, Floats, Ints
+from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.kernels.pairs.small_set import verify_all
 from comove.kernels.pairs.support import workspace_for
 from comove.kernels.pairs.verify import Verified
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.results import Run
 from comove.pairs.verifier import thresholds_for
-from comove.windows.keys import to_keys
+from comove.windows.keys import from_keys, lower_first, to_keys
 from comove.windows.window import Window
 
 # In multiplications: what a filter's fixed cost for a window is worth, and the most to spend on a first window.
@@ -28,12 +28,23 @@ def is_small_set(settings: PairSettings, series: int, windows: int) -> bool:
     return is_plain and is_small and pairs > 0 and windows > 1
 
 
-class SmallSet:
-    """Runs the verifier's kernel on all pairs. Nothing can be missed, and the `watched` keys are among them."""
+def is_worth_following(settings: PairSettings, against: Flags, watch: Ints) -> bool:
+    """Whether one side is so small that updating every pair across costs less than standardising each window."""
+    is_plain = settings.slides and not settings.max_lag and settings.remove is None
+    is_small = min(against.sum(), (~against).sum()) * (6 + 2 * settings.every) <= settings.window
+    return bool(is_plain and is_small and (against[watch[:, 0]] != against[watch[:, 1]]).all())
 
-    def __init__(self, settings: PairSettings, window: Window, watched: Ints) -> None:
+
+def _across(against: Flags) -> tuple[Ints, Ints]:
+    return from_keys(np.sort(lower_first(to_keys(np.flatnonzero(against)[:, None], np.flatnonzero(~against)).ravel())))
+
+
+class SmallSet:
+    """Runs the verifier's kernel on all pairs, or on all those across `against`. The `watched` keys are among them."""
+
+    def __init__(self, settings: PairSettings, window: Window, watched: Ints, against: Flags | None = None) -> None:
         self._settings, self._window, self._levels = settings, window, thresholds_for(settings)
-        self._a, self._b = np.triu_indices(len(window), 1)
+        self._a, self._b = np.triu_indices(len(window), 1) if against is None else _across(against)
         self._keys = to_keys(self._a, self._b)
         self.pairs = len(self._keys)
         self._watched = np.searchsorted(self._keys, watched)

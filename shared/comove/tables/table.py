@@ -9,7 +9,7 @@ import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats
 from comove.base.errors import InputError, require_choice
-from comove.tables.steps import DAY, empty_steps, on_the_clock, start_of_days
+from comove.tables.steps import empty_steps
 from comove.windows.gaps import elapsed_of
 from comove.windows.transforms import as_numbers
 
@@ -54,11 +54,7 @@ class Table:
             return self
         if self.step is None or self.times.dtype.kind != "M":
             raise InputError("label 'end' needs to know how long a step is: dates that are evenly spaced, or --step")
-        starts = self.times.astype("M8[ns]").view(np.int64)
-        ends = starts + self.step
-        if self.step % DAY == 0 and not ((clock := on_the_clock(starts, self.zone)) % DAY).any():
-            ends = start_of_days(clock + self.step, self.zone)
-        return replace(self, times=ends.view("M8[ns]").astype(self.times.dtype))
+        return replace(self, times=(self.times + np.timedelta64(self.step, "ns")).astype(self.times.dtype))
 
     def select(self, steps: Array) -> "Table":
         """These steps, in this order. Where one that began a session is left out, the next that is kept begins it."""
