@@ -32,8 +32,9 @@ log = structlog.get_logger()
 def run_notifier(config: Config, listen: str | None) -> None:
     stop, health, cluster = stop_on_signals(), Health(), kafka.KafkaCluster(config)
     log_as_json(NOTIFIER)
-    for chatty in ("faust", "mode", "aiokafka"):
+    for chatty in ("faust", "mode"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It has twenty errors a second while a broker is away.
     metrics = Metrics(health.registry)
     has_receivers = bool(receivers_for(config, metrics))  # Which starts their counters at 0.
     if listen:
