@@ -26,7 +26,7 @@ EVERYTHING = DISCORDS | {
     "entropy": [{"name": "e", "window": 120, "every": 10, "threshold": 0.8, "transform": "diff"}],
 }
 UNLABELLED, SLACK = 4200, 10
-THRESHOLDS = np.geomspace(1.8, 8, 23)
+THRESHOLDS = np.geomspace(1, 6, 25)
 
 
 class Recording(LocalPipeline):

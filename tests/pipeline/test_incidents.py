@@ -142,8 +142,8 @@ def test_a_slow_source_is_judged_by_its_own_rhythm_and_a_dead_one_is_forgotten()
     assert [(each["ts"] // 60_000, each["labels"]["host"], each["summary"][:12]) for each in found] == [
         (104, "dead", "No value has"),
         (396 + 4 * 12, "slow", "No value has"),
-        (1600, "dead", "No more valu"),
-        (1856, "slow", "No more valu"),
+        (1664, "dead", "No more valu"),
+        (1920, "slow", "No more valu"),
     ]
 
 

@@ -17,12 +17,12 @@ from comove_services.stages.digest.groups import FAR, Groups, own_group
 from comove_services.stages.digest.incidents import Finding, ranked, some_streams
 
 # How far evidence must stand out, as `Baseline.excess`. `benchmarks.incidents` cross-validates those of discords.
-WARNING, CRITICAL = 2.3, 5.4
+WARNING, CRITICAL = 1.4, 4.1
 _PAIRS_WARNING, _PAIRS_CRITICAL = 5.0, 15.0
 _DRIFT_CRITICAL = 6.0
 # The steps over which discords are summed, and for which they keep an incident open.
 _SPAN, HOLD = 3, 16
-_PEAKS = 16
+_PEAKS, _LEAST_PEAKS = 32, 2
 _SHOWN = 3
 # The share of a group that must gain a pair, or lose a long-lived one.
 _FORMED_SHARE, _BROKEN_SHARE = 0.1, 0.05
@@ -34,9 +34,9 @@ _KIND_WORDS = {"spike": "jumped", "shape": "took an odd shape", "level": "moved 
 class Baseline:
     """What is usual for each group: the median of its highest amounts in the latest stretches."""
 
-    def __init__(self, name: str, groups: Groups, least_peaks: int) -> None:
-        self._groups, self._least_peaks = groups, least_peaks
-        self.names = self._peaks, self._peak, self._usual = f"{name}.peaks", f"{name}.peak", f"{name}.usual"
+    def __init__(self, name: str, groups: Groups) -> None:
+        self._groups = groups
+        self._peaks, self._peak, self._usual = f"{name}.peaks", f"{name}.peak", f"{name}.usual"
         groups.add_column(self._peaks, np.nan, np.float32, _PEAKS)
         groups.add_column(self._peak, np.nan, np.float32)
         groups.add_column(self._usual, np.nan, np.float32)
@@ -57,7 +57,7 @@ class Baseline:
         ordered = np.sort(peaks[rows], axis=1)
         known = np.count_nonzero(~np.isnan(ordered), axis=1)
         median = ordered[np.arange(len(rows)), known // 2]
-        self._groups[self._usual][rows] = np.where(known >= self._least_peaks, median, np.nan)
+        self._groups[self._usual][rows] = np.where(known >= _LEAST_PEAKS, median, np.nan)
 
 
 class Rises(NamedTuple):
@@ -72,10 +72,20 @@ class Rises(NamedTuple):
         return Rises(*(column[wanted] for column in self))
 
 
+def _summed(rises: Rises, rows: Ints, first: int, shape: tuple[int, int]) -> Floats:
+    """Steps by groups, each over `_SPAN` steps. The largest rise counts up to 1 less, since noise gives lone ones."""
+    sums, largest = np.zeros((2, shape[0] + 2 * _SPAN, shape[1]), np.int64)
+    for delay in range(_SPAN):
+        places = rises.steps - first + _SPAN + delay, rows
+        np.add.at(sums, places, rises.amounts)
+        np.maximum.at(largest, places, rises.amounts)
+    return np.divide(sums - np.minimum(largest, RISE_UNIT), RISE_UNIT)[_SPAN:-_SPAN]
+
+
 class DiscordEvidence:
     def __init__(self, monitor: Discord, groups: Groups, saved: list[list[Any]] | None) -> None:
         self._monitor, self._groups = monitor, groups
-        self.baseline = Baseline(f"discords.{monitor.name}", groups, least_peaks=4)
+        self.baseline = Baseline(f"discords.{monitor.name}", groups)
         steps, amounts, kinds, streams = saved or [[]] * 4
         self._recent = Rises._make([*np.array([steps, amounts, kinds], np.int64), np.array(streams, object)])
 
@@ -94,10 +104,9 @@ class DiscordEvidence:
         known = (rows >= 0) & (rises.steps > first - _SPAN)
         rises, rows = rises.select(known), rows[known]
         self._recent = rises.select(rises.steps > end - _SPAN)
-        sums = np.zeros((len(times) + _SPAN, len(groups)), np.int64)
-        np.add.at(sums, (rises.steps - first + _SPAN, rows), rises.amounts)
-        sums = sums.cumsum(axis=0)
-        excess = self.baseline.excess((sums[_SPAN:] - sums[:-_SPAN]) / RISE_UNIT) * self._monitor.sensitivity
+        excess = (
+            self.baseline.excess(_summed(rises, rows, first, (len(times), len(groups)))) * self._monitor.sensitivity
+        )
         for index, row in np.argwhere(excess > WARNING).tolist():
             step = first + index
             own = rises.select((rows == row) & (rises.steps <= step) & (rises.steps > step - _SPAN))
@@ -125,7 +134,7 @@ class PairEvidence:
 
     def __init__(self, monitor: Correlation, formed: bool, groups: Groups, saved: dict[str, list[int]] | None) -> None:
         self.monitor, self.formed, self._groups = monitor, formed, groups
-        self.baseline = Baseline(f"{'formed' if formed else 'broken'}.{monitor.name}", groups, least_peaks=2)
+        self.baseline = Baseline(f"{'formed' if formed else 'broken'}.{monitor.name}", groups)
         groups.add_column(f"pairs.{monitor.name}.found_at", -FAR, np.int64)
         # Each stream's last such step, and its pairs since it last had none for a while.
         self._recent = saved or {}

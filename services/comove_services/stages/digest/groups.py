@@ -12,7 +12,7 @@ from comove_services.config.pipeline import Config
 from comove_services.stages.inputs.steps import Steps
 
 # A group's past is kept by stretches of so many steps, and what is usual for it changes only from one to the next.
-STRETCH = 64
+STRETCH = 128
 FAR = 1 << 40
 # A group that has grown by this factor learns its past again. One whose count of values rises by less is steady.
 _GROWN, _STEADY = 1.25, 1.05
