@@ -146,6 +146,24 @@ EXPORTS = {
         DAYS,
     ),
     "Close/Last": (each("Date,Close/Last,Volume", "{t:%m/%d/%Y},${a},{b}"), DAYS),
+    "Close (USD)": (each("Date,Open,Close (USD)", "{t:%F},{b},{a}"), DAYS),
+    "day, month, year under other names": (text("dia,mes,ano,aa,bb", "{t:%d,%m,%Y},{a},{b}"), DAYS),
+    "a count named like an id": (text("date,aa,entry_id,bb", "{t:%F},{a},70{n},{b}"), DAYS),
+    "long units": (text("Time,aa,bb", "{t},{a} mm Hg,{b:g} requests/second", MINUTES), MINUTES),
+    "times on the right": (text("aa,aa time,bb,bb time", "{a},{t},{b},{t}", MINUTES), MINUTES),
+    "seconds for each series": (text("Time (s),aa,Time (s),bb", "{n}.5,{a},{n}.5,{b}"), np.arange(8) + 0.5),
+    "a repeated header, with spaces": (
+        "".join(wide()[top : top + 4].to_csv(sep=" ").replace(" ", "   ") for top in (0, 4)),
+        DAYS,
+    ),
+    "milliseconds across 1970": (
+        text("time,aa,bb", "{t.value:.0f},{a},{b}", old := pd.date_range("1970-01-20", None, 8, "2000D")).replace(
+            "000000,", ","
+        ),
+        old,
+    ),
+    "parts in folders": (parts(long(), "2024/{}/data.parquet"), DAYS),
+    "a folder with its download": (each("date,x", "{t:%F},{a}") | {"all.zip": zipped({}), "about.json": "{}"}, DAYS),
     "a zip": (zipped({"data/prices.csv": CLEAN, "README.txt": "Prices", "__MACOSX/._prices.csv": "x"}), DAYS),
     "a zip of series": (zipped(each("date,close", "{t:%F},{a}")), DAYS),
     "a zip of Parquet": (zipped({"prices.parquet": wide().to_parquet()}), DAYS),
@@ -189,7 +207,7 @@ def test_a_name_alone_neither_drops_a_column_nor_makes_it_the_time(read, names):
     assert_holds(read(text(f"date,{names}", "{t:%F},{a},{b}")), **dict(zip(names.split(","), (AA, BB), strict=True)))
 
 
-@pytest.mark.parametrize("content", [TWO_LEVELS.to_csv(), workbook(TWO_LEVELS)], ids="tw")
+@pytest.mark.parametrize("content", [TWO_LEVELS.to_csv(), workbook(TWO_LEVELS), TWO_LEVELS.to_parquet()], ids="twp")
 def test_a_header_of_two_levels(read, content):
     assert_holds(read(content), **FIELDS)
     assert_holds(read(content, value="Close"))
@@ -220,6 +238,18 @@ def test_a_small_fall_of_a_counter_is_no_reset(read):
     rises = np.array([0, 100, 300, -1, 201, 400, 100, 300])
     table = read(text("time,aa,bb", "{t},{a},{b}", MINUTES, 1_000_000 + rises.cumsum(), 500 + rises.clip(0).cumsum()))
     assert comove.find_pairs(table, 0.5, transform="rate").correlation > 0.9999
+
+
+@pytest.mark.parametrize("step", [None, "1d"])
+def test_daily_bars_of_two_zones_move_together(read, step):
+    zones = {"aa.csv": "Europe/Berlin", "bb.csv": "America/New_York"}
+    table = read({name: wide(DAYS.tz_localize(zone)).aa.to_csv() for name, zone in zones.items()}, step=step)
+    assert_holds(table, aa=AA, bb=AA)
+
+
+def test_an_empty_first_cell_removes_no_series(read):
+    table = read(text("date,aa,bb", "{t:%F},{a},{b}", b=["", *(2 * AA[1:])]))
+    assert comove.find_pairs(table, 0.5).correlation == pytest.approx([1])
 
 
 def test_the_row_that_differs_is_blamed(read):
@@ -255,7 +285,21 @@ def gappy(cell, rows=(1, 2, 5)):
 REFUSED = [
     *(
         (text(header, row, **gappy(cell)[0]), "--missing", DAYS, gappy(cell)[1])
-        for cell in ("-99.99", "-9999", "999.9", "-32768", "-200", "1e+20", "unavailable", "<1", "Bad Input", "#DIV/0!")
+        for cell in (
+            "-99.99",
+            "-9999",
+            "999.9",
+            "-32768",
+            "-200",
+            "-999.25",
+            "65535",
+            "1e+20",
+            "12*",
+            "unavailable",
+            "<1",
+            "Bad Input",
+            "#DIV/0!",
+        )
         for header, row in (("date,aa,bb", "{t:%F},{a},{b}"), ("entity_id,state,when", "aa,{a},{t:%F}\nbb,{b},{t:%F}"))
     ),
     (
@@ -289,6 +333,9 @@ REFUSED = [
     (wide().reset_index(drop=True).T.add_prefix("x").to_csv(index_label="who"), "--series-in", range(8), {}),
     (("Café\n" + CLEAN).encode("cp1252"), "--encoding", DAYS, {}),
     (parts(long().sort_values("symbol"), "prices{}.parquet"), "--stream", DAYS, {}),
+    ({f"2024-0{n}.csv": wide()[4 * n - 4 : 4 * n].to_csv() for n in (1, 2)}, "--series-in", DAYS, {}),
+    (CLEAN + "\n" + CLEAN, "--step", DAYS, {}),
+    (long().sort_values(["symbol", "date"]).drop(columns="date").to_csv(index=False), "--time '", range(8), {}),
     (each("when,close", "{t},{a}", SECONDS), "--time 'when'", MINUTES, {}),
     ({"aa.csv": wide().aa.to_csv(), "bb.csv": wide(DAYS + pd.Timedelta("16h")).bb.to_csv()}, "--step", DAYS, {}),
     (

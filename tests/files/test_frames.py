@@ -35,6 +35,8 @@ FRAMES = {
     "long categories": long().astype({"symbol": "category"}).set_index("date"),
     "stacked": long().set_index(["date", "symbol"]).close,
     "stacked without names": wide(DAYS.rename(None)).stack(),
+    "a record batch": pa.RecordBatch.from_pandas(FLAT),
+    "numbers as categories": wide().astype("category"),
     "by symbol, then date": long().set_index(["symbol", "date"]).sort_index(),
 }
 
@@ -54,9 +56,26 @@ def test_names_keep_their_types():
     two = pd.concat({"Close": wide(), "High": wide() ** 2}, axis=1)
     assert as_table(two).names.tolist() == list(two.columns)
     assert_holds(as_table(two, value="Close"))
+    assert as_table(wide().set_axis([1001, 1002], axis=1).stack()).names.tolist() == [1001, 1002]
 
 
-@pytest.mark.parametrize("labels", [list("hgfedcba"), [5, 3, 9, 1, 2, 8, 7, 0], np.arange(8) / 2])
+def test_a_name_of_two_levels_can_be_passed_back():
+    two, name, other = pd.concat({"Close": wide(), "High": wide() ** 2}, axis=1), ("Close", "aa"), ("High", "aa")
+    watched = comove.find_pairs(two, 0.5, watch=[(name, other)])
+    assert (name, other) in zip(watched.a, watched.b, strict=True)
+    assert name not in comove.find_pairs(two, 0.1, remove=name).a.tolist()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame(), wide()[[]], wide().astype(complex)])
+def test_a_frame_without_numbers_is_refused(frame):
+    with pytest.raises(InputError, match="no values"):
+        as_table(frame)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [list("hgfedcba"), [5, 3, 9, 1, 2, 8, 7, 0], np.arange(8) / 2, pd.to_timedelta(range(8), "s").rename("time")],
+)
 def test_an_index_that_is_no_time_only_labels_the_rows(labels):
     assert_holds(as_table(wide(labels)), labels)
 

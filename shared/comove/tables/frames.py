@@ -34,12 +34,16 @@ class FrameSheet(TypedSheet):
             self._index = [_cells(nw.from_native(level.to_series(name=""), series_only=True)) for level in levels]
             name = str(data.index.name)
             is_told = name in (layout.time, layout.stream) or layout.series_in == "rows"
-            is_key = len(levels) > 1 or is_dated(self._index[0]) or TIMELY.fullmatch(name) or is_told
+            is_timed = is_dated(self._index[0]) or (TIMELY.fullmatch(name) and levels[0].dtype.kind != "m")
+            is_key = len(levels) > 1 or is_timed or is_told
             if not is_key and not (self._index[0].dtype == pl.String and data.index.name and not data.index.is_unique):
                 self._index, self.labels = [], np.asarray(data.index)
-            self.keys = [level.name or "" for level in levels[: len(self._index)]] + self.keys
+            is_stacked = len(levels) == 2 and is_timed and not is_dated(self._index[1])
+            unnamed = ["", "stream" if is_stacked else "", *[""] * len(levels)]
+            self.keys = [levels[at].name or unnamed[at] for at in range(len(self._index))] + self.keys
             data = data.set_axis(range(data.shape[1]), axis=1)
-        frame = nw.from_native(data)
+        frame = nw.from_native(data, pass_through=True)
+        frame = frame if isinstance(frame, nw.DataFrame | nw.LazyFrame) else nw.from_arrow(data, backend="polars")
         self._frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
         self._own = self._frame.columns
         self.keys = self.keys or self._own
@@ -72,6 +76,8 @@ class FrameSheet(TypedSheet):
 
 
 def _cells(column: nw.Series[Any]) -> pl.Series:
+    if column.dtype == nw.Duration:
+        return pl.Series(column.to_numpy() / np.timedelta64(1, "s"))
     if isinstance(native := column.to_native(), pl.Series):
         return native
     if zone := getattr(column.dtype, "time_zone", None):
@@ -79,7 +85,8 @@ def _cells(column: nw.Series[Any]) -> pl.Series:
         return in_zone(pl.Series(utc.astype("M8[ns]")), zone)
     if (cells := column.to_numpy()).dtype.kind in "Mbiuf":
         return pl.Series(cells.astype("M8[ms]") if cells.dtype == np.dtype("M8[s]") else cells)
-    return pl.Series(np.ma.array(cells, mask=column.is_null().to_numpy()).tolist(), strict=False).cast(pl.String)
+    found = np.ma.array(cells, mask=column.is_null().to_numpy()).tolist()
+    return pl.Series([cell if cell is None else str(cell) for cell in found], dtype=pl.String)
 
 
 @contextmanager

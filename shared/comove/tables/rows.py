@@ -162,6 +162,11 @@ class Rows:
             if not self._runs.came_in_order:
                 self._changes.require_one_pass()
         repeats = sum(int(np.count_nonzero(piece[1:] == piece[:-1])) for piece in times.pieces())
+        if not self._runs.came_in_order and 3 * repeats > len(times):
+            raise InputError(
+                "many times are repeated and out of order, as if there were two tables; delete one, or merge the "
+                "rows with a step, such as --step '1s'"
+            )
         if not self.is_timed and self.layout.time is None:
             _refuse_totals(values)
         self.notes.count("{count} repeated time{s}, each kept as a step (--step merges them)", repeats)

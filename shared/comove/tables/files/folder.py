@@ -16,7 +16,7 @@ from comove.tables.sheets.pieces import Piece, Pieces, tidied
 from comove.tables.sheets.roles import could_be_long, roles_of
 from comove.tables.sheets.sheet import Sheet
 
-_SUFFIXES = re.compile(r"\.(csv|tsv|txt|dat|json|parquet|pq|xlsx|xlsm|xlsb|xls|ods)(\.gz)?$|\.zip$", re.IGNORECASE)
+_SUFFIXES = re.compile(r"\.(csv|tsv|txt|dat|parquet|pq|xlsx|xlsm|xlsb|xls|ods)(\.gz)?$|\.zip$", re.IGNORECASE)
 _NOT_DATA = re.compile(r"~|_(?!\w*\.(csv|parquet))|(readme|licen[cs]e|metadata)(\b|_)", re.IGNORECASE)
 _PART = re.compile(r"(part|chunk|data)[-_.]?\d|[0-9a-f]{8}-[0-9a-f]{4}|[0-9a-f]{32}|0{7}")
 
@@ -30,7 +30,9 @@ class FilePieces(Pieces):
 
     def _of_folder(self, folder: Source) -> Iterator[Piece]:
         files = sorted(_files(folder), key=str)
+        files = sorted(_files(folder, is_deep=True), key=str) if all(file.is_dir() for file in files) else files
         data = [file for file in files if _SUFFIXES.search(file.name) and not _NOT_DATA.match(file.name)]
+        data = [file for file in data if not file.name.lower().endswith(".zip")] or data
         if not isinstance(folder, Path) and len(data := data or files) == 1:
             return self.of_file(data[0])
         if not data:
@@ -46,11 +48,13 @@ class FilePieces(Pieces):
                 [*map(str, data)], glob=False, hive_partitioning=bool(keys), hive_schema=keys or None
             )
             return self.of_sheet(ScanSheet(scan, self.layout, self.scratch))
-        return self._of_each(data)
+        return self._of_each(data, len(str(folder).rstrip("/")) + 1)
 
-    def _of_each(self, files: list[Source]) -> Iterator[Piece]:
+    def _of_each(self, files: list[Source], inside: int) -> Iterator[Piece]:
         """A long file gives the series that it names, and so do all that follow it. Any other is one series."""
         names = [tidied(_SUFFIXES.sub("", file.name)) for file in files]
+        if len(set(names)) < len(names):
+            names = [tidied(_SUFFIXES.sub("", str(file)[inside:])) for file in files]
         if len(set(names)) < len(names):
             raise InputError(f"two files would both be the series {quoted(max(names, key=names.count))}; rename one")
         for file, name in zip(files, names, strict=True):
@@ -84,9 +88,9 @@ class FilePieces(Pieces):
         return self._of_member(file, name)
 
 
-def _files(folder: Source) -> Iterator[Source]:
+def _files(folder: Source, is_deep: bool = False) -> Iterator[Source]:
     """With those in folders named `key=value`, and in any folder of a zip file."""
     for entry in folder.iterdir():
         if not entry.name.startswith((".", "__MACOSX")):
-            is_open = entry.is_dir() and ("=" in entry.name or not isinstance(entry, Path))
-            yield from _files(entry) if is_open else [entry]
+            is_open = entry.is_dir() and (is_deep or "=" in entry.name or not isinstance(entry, Path))
+            yield from _files(entry, is_deep) if is_open else [entry]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -30,12 +31,20 @@ class ScanSheet(TypedSheet):
         kinds = [type(kind) for kind in schema.dtypes()]
         numeric = {kind for kind in set(kinds) if kind.is_numeric() or kind in (pl.Boolean, pl.Null)}
         spelled = [column for column, kind in enumerate(kinds) if kind not in numeric]
-        super().__init__(schema.names(), spelled, scan.select(pl.len()).collect().item(), layout)
+        # pandas spells a name of two levels as a tuple.
+        self.levels = [tuple(re.findall(r"'([^']*)'", n)) if re.fullmatch(r"\('.*'\)", n) else (n,) for n in schema]
+        super().__init__(
+            [" ".join(levels).strip() for levels in self.levels],
+            spelled,
+            scan.select(pl.len()).collect().item(),
+            layout,
+        )
 
     def _read(self, columns: Sequence[int], top: int, rows: int) -> list[pl.Series]:
         found = self._scan.select(pl.nth(columns)).slice(top, rows).collect().get_columns() if columns else []
         return [
-            _plain(cells) if column in self._spelled else cells for column, cells in zip(columns, found, strict=True)
+            (_plain(cells) if column in self._spelled else cells).alias(self.names[column])
+            for column, cells in zip(columns, found, strict=True)
         ]
 
     def _values(self, columns: Sequence[int], top: int, rows: int) -> Floats:
@@ -61,8 +70,8 @@ def _plain(cells: pl.Series) -> pl.Series:
     if zone := getattr(cells.dtype, "time_zone", None):
         return in_zone(cells, zone)
     if not isinstance(cells.dtype, pl.BaseExtension):
-        return cells
-    frequency = json.loads(cells.dtype.ext_metadata() or "{}").get("freq", "").partition("-")[0]
+        return cells.dt.total_seconds(fractional=True) if cells.dtype == pl.Duration else cells
+    frequency = json.loads(cells.dtype.ext_metadata() or "{}").get("freq", "").partition("-")[0].lstrip("0123456789")
     if frequency not in _PERIODS:
         return cells.ext.storage().cast(pl.String)
     unit, count, start = _PERIODS[frequency]

@@ -60,9 +60,7 @@ def opened(
             text = _workbook_as_text(file.read(), layout, notes)
             yield TextSheet(io.StringIO(text, None), len(text), replace(layout, separator=","), notes)
         elif _JSON.match(start):
-            yield ScanSheet(
-                _range_query(file.read(_LARGEST_JSON) if b'"resultType"' in start else b""), layout, scratch
-            )
+            yield ScanSheet(_range_query(file.read(_LARGEST_JSON) if b'"result' in start else b""), layout, scratch)
         else:
             marked = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
             lines = io.TextIOWrapper(file, layout.encoding or marked)

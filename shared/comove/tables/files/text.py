@@ -38,12 +38,12 @@ class TextSheet(Sheet):
         lines = start.rstrip("\n").split("\n", skipped + _HEAD_LINES)[: skipped + _HEAD_LINES]
         self._separator, self._width, self.levels, top = read_head(lines, layout, notes)
         self._above, self.has_header = lines[:top], bool(self.levels)
-        self._repeatable = [line for line in self._above if re.search(r"[^\W\d]", line)]
         names = [" ".join(levels).strip() for levels in self.levels] or map(str, range(self._width))
         self.names = [unicodedata.normalize("NFC", name) for name in names]
         # In a single column a blank line is a gap, unless it comes after every value.
         filled = "".join("x" if line.strip() else " " for line in lines[top:])
         self._is_spaced = self._width == 1 and "x x x" in filled and "xx" not in filled
+        self._repeatable = [self._spaced(line).rstrip("\n") for line in self._above if re.search(r"[^\W\d]", line)]
         self._open(size)
         cells = self._sample[0].gather(self._sample[1].ravel())
         mark = None if layout.decimal_comma is not None else decimal_mark(cells, self._width, self._separator)
@@ -102,13 +102,16 @@ class TextSheet(Sheet):
                     break
             if is_last := (ahead := self._lines(0, 2 * _LEAST_LINES)).count("\n") < 2 * _LEAST_LINES:
                 text = self._without_footer(text + ahead)
-            if self._separator == " " or self._is_spaced:
-                text = "".join(" ".join(words) + "\n" for line in text.split("\n") if (words := line.split()))
-            if not (cells := self._regular(text)):
+            if not (cells := self._regular(text := self._spaced(text))):
                 cells, is_ended = self._irregular(text, done)
                 is_last |= is_ended
             self._sampled, done = len(text), done + len(cells[1])
             yield cells, is_last
+
+    def _spaced(self, text: str) -> str:
+        if self._separator != " " and not self._is_spaced:
+            return text
+        return "".join(" ".join(words) + "\n" for line in text.split("\n") if (words := line.split()))
 
     def _lines(self, characters: int, count: int) -> str:
         text = self._file.read(characters) + "".join(islice(iter(self._line, ""), count))

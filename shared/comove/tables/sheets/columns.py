@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -20,7 +19,7 @@ TIMELY = re.compile(
 
 def are_years(names: Sequence[str]) -> bool:
     years = [int(name) for name in names if re.fullmatch(r"(18|19|20)\d\d", name)]
-    return len(years) == len(names) > 2 and all(abs(later - year) == 1 for year, later in pairwise(years))
+    return len(years) == len(names) > 2 and set(np.abs(np.diff(years))) in ({1}, {5}, {10})
 
 
 def is_ordered(numbers: Floats, share: float = 1) -> bool:

@@ -12,17 +12,18 @@ from comove.base.errors import InputError
 from comove.tables.sheets.layout import Layout, quoted
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "None", "ND", "-", "--", ".", "?"]
-_NUMBER = r"\W{0,3}\d(?:[\d\s.,'\uff0e]*\d)?(?:[eE][-+]?\d+)?"
-_UNIT = r"[^\s\d.,:;)%+-][^\s\d]{0,11}(?:[23](?:/[a-z]+)?)?"
+_NUMBER = r"\W{0,3}\d(?:[\d\s.,'\uff0e]*?\d)??(?:[eE][-+]?\d+)?"
+_UNIT = r"(?:1/)?[^\s\d.,:;)%+-][^\s\d]{0,19}(?: [^\s\d]{1,3})?(?:[23](?:/[a-z]+)?)?"
 # A number with something about it, such as a unit or a word, or a spreadsheet's error in its place.
-NEARLY_A_NUMBER = rf"^#[A-Z/0]+[!?]$|^{_NUMBER}\s?(?:{_UNIT}|\W{{0,2}})$|^[a-z]+ \W?\d+[.,]\d+$"
-_SCALES = {"%": 0.01, "k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9}
+NEARLY_A_NUMBER = rf"^#[A-Z/0]+[!?]$|^{_NUMBER}\s?(?:{_UNIT}|\W{{0,2}})$|^[A-Za-z]+ \W?\d+[.,]\d+$"
+_SCALES = {"%": 0.01, "k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "T": 1e12}
 _OTHER = {".": ",", ",": "."}
 _EITHER = "could have decimals or thousands; say which mark is the decimal one with --decimal-comma or --decimal-point"
 _WORTH_THREADS, _ROWS_JUDGED = 50_000, 500
 _NINES = np.subtract.outer(10.0 ** np.arange(2, 10), 0.1 ** np.arange(6)).ravel()
 _CODES = np.array(
-    [*_NINES[2:], *-_NINES, *range(-8888, 0, 1111), -32767, -32768, 2**31, -(2**31), 1e20, -1e20], np.float32
+    [*_NINES[2:], *-_NINES, *range(-8888, 0, 1111), -32767, -32768, 32767, 65535, 2**31, -(2**31), 1e20, -1e20],
+    np.float32,
 )
 
 
@@ -127,7 +128,7 @@ def not_a_number(column: str, cell: str, row: int, mark: str | None = ".") -> In
     if re.fullmatch(r"[-+\s]*\d+[.,]\d+", cell, re.ASCII):
         advice = f"pass --decimal-{'point' if mark == ',' else 'comma'} if that is how all are written"
     elif re.fullmatch(rf"{_NUMBER}\s?{_UNIT}", cell.strip()):
-        advice = "give the whole column one unit"
+        advice = f"give the whole column one unit; {advice}"
     return InputError(f"{where}, which is not a number like the others; {advice}, or pass --ignore {column!r}")
 
 
@@ -144,18 +145,13 @@ def without_codes(values: Floats, layout: Layout, names: Iterable[str], series: 
         return values
     codes = np.unique((ends := _ends(values, series))[np.isfinite(ends)])
     usual = codes[np.isin(codes.clip(-1e20, 1e20).astype(np.float32), _CODES)].tolist()
-    for code in dict.fromkeys([*usual, *codes[(codes < 0) & (codes == np.floor(codes))][:3].tolist(), 99, 99.9]):
+    for code in dict.fromkeys([*usual, *codes[codes < 0][:3].tolist(), 99, 99.9]):
         holders = np.flatnonzero((ends == code).any(axis=0))[:32]
         owns = [values[:, at] if values.ndim > 1 else values[series == at] for at in holders]
         count = sum(np.count_nonzero(own == code) for own in owns)
-        for at, own in zip(holders, owns, strict=True):
-            rest = own[np.isfinite(own) & (own != code)]
-            is_suspect = count > 2 or (code in usual and (count > 1 or code <= -999))
-            if not (is_suspect and (gap := np.abs(rest - code).min(initial=np.inf)) > abs(code) / 4):
-                continue
-            if len(np.unique(rest)) > 2 and gap > 3 * np.ptp(
-                np.quantile(rest, [0.25, 0.75]) if code in usual else rest
-            ):
+        is_suspect = count > 2 or (code in usual and (count > 1 or code < -99))
+        for at, own in zip(holders, owns, strict=True) if is_suspect else ():
+            if _is_far(code, own[np.isfinite(own) & (own != code)], code in usual):
                 name = list(names)[series[at] if values.ndim > 1 else at]
                 text = f"{code:.7g}" if code % 1 or abs(code) > 1e15 else f"{code:.0f}"
                 raise InputError(
@@ -163,6 +159,13 @@ def without_codes(values: Floats, layout: Layout, names: Iterable[str], series: 
                     f"value pass --missing {text!r}, and otherwise --missing 'none'"
                 )
     return values
+
+
+def _is_far(code: float, rest: Floats, is_usual: bool) -> bool:
+    if (gap := np.abs(rest - code).min(initial=np.inf)) <= abs(code) / 4 or len(np.unique(rest)) < 3:
+        return False
+    spread = np.ptp(np.quantile(rest, [0.25, 0.75]) if is_usual else rest)
+    return bool(gap > (1 if code < 0 < rest.min() else 3) * spread)
 
 
 def _ends(values: Floats, series: Array) -> Floats:

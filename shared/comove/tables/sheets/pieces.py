@@ -52,6 +52,7 @@ class Pieces:
         self._is_daily = step % DAY == 0 if (step := grid.step if grid else self.step) else None
         self.names: dict[str, int] = {}
         self._spellings, self._spelled_numbers = pl.Enum([]), np.empty(0, np.int32)
+        self._counts = np.empty(0, np.int64)
         self.clock: TimeParser | None = None
         self.roles, self.source = Roles([], {}), ""
 
@@ -85,12 +86,14 @@ class Pieces:
         places = np.array([0] if roles.streams else list(map(self._number, roles.values.values())), np.int32)
         wanted, places = np.array(list(roles.values), int)[places >= 0].tolist(), places[places >= 0]
         labels = [*(column for time in roles.times for column in time.values()), *roles.streams, *roles.texts]
-        owners = np.searchsorted([max(time.values()) for time in roles.times[1:]], wanted)
+        owners = np.searchsorted(starts := [max(time.values()) for time in roles.times], wanted)
+        owners = owners - int(min(roles.values, default=0) > starts[0]) if len(starts) > 1 else 0 * owners
         seen, done = dict[int, pl.DataFrame](), 0
         for found, values in _read_ahead(sheet.pieces(labels, wanted)) if wanted else ():
             cells, streams = dict(zip(labels, found, strict=True)), None
             if roles.streams:
-                streams = self._streams([cells[column] for column in roles.streams], values[:, 0], done)
+                is_empty = np.isnan(values[:, 0]) & bool(clocks)  # With no time, an empty row still is a step.
+                streams = self._streams([cells[column] for column in roles.streams], is_empty, done)
                 values = without_codes(values[:, 0], self.layout, self.names, streams)[:, None]
             else:
                 values = without_codes(values, self.layout, self.names, places)
@@ -101,6 +104,8 @@ class Pieces:
                 piece = Piece(np.arange(done, done + len(values), dtype=float), values if own.all() else values[:, own])
                 if self.clock:
                     piece = self._timed(piece, self.clock, {part: cells[at] for part, at in time.items()}, done)
+                elif streams is not None:
+                    piece = piece._replace(times=self._counted(streams))
                 is_timed = piece.times == piece.times
                 if streams is not None:
                     yield Piece(piece.times, values[:, 0], streams).select(is_timed & (streams >= 0))
@@ -119,12 +124,19 @@ class Pieces:
                 raise InputError(f"data row {rows_before + row + 1} has a value but no time in {quoted(first.name)}")
         return piece._replace(times=times)
 
-    def _streams(self, cells: list[pl.Series], values: Floats, rows_before: int) -> Array:
+    def _counted(self, streams: Array) -> Floats:
+        """Each row's number within its series."""
+        before = np.pad(self._counts, (0, len(self.names) + 1 - len(self._counts)))
+        self._counts = before + np.bincount(streams + 1, minlength=len(before))
+        within = pl.DataFrame({"s": streams}).select(pl.int_range(pl.len()).over("s")).to_numpy()[:, 0]
+        return np.asarray(before[streams + 1] + within, np.float64)
+
+    def _streams(self, cells: list[pl.Series], is_empty: Array, rows_before: int) -> Array:
         """Each row's series, or -1 if it has no value."""
         text, *more = (part.cast(pl.String).fill_null("") for part in cells)
         for part in more:
             text = text + " " + part
-        text = text.set(pl.Series(is_empty), None) if (is_empty := np.isnan(values)).any() else text
+        text = text.set(pl.Series(is_empty), None) if is_empty.any() else text
         places = text.cast(self._spellings, strict=False)
         if places.null_count() > text.null_count():
             new = text.filter(places.is_null()).unique(maintain_order=True).drop_nulls()

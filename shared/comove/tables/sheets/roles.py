@@ -22,7 +22,11 @@ _STREAM = re.compile(
 )
 _VALUES = [
     re.compile(rf"[\W_]*({words})[\W_]*", re.IGNORECASE)
-    for words in ("value", "value|price|ltp|last|close|adj.?close", r"((price|last|clos(e|ing)|px)[\W_]*){2}")
+    for words in (
+        "value",
+        r"value|price|ltp|last|close|adj\W*close",
+        r"\d?([\W_]*(price|last|clos(e|ing)|px))+ ?(\(.*\))?",
+    )
 ]
 _MOST_TICK_FIELDS, _MOST_TEXTS = 8, 2000
 
@@ -71,15 +75,16 @@ def roles_of(sheet: Sheet, layout: Layout, notes: Notes, one_series: bool = Fals
     time, counters = [column for each in times[:1] for column in each.values()], counters_of(columns, bool(times))
     if not streams and not field and layout.series_in is None and len(times) < 2:
         streams = columns.take(_streams(columns, time, len(values), one_series))
-    if streams and not time:
+    if streams and not time and not layout.time:
         raise InputError(
             f"column {sheet.listed(*streams)} names the series, but there is no time column; "
-            "name one with --time, or pass --series-in 'rows' if each row is a series"
+            "name one with --time, or pass --time 'none' if each series' rows are its steps, "
+            "or --series-in 'rows' if each row is a series"
         )
     if not time and layout.time is None:
         _refuse_unread_time(columns, one_series)
     if not values and (streams or one_series):
-        values = columns.take([_value(columns)])
+        values = columns.take([_value(columns, not streams)])
     if not streams and not values:
         return _wide(columns, times, counters)
     if keys := streams and _keys(sheet, time + streams, columns.words):
@@ -132,7 +137,7 @@ def _streams(columns: Columns, time: list[int], values: int, one_series: bool) -
 
 
 def _is_categories(cells: pl.Series) -> bool:
-    is_other = cells.cast(pl.String).str.contains(r"(?i)^([\W\d]+|true|false)$").fill_null(True)
+    is_other = cells.cast(pl.String).str.contains(rf"(?i:^([\W\d]+|true|false)$)|{NEARLY_A_NUMBER}").fill_null(True)
     return cells.n_unique() > 1 and not is_other.any()
 
 
@@ -149,13 +154,14 @@ def _refuse_unread_time(columns: Columns, is_matched: bool) -> None:
             )
 
 
-def _value(columns: Columns) -> int:
+def _value(columns: Columns, is_file: bool) -> int:
     numeric = [at for at in columns.numeric if columns.sheet.sample(at).count()] or list(columns.free)
     for found in (*map(columns.named, _VALUES), numeric):
         if len(found) == 1:
             return found[0]
     choices = " or ".join(f"--value {columns.sheet.option(column)}" for column in numeric[:12])
-    raise InputError(f"say which column holds the values: {choices}" if choices else "it has no values")
+    choices += "; or if the files are parts of one table, pass --series-in 'columns'" * is_file
+    raise InputError(f"say which column holds the values: {choices}" if numeric else "it has no values")
 
 
 def _wide(columns: Columns, times: list[Time], counters: list[int]) -> Roles:
@@ -164,6 +170,8 @@ def _wide(columns: Columns, times: list[Time], counters: list[int]) -> Roles:
         if 2 * (nearly := cells.str.contains(NEARLY_A_NUMBER).fill_null(False)).sum() > cells.count():
             raise not_a_number(cells.name, cells.filter(nearly)[0], nearly.arg_true()[0], None)
     values = {column: columns.names[column] or f"column {column + 1}" for column in columns.numeric}
+    if not values:
+        raise InputError("there are no values; it should be a table of numbers")
     if repeated := [name for name, count in Counter(values.values()).items() if count > 1]:
         raise InputError(f"two columns are named {quoted(repeated[0])}; rename one")
     if left_out := [at for at in sorted({*columns.free, *counters} - values.keys()) if sheet.sample(at).count()]:

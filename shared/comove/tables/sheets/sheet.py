@@ -75,7 +75,8 @@ class TypedSheet(Sheet):
         self._samples = dict(zip(first, self._read(first, 0, SAMPLE_ROWS), strict=True))
         places = np.arange(min(rows, SAMPLE_ROWS))[:, None]
         words = {at for at in spelled if self.sample(at).dtype == pl.String}
-        self.texts = [at for at in spelled if at not in words or self._parser.texts(self.sample(at), places, [at])]
+        others = [at for at in spelled if not self.sample(at).dtype.is_numeric()]
+        self.texts = [at for at in others if at not in words or self._parser.texts(self.sample(at), places, [at])]
 
     @abstractmethod
     def _read(self, columns: Sequence[int], top: int, rows: int) -> list[pl.Series]: ...
@@ -89,7 +90,7 @@ class TypedSheet(Sheet):
         """For columns of which some are not of a number's type."""
         values = np.empty((rows, len(columns)))
         for place, (column, cells) in enumerate(zip(columns, self._read(columns, top, rows), strict=True)):
-            if column in self._spelled:
+            if column in self._spelled and not cells.dtype.is_numeric():
                 values[:, [place]] = self._parser.read(
                     cells.cast(pl.String), np.arange(rows)[:, None], [column], self.names, top
                 )

@@ -31,14 +31,14 @@ _PART = re.compile(rf"\W*({'|'.join(part[0] for part in _PARTS.values())})\W*", 
 _SPAN = re.compile(r"(year|quarter|month|week|day|hour|minute|second|step|sample|period)s?", re.IGNORECASE)
 _COUNTER = re.compile(
     r"\W*(index|idx|id|row|line|rec|record|seq|sequence|scan|sample|step|frame|count|counter|obs|n|no|nr|#)"
-    r"\W?_?(n[or]|num\w*|id|index)?\W*",
+    r"\W?_?(n[or]|num\w*|id|index)?\W*|.*[\W_](id|n[or]|number)\W*",
     re.IGNORECASE,
 )
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
 def times_of(columns: Columns, is_long: bool) -> list[Time]:
-    """None, one, or one for each block of columns that starts with its own."""
+    """None, one, or one for each block of columns that has its own."""
     told, sheet = columns.layout.time, columns.sheet
     if told and (told not in ("none", "each") or told in sheet.names):
         first, *others = found = sheet.find(told)
@@ -47,7 +47,7 @@ def times_of(columns: Columns, is_long: bool) -> list[Time]:
     elif told == "none":
         return []
     elif len(moments := _moments(columns, is_long)) > 1 and (told or (not is_long and _are_blocks(columns, moments))):
-        columns.notes.say("each series matched by the time on its left")
+        columns.notes.say("each series matched by the time beside it")
         return [{"time": column} for column in columns.take(moments)]
     elif moments:
         time = {"time": min(moments, key=lambda column: not TIME_NAME.fullmatch(sheet.names[column]))}
@@ -92,18 +92,21 @@ def _moments(columns: Columns, is_long: bool) -> list[int]:
         choices = " or ".join(f"--time {sheet.option(column)}" for column in reversed(found))
         raise InputError(f"more than one column could be the time; pass {choices}")
     columns.take(found if dated else ())
-    return [column for column in dated if sheet.varies(column)] or found or dated
+    rising = [at for at in named if sheet.has_header and not dated + found and is_ordered(sheet.numbers(at))]
+    is_each = len(rising) > 1 and len({sheet.names[column] for column in rising}) == 1
+    return [column for column in dated if sheet.varies(column)] or found or dated or rising * is_each
 
 
 def _are_blocks(columns: Columns, moments: list[int]) -> bool:
-    """Whether each time starts a block of series. It does if the times differ in name only as their series do."""
+    """Whether each time has its own series. It does if the times differ in name only as their series do."""
     numeric = set(columns.numeric) - set(moments)
-    if min(numeric, default=-1) < moments[0] or not all(column + 1 in numeric for column in moments):
+    side = -1 if numeric == {column - 1 for column in moments} else 1
+    if side * (min(numeric, default=-1) - moments[0]) < 0 or not all(column + side in numeric for column in moments):
         return False
     words = [set(re.findall(r"[^\W\d_]+", name.lower())) - {"unnamed"} for name in columns.names]
-    if len({frozenset(words[column] - words[column + 1]) for column in moments}) > 1:
+    if len({frozenset(words[column] - words[column + side]) for column in moments}) > 1:
         raise InputError(
-            f"{columns.sheet.listed(*moments)} hold times; if each series has the time on its left pass "
+            f"{columns.sheet.listed(*moments)} hold times; if each series has its own beside it pass "
             f"--time 'each', and otherwise --time {columns.sheet.option(moments[0])}"
         )
     return True
@@ -127,7 +130,10 @@ def _with_parts(columns: Columns, time: Time) -> Time:
 def _split_date(columns: Columns) -> Time:
     """A year and what follows it: by their names, or else by their places, if they count up and tell rows apart."""
     time: Time = {}
-    for part, column in zip(_IN_ORDER, list(columns.free)[:-1], strict=False):
+    first = list(columns.free)[:-1][:6]
+    if len(first) > 2 and _fits(columns, first[0], "day") and _fits(columns, first[2], "year"):
+        first[:3] = first[2::-1]
+    for part, column in zip(_IN_ORDER, first, strict=False):
         if not _fits(columns, column, part) or (time and not is_steady(columns.sheet.numbers(column), or_still=True)):
             break
         if columns.sheet.distinct(*(time := time | {part: column}).values()) == 1:
