@@ -2,19 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from unittest.mock import patch
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import heading, row, run_parts
+from benchmarks.harness import heading, row, run_parts, timed
 from benchmarks.real_data import data_path
 from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.tables.frames import frame_ticks
 from comove.tables.steps import SECOND, Ticks
+from comove_services.admin.run import Run
 from comove_services.config.incidents import Incidents
 from comove_services.config.pipeline import Config, parse_config
-from comove_services.protocol.messages import Incident
+from comove_services.protocol.messages import ALERTS, INCIDENTS, Incident
 from comove_services.protocol.stage import Assignment, Output, Source
 from comove_services.runners.local import LocalPipeline, Log, Replica
 from comove_services.stages.catalog import DIGEST, services_for
@@ -50,7 +53,7 @@ class Recording(LocalPipeline):
         replica = Replica(DIGEST.stage(msgspec.structs.replace(self.config, **changes), Assignment([0])), self.kept)
         while replica.read(most=100):
             for outputs in replica.stage.work():
-                yield from (msgspec.json.decode(o.value, type=Incident) for o in outputs if o.topic == "incidents")
+                yield from (msgspec.json.decode(o.value, type=Incident) for o in outputs if o.topic == INCIDENTS)
 
 
 def recorded_servers(config: dict) -> list[tuple[Recording, Flags]]:
@@ -134,5 +137,22 @@ def noise(size: str = "5000x10000") -> None:
             row(f"{streams:,} of {kind}", f"{steps:,}", groups, sum(each.type == "incident.opened" for each in found))
 
 
+def support() -> None:
+    """What it costs a run over 500 stocks that a pair may not rest on one step, and what incidents cost."""
+    stocks = pl.read_parquet(data_path("us_stocks_daily/adj_close_top500_2000_2024.parquet"))
+    heading("Days", "max_lag", "Without support, s", "With, s", "Alerts without", "With", "With incidents too, s")
+    for start, end, lag in (("2018-10", "2020", 0), ("2018-10", "2020", 2), ("2018", "2023", 0)):
+        days = stocks.filter(pl.first().cast(pl.String).is_between(pl.lit(start), pl.lit(end)))
+        monitor = {"name": "m", "window": 60, "threshold": 0.8, "transform": "returns", "max_lag": lag}
+        times, counts = defaultdict(list), {}
+        for _, case in product(range(4), [(False, ALERTS), (True, ALERTS), (True, (*ALERTS, INCIDENTS))]):
+            config = parse_config({"step": "1d", "correlation": [monitor | {"support": case[0]}]})
+            outputs = Run(config, case[1]).outputs(frame_ticks(days, {}, config.step_ns))
+            seconds, counts[case] = timed(lambda outputs=outputs: sum(map(len, outputs)))
+            times[case].append(seconds)
+        without, supported, both = (f"{min(each):.3f}" for each in times.values())
+        row(f"{start} to {end}", lag, without, supported, *list(counts.values())[:2], both)
+
+
 if __name__ == "__main__":
-    run_parts(servers, all_monitors, noise)
+    run_parts(servers, all_monitors, noise, support)
