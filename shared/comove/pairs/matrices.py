@@ -12,19 +12,19 @@ import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.base.errors import InputError, require_memory
-from comove.kernels.pairs import strongest as kernels
+from comove.base.threads import run_ranges
 from comove.kernels.pairs.verify import LAG_TIE, Verified, recompute
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.results import Run
+from comove.pairs.strongest import best_of_each, contenders, strongest_columns
 from comove.windows.derived import Units, factors_of, mark_factors, units_of
 from comove.windows.keys import to_keys
-from comove.windows.products import float32_error, for_each_band
-from comove.windows.settings import SIGNS, listed
+from comove.windows.products import for_each_band
+from comove.windows.settings import listed
 from comove.windows.window import Window
 
 _VALUES_AT_ONCE = 1 << 18
-_BAND, _MOST_IN_FLOAT64 = 192, 500
-_ROUGH: type = np.float32
+_BAND, _CACHED_CELLS, _MOST_IN_FLOAT64 = 96, 1 << 15, 500
 # Nearer than this to the threshold, an r is settled as in the verifier.
 _DOUBT = 1e-7
 _MOST_ON_THE_SHORT_SIDE = 100
@@ -110,7 +110,11 @@ class Batch:
     def recompute(self, found: "Found") -> Floats:
         series, values = self.units.values.shape[1], self.units.values.reshape(-1, self.settings.window)
         first, second = (self._places[np.maximum(lag, 0), found.window] * series for lag in (found.lag, -found.lag))
-        return recompute(values, values, to_keys(first + found.a, second + found.b))
+        keys = to_keys(first + found.a, second + found.b)
+        parts = run_ranges(
+            lambda start, stop: recompute(values, values, keys[start:stop]), len(keys), 8 * len(keys) * values.shape[1]
+        )
+        return np.concatenate(parts)
 
 
 class Batches:
@@ -152,20 +156,6 @@ class Found(NamedTuple):
 
     def as_verified(self) -> Verified:
         return Verified(to_keys(np.minimum(self.a, self.b), np.maximum(self.a, self.b)), self.correlation)
-
-
-def strongest_columns(tile: Floats, settings: PairSettings, top: int, least: float | None) -> tuple[Ints, Ints]:
-    """The row and column of each row's `top` entries, strongest first. With `least`, only those that reach it."""
-    columns = np.empty((len(tile), max(1, min(top, tile.shape[1]))), np.int64)
-    floor = -2.0 if least is None else least - _DOUBT
-    kernels.strongest(np.ascontiguousarray(tile), SIGNS[settings.sign], floor, np.empty(columns.shape[1]), columns)
-    return np.nonzero(columns >= 0)[0], columns[columns >= 0]
-
-
-def best_of_each(series: Ints, partners: Ints, strengths: Floats, top: int) -> Ints:
-    """The places of each series' `top` pairs, series by series and strongest first. Of equals, the earlier partner."""
-    order = np.lexsort((partners, -strengths, series))
-    return order[np.arange(len(order)) - np.searchsorted(series[order], series[order]) < top]
 
 
 class Wanted(NamedTuple):
@@ -220,49 +210,40 @@ class Unfiltered:
     def _search(self, batch: Batch, rows: Ints, columns: Ints) -> list[Found]:
         settings, ours = self._settings, batch.at_lags(rows)
         theirs = ours if self._within else batch.at_lags(columns)
-
-        height = max(_BAND, (1 << 15) // len(columns))
-        is_rough = bool(self._top) and not settings.max_lag and len(columns) > _MOST_IN_FLOAT64
-        if is_rough:
-            ours, theirs = ([units.astype(np.float32)] for [units] in (ours, theirs))
+        if self._top and not settings.max_lag and len(columns) > _MOST_IN_FLOAT64:
+            return [
+                self._settled(batch, window, rows[row], columns[column])
+                for window, units in enumerate(ours[0])
+                for row, column in contenders(units, None if self._within else theirs[0][window], settings, self._top)
+            ]
+        height = max(_BAND, _CACHED_CELLS // len(columns))
 
         def search(band: slice) -> Found:
             r, lags = batch.correlations([units[:, band] for units in ours] if height < len(rows) else ours, theirs)
             if self._within:
                 own = rows[band, None]
-                r[(slice(None), np.arange(len(own)), own.ravel()) if self._top else (slice(None), own >= columns)] = (
-                    np.nan
-                )
-            places = (self._contenders if is_rough else self._chosen)(r.reshape(-1, len(columns)))
-            window, row, column = place = np.unravel_index(places, r.shape)
-            found = Found(window, rows[band][row], columns[column], r[place], lags[place])
-            if not is_rough:
-                return found
-            found = found._replace(correlation=batch.recompute(found))
-            return found.select(
-                best_of_each(places // len(columns), found.b, settings.strength(found.correlation), self._top or 0)
-            )
+                r[:, (own == columns) if self._top else (own >= columns)] = np.nan
+            window, row, column = place = np.unravel_index(self._chosen(r.reshape(-1, len(columns))), r.shape)
+            return Found(window, rows[band][row], columns[column], r[place], lags[place])
 
         work = len(batch.steps) * len(rows) * len(columns) * len(settings.lags) * (settings.window + 20) / 8
         return for_each_band(search, len(rows), work, height)
 
-    def _contenders(self, r: Array) -> Ints:
-        """Places in a flattened float32 tile: those that rounding may have kept from a row's top, and that top."""
-        top, margin = self._top or 0, 2 * float32_error(self._settings.window)
-        rows, columns = strongest_columns(r, self._settings, top + 1, None)
-        sizes, next_best = self._settings.strength(r[rows, columns]), np.flatnonzero(rows[top:] == rows[:-top]) + top
-        close = next_best[sizes[next_best] >= sizes[next_best - 1] - margin]
-        near, more = np.nonzero(self._settings.strength(r[rows[close]]) >= sizes[close - 1, None] - margin)
-        return np.union1d(np.delete(rows * r.shape[1] + columns, next_best), rows[close][near] * r.shape[1] + more)
+    def _settled(self, batch: Batch, window: int, a: Ints, b: Ints) -> Found:
+        """The top of these contenders, by their exact r."""
+        found = Found(np.full(len(a), window), a, b, np.empty(len(a)), np.zeros(len(a), np.int64))
+        found = found._replace(correlation=batch.recompute(found))
+        return found.select(best_of_each(a, b, self._settings.strength(found.correlation), self._top or 0))
 
     def _chosen(self, r: Floats) -> Ints:
         """Places in the flattened tile. If none is near the threshold, that of the strongest."""
+        least = -2.0 if self._threshold is None else self._threshold - _DOUBT
         if self._top:
-            rows, columns = strongest_columns(r, self._settings, self._top, self._threshold)
+            rows, columns = strongest_columns(r, self._settings, self._top, least)
             places = rows * r.shape[1] + columns
         else:
-            places = np.flatnonzero(self._settings.strength(r) >= (self._threshold or 0) - _DOUBT)
-        return places if len(places) else strongest_columns(r.reshape(1, -1), self._settings, 1, None)[1]
+            places = np.flatnonzero(self._settings.strength(r) >= least)
+        return places if len(places) else strongest_columns(r.reshape(1, -1), self._settings, 1)[1]
 
     def _watched(self, batch: Batch) -> tuple[Floats, Ints]:
         if not len(self._watch):

@@ -9,9 +9,10 @@ import numpy as np
 from comove.base.arrays import Flags, Floats, Ints
 from comove.kernels.pairs.verify import LAG_TIE
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.matrices import Wanted, best_of_each, strongest_columns
+from comove.pairs.matrices import Wanted
 from comove.pairs.monitor import PairMonitor
 from comove.pairs.results import PairSummary, Run
+from comove.pairs.strongest import best_of_each, strongest_columns
 from comove.ragged.histories import Histories
 from comove.ragged.tiles import Pairing, Tile, correlate_pairs, for_each_tile, without_worst_step
 from comove.windows.keys import from_keys, to_keys
@@ -86,11 +87,11 @@ def _at_lag(histories: Histories, settings: PairSettings, wanted: Wanted, lag: i
 
     def visit(tile: Tile) -> _Found:
         if wanted.top:
-            rows, columns = strongest_columns(tile.r, settings, wanted.top, None)
-            more = strongest_columns(tile.r.T, settings, wanted.top, None)
+            rows, columns = strongest_columns(tile.r, settings, wanted.top)
+            more = strongest_columns(tile.r.T, settings, wanted.top)
             places = np.union1d(rows * len(tile.b) + columns, more[1] * len(tile.b) + more[0])
         elif not len(places := np.flatnonzero(settings.strength(tile.r) >= settings.threshold - _NEAR)):
-            places = strongest_columns(tile.r.reshape(1, -1), settings, 1, None)[1]
+            places = strongest_columns(tile.r.reshape(1, -1), settings, 1)[1]
         rows, columns = np.divmod(places, len(tile.b))
         near = np.abs(settings.strength(tile.r[rows, columns]) - settings.threshold) <= _NEAR
         tile.recompute(rows[near], columns[near])
