@@ -30,6 +30,7 @@ _COMMANDS = {
     "cointegration": _Listed("Test pairs for cointegration."),
     "matrix": _Listed("List every rolling correlation and beta of a small set."),
     "outliers": _Listed("List the series that are like no other."),
+    "changes": _Listed("List the series that changed most in a period."),
     "search": _Listed("List the series that move most like a given one."),
     "index": _Listed("Save series for fast searches."),
     "pursuit": _Listed("Explain one series by a few others."),

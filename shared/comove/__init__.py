@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 # An analysis is imported on first use, so that a command pays for no other.
 _NAMES = {
+    "changes.find": ("Changes", "find_changes"),
     "clusters.find": ("Clusters", "find_clusters"),
     "cointegration.find": ("find_cointegration",),
     "cointegration.results": ("Cointegration", "Spreads"),
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from comove.base.errors import InputError as InputError
     from comove.base.errors import LeftOutWarning as LeftOutWarning
     from comove.base.threads import set_threads as set_threads
+    from comove.changes.find import Changes as Changes
+    from comove.changes.find import find_changes as find_changes
     from comove.clusters.find import Clusters as Clusters
     from comove.clusters.find import find_clusters as find_clusters
     from comove.cointegration.find import find_cointegration as find_cointegration

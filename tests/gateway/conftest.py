@@ -7,8 +7,8 @@ import pytest
 
 from comove.tables.steps import SECOND, Ticks
 from comove_services.config.pipeline import parse_config
-from comove_services.gateway.api import serving
 from comove_services.gateway.local import InProcessPipeline
+from comove_services.gateway.server import serving
 from comove_services.gateway.view import MaterializedView
 
 HOSTILE = '<img src=x onerror="alert(1)"></script><b>*'

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from prometheus_client import REGISTRY
 
-from comove_services.gateway.api import EVENTS_WAITING
+from comove_services.gateway.events import EVENTS_WAITING
 from comove_services.gateway.view import TOPICS
 from comove_services.protocol import messages
 from tests.gateway.conftest import HOSTILE
@@ -83,7 +83,9 @@ def test_the_token_guards_the_data_and_not_the_probes(gateway):
     assert call(gateway, "api/pairs", Authorization="Bearer secret")[0] == 200
 
 
-def test_a_stalled_listener_costs_bounded_memory_and_is_told_what_it_missed(gateway):
+def test_a_stalled_listener_costs_bounded_memory_and_is_told_what_it_missed(gateway, monkeypatch):
+    monkeypatch.setattr(gateway.view._alerts, "_share", 250_000)
+
     def burst(first):
         for number in range(first, first + 500):
             alert = messages.PairAlert(f"{number:01000}", "pair.formed", "m", number, "a", "b", 1.0, False)

@@ -104,6 +104,7 @@ CALLS = [
     (comove.find_outliers, {"data": VALUES}, comove.OutlierMonitor),
     (comove.find_discords, {"data": VALUES, "length": 8}, comove.DiscordMonitor),
     (comove.find_similar, {"data": VALUES, "like": 0}, None),
+    (comove.find_changes, {"data": VALUES, "start": 100}, None),
     (comove.pursue, {"data": VALUES, "like": 0}, None),
     (comove.find_cointegration, {"data": VALUES}, None),
     (comove.PairMonitor, {"series": 5, "window": 20, "threshold": 0.5}, PairSettings),

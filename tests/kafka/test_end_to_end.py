@@ -102,7 +102,7 @@ def test_faults_in_all_services_change_no_alert(broker, deploy, tmp_path):
 
 
 def test_operating_a_pipeline(deploy):
-    deployment, port = deploy(PLAIN, top='step = "1s"\nidle = "1s"\nlateness = "0s"'), free_port()
+    deployment, port = deploy(PLAIN, top='step = "1s"\nidle = "1s"\nlateness = "0s"\nhistory = "10s"'), free_port()
     assert "No service has run" in deployment.command("status", check=False).stdout
     deployment.start("normalizer", "--listen", port)
     wait_for(lambda: fetch(port, "/readyz"))

@@ -41,7 +41,7 @@ def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> l
 @options.max_gap
 @options.min_overlap
 @options.output
-@options.table_file
+@options.file_or_pipeline
 def search(
     source: options.Source,
     output: str | None,
@@ -51,7 +51,7 @@ def search(
     recall: float,
     **settings: Any,
 ) -> None:
-    """List the series of FILE, or of an index, that move most like a given one."""
+    """List the series of FILE, an index or a running pipeline that move most like a given one."""
     if (settings["like"] is None) == (query_file is None):
         raise click.UsageError("Give either --like or --query.")
 

@@ -4,6 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -12,6 +13,7 @@ import click
 
 from comove.base.errors import LeftOutWarning
 from comove.tables.files.read import read_table
+from comove.tables.lengths import Length
 from comove.tables.sheets.layout import Layout
 from comove.tables.steps import AGGREGATES
 from comove.tables.table import Table
@@ -40,6 +42,7 @@ _LABEL = {
         "--label", type=click.Choice(["start", "end"]), default="start", help="Name a step by its start or its end."
     )
 }
+_CONFIG = click.option("--config", metavar="FILE", help="In place of FILE: the steps that this pipeline has kept.")
 _PERIOD = {
     "start": click.option("--from", "start", metavar="TIME", help="Only from this time on, such as 2024-01-31T09:30."),
     "end": click.option("--to", "end", metavar="TIME", help="Only up to this time. A date takes in its whole day."),
@@ -72,11 +75,12 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class Source:
-    """The FILE argument, with the options that say how to read it."""
+    """The FILE argument, with the options that say how to read it. If it `is_pipeline`, `path` is a config's."""
 
     path: str
     options: dict[str, Any]
     label: str = "start"
+    is_pipeline: bool = False
 
     @property
     def layout(self) -> Layout:
@@ -88,25 +92,48 @@ class Source:
         layout = replace(self.layout, select=()) if path else self.layout
         return read_table(path or self.path, layout, Path(gettempdir()) if sliding else None).labelled(self.label)
 
+    def stored(self, baseline: Callable[[int], Length] = lambda _: 0) -> Table:
+        """What the pipeline has kept. Kafka's client is loaded only now, so that a file does not wait for it."""
+        announce_compiling()
+        table: Table = import_module("comove_cli.common.stored").stored_table(self.path, self.layout, baseline)
+        return table
 
-def _file_argument(options: dict[str, Any]) -> Callable[[Command], Command]:
+
+def _pipeline_source(config: str, chosen: dict[str, Any]) -> Source:
+    context = click.get_current_context()
+    for option in context.command.params:
+        is_given = context.get_parameter_source(str(option.name)) != click.core.ParameterSource.DEFAULT
+        if is_given and option.name in chosen.keys() - {"start", "end", "select", "zone"}:
+            raise click.UsageError(f"{option.opts[0]} is for a file: a pipeline's steps are as its config made them.")
+    return Source(config, chosen, is_pipeline=True)
+
+
+def _file_argument(options: dict[str, Any], or_pipeline: bool = False) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def with_source(file: str, **given: Any) -> None:
+        def with_source(file: str | None, config: str | None = None, **given: Any) -> None:
             warnings.simplefilter("ignore", LeftOutWarning)  # The summary says the same.
             chosen = {name: given.pop(name) for name in options}
-            command(Source(file, chosen, chosen.pop("label", "start")), **given)
+            if file is not None and config is None:
+                command(Source(file, chosen, chosen.pop("label", "start")), **given)
+            elif file is None and config is not None:
+                command(_pipeline_source(config, chosen), **given)
+            else:
+                raise click.UsageError("Give either FILE or --config.")
 
         decorated: Command = with_source
         for option in reversed(options.values()):
             decorated = option(decorated)
-        return click.argument("file")(decorated)
+        if or_pipeline:
+            decorated = _CONFIG(decorated)
+        return click.argument("file", required=not or_pipeline)(decorated)
 
     return decorate
 
 
 # Each passes a `Source` as the command's first argument. List it last, so that its options come last in --help.
 table_file = _file_argument(_GRID | _PERIOD | _COLUMNS)
+file_or_pipeline = _file_argument(_GRID | _PERIOD | _COLUMNS, or_pipeline=True)
 # For a command whose results have times.
 labelled_file = _file_argument(_LABEL | _GRID | _PERIOD | _COLUMNS)
 ticks_file = _file_argument(_PERIOD | _COLUMNS)

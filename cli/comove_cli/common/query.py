@@ -28,6 +28,10 @@ column = click.option("--column", metavar="COLUMN", help="The series to take, if
 
 
 def open_series(source: Source, parts: tuple[str, ...]) -> SearchIndex | Table:
+    if source.is_pipeline:
+        if parts:
+            raise InputError("--part is for an index, not for a pipeline")
+        return source.stored()
     if parts or Path(source.path).suffix == ".index" or is_index(source.path):
         if any(source.options[name] for name in ("select", "start", "end")):
             raise InputError("an index is searched whole; pass --select, --from and --to when you build it")

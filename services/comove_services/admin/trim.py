@@ -1,24 +1,30 @@
-"""Deleting the blocks that no checkpoint needs. Time-based retention cannot do it: a window may span months."""
+"""Deleting what neither a checkpoint nor `history` needs. Retention cannot do it: a window may span months."""
 
 import threading
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 
 import structlog
 from confluent_kafka import KafkaError, KafkaException
 
 from comove.base.errors import InputError
+from comove.tables.steps import NANOSECONDS
+from comove_services.admin.history import History, Mark, StepLog
 from comove_services.config.pipeline import Config
-from comove_services.protocol.headers import Checkpoint
-from comove_services.protocol.messages import TRIMMED
+from comove_services.protocol.blocks import Block
+from comove_services.protocol.headers import KEYFRAME_EVERY, Checkpoint, StepsHeader
+from comove_services.protocol.messages import STEPS, TRIMMED, encode
 from comove_services.protocol.stage import Service, Source, oldest_offsets
 from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster, explained
 from comove_services.runners.kafka.health import Health
+from comove_services.runners.kafka.step_log import KafkaStepLog
 from comove_services.runners.kafka.stored import current_checkpoints
 from comove_services.runners.kafka.stored_config import check_stored_config
 from comove_services.stages.catalog import services_for
 
 _EVERY = 60.0
+_BLOCK_OVERHEAD = 300
 # Other errors pass by themselves.
 _REFUSALS = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -41,11 +47,34 @@ def needed_from(config: Config, checkpoints_of: Callable[[Service], list[Checkpo
     return {source: at for source, at in oldest_offsets(checkpoints).items() if source.topic in set(TRIMMED) - held}
 
 
+def with_history(config: Config, needed: dict[Source, int], log: StepLog) -> dict[Source, int]:
+    """`needed`, but with `steps` kept from an earlier keyframe: as far back as `history` and its cap on bytes go."""
+    history, kept = History(config, log), dict(needed)
+    shards = {source: history.shards[source.partition] for source in needed if source.topic == STEPS}
+    starts = [start for source, shard in shards.items() if (start := shard.block_from(needed[source]))]
+    if not (starts and config.history_ns and config.limits.history_bytes):
+        return kept
+    oldest = min(map(Mark.of, starts), key=lambda mark: mark.step)
+    by_bytes = oldest.step - int(config.limits.history_bytes / sum(map(_bytes_a_step, starts)))
+    by_time = history.step_at(int(oldest.times[0]) - config.history_ns // NANOSECONDS["ms"])
+    for source, shard in shards.items():
+        with closing(shard.from_keyframe(max(by_bytes, by_time))) as blocks:
+            kept[source] = min(needed[source], next((block.offset for block in blocks), 0))
+    return kept
+
+
+def _bytes_a_step(keyframe: Block[StepsHeader]) -> float:
+    """At most, since a shard never loses a slot, and before compression."""
+    return _BLOCK_OVERHEAD + 8 * Mark.of(keyframe).slots + len(encode(keyframe.header)) / KEYFRAME_EVERY
+
+
 def trim(cluster: KafkaCluster) -> str:
     """Returns why the broker refused, or "" if it did not."""
     # A newer config may have a monitor that needs steps, and that this one knows nothing of.
     check_stored_config(cluster)
-    oldest = needed_from(cluster.config, partial(current_checkpoints, cluster))
+    needed = needed_from(cluster.config, partial(current_checkpoints, cluster))
+    with closing(KafkaStepLog(cluster)) as steps:
+        oldest = with_history(cluster.config, needed, steps)
     return _delete_before(cluster, oldest)
 
 

@@ -14,13 +14,16 @@ from msgspec import Meta, field
 from comove.base.errors import InputError
 from comove.tables.hours import Hours
 from comove.tables.lengths import StepSize, with_steps
-from comove.tables.steps import NANOSECONDS, SECOND, Aggregate, parse_duration
+from comove.tables.steps import DAY, NANOSECONDS, SECOND, Aggregate, parse_duration
 from comove_services.config.incidents import Incidents, Notify, receivers_in_environment
 from comove_services.config.monitors import Correlation, Discord, Entropy, Monitor
 from comove_services.config.sections import Limits, Name, Section, client_settings
 from comove_services.config.ticks import OUTSIDE, TICKS, TickFormat
 
 Count = Annotated[int, Meta(ge=1, le=256)]
+
+# A day of long steps would be nothing to look back on.
+_FEWEST_STEPS_KEPT = 1000
 
 
 class Kafka(Section, kw_only=True):
@@ -44,6 +47,7 @@ class Config(Section, kw_only=True):
     lateness: str = "auto"
     idle: str | None = None
     max_jump: str | None = None
+    history: str | None = None
     aggregate: Aggregate = "last"
     start: Any = "earliest"
     hours: str | None = None
@@ -63,6 +67,7 @@ class Config(Section, kw_only=True):
         if self.step_ns % NANOSECONDS["ms"]:
             raise InputError(f"step must be a whole number of milliseconds, not {self.step!r}")
         _ = self.lateness_ns, self.idle_ns, self.max_jump_ns, self.tick_formats, self.trading_hours, self.start_ns
+        _ = self.history_ns
         if not self.monitors:
             raise InputError("there is no monitor: add a [[correlation]], [[discord]] or [[entropy]] section")
         for monitors in (self.correlation, self.discord, self.entropy):
@@ -91,6 +96,12 @@ class Config(Section, kw_only=True):
         if self.max_jump is None:
             return max(60 * SECOND, 20 * self.step_ns, 2 * (self.lateness_ns or 0))
         return parse_duration("max_jump", self.max_jump)
+
+    @cached_property
+    def history_ns(self) -> int:
+        if self.history is None:
+            return max(DAY, _FEWEST_STEPS_KEPT * self.step_ns)
+        return parse_duration("history", self.history, allow_zero=True)
 
     @cached_property
     def trading_hours(self) -> Hours | None:

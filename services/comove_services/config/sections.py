@@ -16,6 +16,7 @@ class Limits(Section, kw_only=True):
     streams: Annotated[int, Meta(ge=1, le=100_000_000)] = 2_000_000
     name_bytes: Annotated[int, Meta(ge=1, le=65_536)] = 1024
     message_bytes: Annotated[int, Meta(ge=1)] = 16 << 20
+    history_bytes: Annotated[int, Meta(ge=0)] = 10**9
 
 
 def client_settings(table: dict[str, Any], prefix: str) -> dict[str, Any]:

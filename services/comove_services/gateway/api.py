@@ -1,208 +1,171 @@
-"""The read-only JSON API, the event stream and the dashboard's files."""
+"""The read-only JSON API. Whatever may take long runs on a thread, so that no request waits for another's."""
 
 import asyncio
-import hmac
-import ipaddress
-import os
 import time
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
-from confluent_kafka import KafkaException
-from prometheus_client import REGISTRY
 
-from comove.base.errors import InputError
-from comove_services.config.pipeline import Config
-from comove_services.gateway.files import PLOTLY, STATIC
-from comove_services.gateway.pairs import network, search
-from comove_services.gateway.series import latest_window
+from comove.search.question import ORDERS
+from comove.windows.transforms import TRANSFORMS
+from comove_services.admin.history import History, Matches
+from comove_services.gateway import alerts, lookback, pairs
+from comove_services.gateway.events import send_events
+from comove_services.gateway.feed import read_feed, settings, streams_with
+from comove_services.gateway.pipeline import Pipeline
+from comove_services.gateway.query import Query
 from comove_services.gateway.view import MaterializedView
-from comove_services.protocol.messages import encode
-from comove_services.protocol.stage import Batch
-from comove_services.runners.http import listening, probes
+from comove_services.protocol.messages import ALERTS, DIGEST, INCIDENTS, LATEST_TIME, encode
 
-TOKEN_VARIABLE = "COMOVE_GATEWAY_TOKEN"
+Answer = TypeVar("Answer")
 
-_FILES = {"/": STATIC / "index.html", "/plotly.js": PLOTLY} | {f"/{path.name}": path for path in STATIC.iterdir()}
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
-    "frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
-_MOST_ROWS = 10_000
-_MOST_LISTENERS, EVENTS_WAITING = 200, 1000
-_HEARTBEAT, _STALLED_AFTER, _PROGRESS_KEPT = 15.0, 60.0, 3.0
+_MOST_STEPS, _MOST_STREAMS = 10**6, 12
+# An answer that all browsers share is kept for so many seconds, or for so many times as long as it took.
+_SHARED_FOR, _SHARED_FOR_TIMES = 1.0, 5
 
 
-class Pipeline(Protocol):
-    """What is read on demand. `progress` and `read_shard` may block."""
+class _Shared(Generic[Answer]):
+    def __init__(self, read: Callable[[], Answer]) -> None:
+        self._read, self._until = read, 0.0
+        self._reading: asyncio.Task[Answer] | None = None
 
-    config: Config
+    async def get(self) -> Answer:
+        if self._reading is None or (self._reading.done() and time.monotonic() > self._until):
+            self._reading = asyncio.create_task(asyncio.to_thread(self._timed))
+        return await asyncio.shield(self._reading)
 
-    @property
-    def ready(self) -> bool: ...
-
-    def progress(self) -> list[str]: ...
-
-    def read_shard(self, shard: int) -> Iterable[Batch]: ...
-
-
-def _json(body: Any) -> web.Response:
-    return web.Response(body=encode(body), content_type="application/json")
-
-
-def _number(request: web.Request, name: str, default: int, most: int = _MOST_ROWS) -> int:
-    text = request.query.get(name, str(default))
-    if not (text.isascii() and text.isdigit() and len(text) < 12 and int(text) <= most):
-        raise web.HTTPBadRequest(text=f"{name} must be a whole number from 0 to {most}")
-    return int(text)
-
-
-def _is_public_name(host: str) -> bool:
-    with suppress(ValueError):
-        ipaddress.ip_address(host)
-        return False
-    return "." in host and not host.endswith((".localhost", ".svc", ".cluster.local"))
+    def _timed(self) -> Answer:
+        started = time.monotonic()
+        answer = self._read()
+        self._until = time.monotonic() + max(_SHARED_FOR, _SHARED_FOR_TIMES * (time.monotonic() - started))
+        return answer
 
 
 class Api:
     def __init__(self, view: MaterializedView, pipeline: Pipeline) -> None:
-        self._view, self._pipeline = view, pipeline
-        self._token = os.environ.get(TOKEN_VARIABLE)
-        # Few, so that browsers cannot put much load on the broker.
-        self._readers = ThreadPoolExecutor(2)
-        self._progress_read: tuple[float, asyncio.Future[Any]] | None = None
-        self.app = web.Application(middlewares=[self._guard])
-        self.app.on_response_prepare.append(self._add_headers)
+        self._view, self._pipeline, self._config = view, pipeline, pipeline.config
+        # Few, so that browsers cannot put much load on the broker. A chart never waits for a scan of all streams.
+        self._charts, self._scans, self._finder = ThreadPoolExecutor(3), ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._feed, self._progress = _Shared(partial(read_feed, pipeline)), _Shared(pipeline.progress)
+
+    def routes(self) -> list[web.RouteDef]:
         endpoints = (
-            self.summary,
-            self.digests,
-            self.alerts,
-            self.watch,
-            self.pairs,
-            self.network,
-            self.entropy,
-            self.series,
-            self.progress,
-            self.events,
+            *(self.summary, self.feed, self.progress, self.streams),
+            *(self.incidents, self.incident, self.alerts, self.alert, self.digests, self.digest),
+            *(self.pairs, self.network, self.cluster, self.watch, self.entropy),
+            *(self.series, self.values, self.clusters, self.changes, self.similar),
         )
-        self.app.add_routes(web.get(f"/api/{endpoint.__name__}", endpoint) for endpoint in endpoints)
-        self.app.add_routes(probes(REGISTRY, lambda: True, lambda: pipeline.ready))
-        self.app.add_routes(web.get(path, self._file) for path in _FILES)
+        routes = [web.get(f"/api/{endpoint.__name__}", partial(self._answer, endpoint)) for endpoint in endpoints]
+        return [*routes, web.get("/api/events", partial(send_events, listeners=self._view.listeners))]
 
-    @web.middleware
-    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        # Or any web page could read a private gateway, by pointing a name of its own at that address.
-        if not self._token and request.path.startswith("/api/") and _is_public_name(request.url.host or ""):
-            raise web.HTTPForbidden(text=f"to use the gateway under a domain name, set {TOKEN_VARIABLE}")
-        given = request.headers.get("Authorization", "").encode(errors="replace")
-        if (
-            self._token
-            and request.path.startswith("/api/")
-            and not hmac.compare_digest(given, f"Bearer {self._token}".encode())
-        ):
-            raise web.HTTPUnauthorized(text="a token is needed", headers={"WWW-Authenticate": "Bearer"})
-        try:
-            return await handler(request)
-        except (KafkaException, InputError) as error:
-            raise web.HTTPServiceUnavailable(text=f"cannot read from Kafka: {error}") from None
+    async def _answer(self, endpoint: Callable[[Query], Awaitable[Any]], request: web.Request) -> web.Response:
+        return web.Response(body=encode(await endpoint(Query(request, self._config))), content_type="application/json")
 
-    async def _add_headers(self, _: web.Request, response: web.StreamResponse) -> None:
-        response.headers.update(_HEADERS)
+    def _require_broker(self) -> None:
+        if self._pipeline.state == "no-broker":
+            raise web.HTTPServiceUnavailable(text="the gateway cannot reach Kafka")
 
-    async def _file(self, request: web.Request) -> web.StreamResponse:
-        return web.FileResponse(_FILES[request.path])
+    async def _look_back(self, pool: ThreadPoolExecutor, question: Callable[..., Any], *arguments: Any) -> Any:
+        self._require_broker()
+        return await asyncio.wrap_future(pool.submit(question, History(self._config, self._pipeline.steps), *arguments))
 
-    async def summary(self, _: web.Request) -> web.Response:
-        config = self._pipeline.config
-        monitors = [{"name": m.name, "window": m.window, "transform": m.transform} for m in config.correlation]
-        return _json(
-            {
-                "prefix": config.kafka.prefix,
-                "ready": self._pipeline.ready,
-                "pairs": await self._view.ask_pairs(len),
-                "correlation": monitors,
-            }
+    async def _from_topics(self, what: str, topics: tuple[str, ...], identity: str, key: str = "id") -> list[Any]:
+        self._require_broker()
+        found = await asyncio.wrap_future(self._finder.submit(self._pipeline.messages_with, topics, identity))
+        if own := [message for message in found if getattr(message, key) == identity]:
+            return own
+        raise web.HTTPNotFound(text=f"this pipeline has no such {what}, or no longer keeps it")
+
+    async def summary(self, _: Query) -> Any:
+        state, count = self._pipeline.state, await self._view.ask_pairs(len)
+        return settings(self._config) | {"ready": state == "live", "state": state, "pairs": count}
+
+    async def feed(self, _: Query) -> Any:
+        self._require_broker()
+        return (await self._feed.get()).figures
+
+    async def progress(self, _: Query) -> Any:
+        self._require_broker()
+        return await self._progress.get()
+
+    async def streams(self, query: Query) -> Any:
+        self._require_broker()
+        names = (await self._feed.get()).names
+        return await asyncio.to_thread(streams_with, names, query.words, query.offset, query.limit)
+
+    async def incidents(self, query: Query) -> Any:
+        return self._view.incidents(query.streams(0, 1), query.offset, query.limit)
+
+    async def incident(self, query: Query) -> Any:
+        identity = query.text("id")
+        return self._view.incident(identity) or await self._from_topics("incident", (INCIDENTS,), identity, "incident")
+
+    async def alerts(self, query: Query) -> Any:
+        first = query.time("from")
+        names = query.text("type"), query.text("monitor"), query.streams(0, 2), query.words
+        wanted = alerts.Wanted(*names, -LATEST_TIME if first is None else first, query.before)
+        return await self._view.ask_alerts(alerts.newest, wanted, query.limit)
+
+    async def alert(self, query: Query) -> Any:
+        kept = await self._view.ask_alerts(alerts.with_id, query.text("id"))
+        return kept or (await self._from_topics("alert", ALERTS, query.text("id")))[0]
+
+    async def digests(self, query: Query) -> Any:
+        return alerts.newest(self._view.digests, alerts.Wanted(before=query.before), query.limit)
+
+    async def digest(self, query: Query) -> Any:
+        kept = alerts.with_id(self._view.digests, query.text("id"))
+        digest = kept or (await self._from_topics("digest", (DIGEST,), query.text("id")))[0]
+        counts, place = tuple(digest.counts.items()), (digest.monitor or "", digest.ts)
+        return {"digest": digest, "alerts": await self._view.ask_alerts(alerts.counted_in, counts, *place, query.limit)}
+
+    async def pairs(self, query: Query) -> Any:
+        return await self._view.ask_pairs(
+            pairs.search, query.text("q"), query.offset, query.limit, *query.streams(0, 2)
         )
 
-    async def digests(self, request: web.Request) -> web.Response:
-        return _json(list(self._view.digests)[: _number(request, "limit", 100)])
+    async def network(self, query: Query) -> Any:
+        return await self._view.ask_pairs(pairs.network, query.text("monitor"))
 
-    async def watch(self, request: web.Request) -> web.Response:
-        listed = [(monitor.name, *pair) for monitor in self._pipeline.config.correlation for pair in monitor.watch]
-        return _json(
-            [points for pair in listed[: _number(request, "limit", 100)] if (points := self._view.watched(*pair))]
-        )
+    async def cluster(self, query: Query) -> Any:
+        return await self._view.ask_pairs(pairs.clusters_of, *query.streams(1, 1))
 
-    async def alerts(self, request: web.Request) -> web.Response:
-        return _json(self._view.alerts(request.query.get("type", ""), _number(request, "limit", 100)))
+    async def watch(self, query: Query) -> Any:
+        listed = [(monitor.name, *pair) for monitor in self._config.correlation for pair in monitor.watch]
+        return [points for pair in listed[: query.limit] if (points := self._view.watched(*pair))]
 
-    async def pairs(self, request: web.Request) -> web.Response:
-        page = _number(request, "offset", 0, most=10**10), _number(request, "limit", 100)
-        return _json(await self._view.ask_pairs(search, request.query.get("q", ""), *page))
+    async def entropy(self, query: Query) -> Any:
+        return self._view.curves(query.time("from"), query.time("to"))
 
-    async def network(self, request: web.Request) -> web.Response:
-        return _json(await self._view.ask_pairs(network, request.query.get("monitor", "")))
+    async def series(self, query: Query) -> Any:
+        monitor = query.monitor(self._config.correlation)
+        return await self._look_back(self._charts, lookback.latest_window, monitor, query.streams(1, 2))
 
-    async def entropy(self, _: web.Request) -> web.Response:
-        return _json(self._view.curves())
+    async def values(self, query: Query) -> Any:
+        around = (query.number(name, 0, most=_MOST_STEPS) for name in ("before", "after"))
+        span = lookback.Span(query.time("from"), query.time("to"), *around)
+        monitor = query.monitor(self._config.correlation) if query.text("monitor") else None
+        reach = monitor.max_lag if monitor else 0
+        streams, lag = query.streams(1, _MOST_STREAMS), query.number("lag", 0, -reach, reach)
+        return await self._look_back(self._charts, lookback.values, streams, span, monitor, lag)
 
-    async def series(self, request: web.Request) -> web.Response:
-        config, streams = self._pipeline.config, request.query.getall("stream", [])
-        monitor = next((m for m in config.correlation if m.name == request.query.get("monitor")), None)
-        if monitor is None or not 1 <= len(streams) <= 2:
-            raise web.HTTPBadRequest(text="give the name of a correlation monitor, and one or two streams")
-        reading = self._readers.submit(latest_window, config, monitor, streams, self._pipeline.read_shard)
-        return _json(await asyncio.wrap_future(reading))
+    async def clusters(self, query: Query) -> Any:
+        monitor = query.monitor(self._config.entropy)
+        return await self._look_back(self._scans, lookback.clusters, monitor, query.time("at"))
 
-    async def progress(self, _: web.Request) -> web.Response:
-        last = self._progress_read
-        if last is None or (last[1].done() and time.monotonic() > last[0] + _PROGRESS_KEPT):
-            self._progress_read = last = (
-                time.monotonic(),
-                asyncio.wrap_future(self._readers.submit(self._pipeline.progress)),
-            )
-        return _json(await asyncio.shield(last[1]))
+    async def changes(self, query: Query) -> Any:
+        return await self._look_back(self._scans, lookback.changes, *_scope(query))
 
-    async def events(self, request: web.Request) -> web.StreamResponse:
-        """Alerts as server-sent events. A reader that falls behind loses the oldest, and is told so."""
-        if len(self._view.listeners) >= _MOST_LISTENERS:
-            raise web.HTTPServiceUnavailable(text=f"there are already {_MOST_LISTENERS} listeners")
-        waiting: deque[bytes] = deque(maxlen=EVENTS_WAITING)
-        arrived, skipped = asyncio.Event(), 0
-
-        def listen(alert: bytes) -> None:
-            nonlocal skipped
-            skipped += len(waiting) == EVENTS_WAITING
-            waiting.append(alert)
-            arrived.set()
-
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        self._view.listeners.add(listen)
-        try:
-            await response.prepare(request)
-            while True:
-                text = b"event: skipped\ndata: %d\n\n" % skipped if skipped else b":\n\n"
-                text += b"".join(b"data: %s\n\n" % alert for alert in waiting)
-                skipped = 0
-                waiting.clear()
-                arrived.clear()
-                await asyncio.wait_for(response.write(text), _STALLED_AFTER)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(arrived.wait(), _HEARTBEAT)
-        except (ConnectionError, TimeoutError):
-            if request.transport:
-                request.transport.abort()
-            return response
-        finally:
-            self._view.listeners.discard(listen)
+    async def similar(self, query: Query) -> Any:
+        [stream], transform = query.streams(1, 1), query.choice("transform", TRANSFORMS)
+        order = query.choice("order", ORDERS) or "strongest"
+        return await self._look_back(self._scans, lookback.similar, stream, *_scope(query), transform, order)
 
 
-def serving(view: MaterializedView, pipeline: Pipeline, address: str | None) -> AbstractAsyncContextManager[str]:
-    return listening(Api(view, pipeline).app, address or "8080")
+def _scope(query: Query) -> tuple[int, int | None, Matches, int]:
+    words, top = query.words, query.number("limit", 100, least=1)
+    matches = (lambda name: all(map(name.casefold().__contains__, words))) if words else bool
+    return query.required_time("from"), query.time("to"), matches, top

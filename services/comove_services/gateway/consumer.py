@@ -2,29 +2,28 @@
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException
 
-from comove_services.gateway.view import POINTS_KEPT, TOPICS, Published
-from comove_services.protocol.messages import PAIRS
+from comove_services.gateway.alerts import BYTES_KEPT
+from comove_services.gateway.view import DIGESTS_KEPT, POINTS_KEPT, TOPICS, Published
+from comove_services.protocol import messages
 from comove_services.runners.kafka.cluster import KafkaCluster
 
-# In offsets, of which transaction markers and aborted records take their share.
-_LOOK_BACK = 3 * POINTS_KEPT
+# In offsets, of which transaction markers and aborted records take their share. A pair alert has over 150 bytes.
+_LOOK_BACK = {messages.ENTROPY: 2 * POINTS_KEPT, messages.WATCH: 6000, messages.DIGEST: 10 * DIGESTS_KEPT}
+_ALERTS_LOOKED_BACK = BYTES_KEPT // 100
 _MOST_MESSAGES, _WAIT = 10_000, 0.1
 
 
 class ViewConsumer:
-    """It reads all of `pairs`, but only the end of the others: a restart does not take longer as they grow."""
+    """It reads all of `pairs` and `incidents`, but only the end of the others, which may grow without limit."""
 
     def __init__(self, cluster: KafkaCluster) -> None:
         self._names = {cluster.config.topic(name): name for name in TOPICS}
         ends = cluster.ends(source for name in TOPICS for source in cluster.sources(name))
         self._behind = {(source.topic, source.partition): end for source, end in ends.items() if end}
         self._consumer = cluster.consumer(frugal=True)
-        self._consumer.assign(
-            [
-                cluster.partition(s, end - _LOOK_BACK if s.topic != PAIRS and end > _LOOK_BACK else OFFSET_BEGINNING)
-                for s, end in ends.items()
-            ]
-        )
+        look_back = _LOOK_BACK | dict.fromkeys(messages.ALERTS, _ALERTS_LOOKED_BACK // cluster.config.kafka.partitions)
+        starts = {source: end - look_back.get(source.topic, end) for source, end in ends.items()}
+        self._consumer.assign([cluster.partition(s, at if at > 0 else OFFSET_BEGINNING) for s, at in starts.items()])
 
     @property
     def has_caught_up(self) -> bool:

@@ -9,9 +9,9 @@ from comove.base.arrays import Array, Flags, Ints
 from comove.clusters.components import singletons
 from comove.kernels.forest import join_all
 from comove.windows.keys import from_keys, to_keys
+from comove_services.gateway.query import words_in
 from comove_services.protocol.open_pairs import BILLION, OpenPairs, PairColumns
 
-_MOST_WORDS = 8
 _CLUSTERS_DRAWN, _MEMBERS_DRAWN, _STREAMS_DRAWN = 40, 40, 480
 
 
@@ -27,14 +27,16 @@ def _where(pairs: OpenPairs, wanted: Callable[[Ints, Ints], Flags]) -> Iterator[
         yield bucket if flags.all() else bucket.select(np.flatnonzero(flags))
 
 
-def search(pairs: OpenPairs, text: str, offset: int, limit: int) -> dict[str, Any]:
-    """A page of the pairs whose monitor and names hold every word of `text`, strongest first and then by name."""
-    words, ranks = text.casefold().split()[:_MOST_WORDS], _ranks(pairs)
-    # A bit for each word that a stream lacks. A pair matches unless both of its streams lack the same one.
-    lacks = np.zeros(len(ranks), np.uint8)
-    labels = [" ".join(name).casefold() for name in pairs.streams.names] if words else []
+def search(pairs: OpenPairs, text: str, offset: int, limit: int, *streams: str) -> dict[str, Any]:
+    """A page of the pairs that have all of `streams` and hold every word of `text`, strongest first, then by name."""
+    words, names, ranks = words_in(text), pairs.streams.names, _ranks(pairs)
+    # A bit for each word or name that a stream lacks. A pair matches unless both of its streams lack the same one.
+    lacks = np.zeros(len(ranks), np.uint16)
+    labels = [" ".join(name).casefold() for name in names] if words else []
     for bit, word in enumerate(words):
-        lacks |= np.array([word not in label for label in labels], np.uint8) << bit
+        lacks |= np.array([word not in label for label in labels], np.uint16) << bit
+    for bit, stream in enumerate(streams, len(words)):
+        lacks |= np.array([name != stream for _, name in names], np.uint16) << bit
 
     def priorities(some: PairColumns) -> Ints:
         """Lowest first. Pairs tie only if they share stream a, so ties are few."""
@@ -46,7 +48,7 @@ def search(pairs: OpenPairs, text: str, offset: int, limit: int) -> dict[str, An
 
     found, total = np.empty(len(pairs), np.int64), 0
     for bucket in pairs.buckets():
-        some = priorities(bucket)[matches(bucket)] if words else priorities(bucket)
+        some = priorities(bucket)[matches(bucket)] if words or streams else priorities(bucket)
         found[total : total + len(some)] = some
         total += len(some)
     if (count := min(limit, total - offset)) <= 0:
@@ -63,6 +65,20 @@ def search(pairs: OpenPairs, text: str, offset: int, limit: int) -> dict[str, An
     page = PairColumns.joined(part.select(matches(part)) for part in parts)
     order = np.lexsort((ranks[from_keys(page.keys)[1]], priorities(page)))
     return {"total": total, "pairs": pairs.as_messages(page.select(order[skipped : skipped + count]))}
+
+
+def clusters_of(pairs: OpenPairs, stream: str) -> list[dict[str, Any]]:
+    """For each monitor in which a stream has an open pair, all that are linked to it."""
+    names, roots = pairs.streams.names, singletons(len(pairs.streams.names))
+    for bucket in pairs.buckets():
+        join_all(roots, *from_keys(bucket.keys))
+    own = sorted((monitor, number) for (monitor, name), number in pairs.streams.items() if name == stream)
+    found = ((monitor, np.flatnonzero(roots == roots[number]).tolist()) for monitor, number in own)
+    return [
+        {"monitor": monitor, "streams": sorted(names[member][1] for member in members)}
+        for monitor, members in found
+        if len(members) > 1
+    ]
 
 
 def network(pairs: OpenPairs, monitor: str) -> dict[str, Any]:

@@ -2,8 +2,11 @@
 
 import asyncio
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable
 from contextlib import closing
+from itertools import takewhile
+from typing import Any
 
 import structlog
 from confluent_kafka import KafkaException
@@ -11,17 +14,19 @@ from confluent_kafka import KafkaException
 from comove_services.admin.processes import collect_garbage_seldom, log_as_json, stop_on_signals
 from comove_services.admin.status import status_lines
 from comove_services.config.pipeline import Config
-from comove_services.gateway.api import serving
+from comove_services.gateway import lookback
 from comove_services.gateway.consumer import ViewConsumer
 from comove_services.gateway.pairs import network
-from comove_services.gateway.series import latest_window
-from comove_services.gateway.view import MaterializedView
-from comove_services.protocol.messages import STEPS
-from comove_services.protocol.stage import Batch, Source, Unreachable, oldest_offsets
-from comove_services.runners.kafka.cluster import KafkaCluster
+from comove_services.gateway.pipeline import State
+from comove_services.gateway.server import serving
+from comove_services.gateway.view import MaterializedView, decoded
+from comove_services.protocol.headers import Checkpoint
+from comove_services.protocol.stage import Unreachable
+from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster
+from comove_services.runners.kafka.step_log import KafkaStepLog
 from comove_services.runners.kafka.stored import current_checkpoints, read_to_end
 from comove_services.runners.kafka.topics import wait_until_prepared
-from comove_services.stages.catalog import GATEWAY, SKETCHER
+from comove_services.stages.catalog import GATEWAY, NORMALIZER
 
 log = structlog.get_logger()
 
@@ -29,12 +34,12 @@ log = structlog.get_logger()
 class KafkaPipeline:
     def __init__(self, cluster: KafkaCluster) -> None:
         self._cluster = cluster
-        self.config = cluster.config
-        self._has_caught_up = self._broker_answers = False
+        self.config, self.steps = cluster.config, KafkaStepLog(cluster)
+        self._has_caught_up = self.broker_answers = False
 
     @property
-    def ready(self) -> bool:
-        return self._has_caught_up and self._broker_answers
+    def state(self) -> State:
+        return "no-broker" if not self.broker_answers else "live" if self._has_caught_up else "catching-up"
 
     async def follow(self, view: MaterializedView, stop: threading.Event) -> None:
         """Fill the view afresh, and keep it current."""
@@ -55,17 +60,24 @@ class KafkaPipeline:
     async def _keep_checking_broker(self) -> None:
         """A consumer waits for a lost broker in silence."""
         while True:
-            self._broker_answers = await asyncio.to_thread(self._cluster.answers)
-            await asyncio.sleep(1 if self._broker_answers else 0.2)
+            self.broker_answers = await asyncio.to_thread(self._cluster.answers)
+            await asyncio.sleep(1 if self.broker_answers else 0.2)
 
     def progress(self) -> list[str]:
         return list(status_lines(self._cluster))
 
-    def read_shard(self, shard: int) -> Iterator[Batch]:
-        source = Source(STEPS, shard)
-        start = oldest_offsets(current_checkpoints(self._cluster, SKETCHER)).get(source, 0)
-        for message in read_to_end(self._cluster, [source], settled=False, start=start):
-            yield Batch(source, [message.value()], (message.offset() or 0).__add__)
+    def normalizer(self) -> Checkpoint | None:
+        return next(iter(current_checkpoints(self._cluster, NORMALIZER)), None)
+
+    def messages_with(self, topics: Iterable[str], text: str) -> list[Any]:
+        deadline, wanted = time.monotonic() + TIMEOUT, text.encode(errors="replace")
+        found: list[Any] = []
+        # The small topics first, in case time runs out.
+        for topic in sorted(topics, reverse=True):
+            read = read_to_end(self._cluster, self._cluster.sources(topic), settled=False)
+            values = (message.value() or b"" for message in takewhile(lambda _: time.monotonic() < deadline, read))
+            found += filter(None, (decoded(topic, value) for value in values if b'"%s"' % wanted in value))
+        return found
 
 
 def run_gateway(config: Config, listen: str | None) -> None:
@@ -82,12 +94,15 @@ async def serve_gateway(cluster: KafkaCluster, address: str | None, stop: thread
         while not stop.is_set():
             try:
                 await asyncio.to_thread(cluster.connect, stop)
+                pipeline.broker_answers = True
                 await asyncio.to_thread(wait_until_prepared, cluster, stop)
                 if not stop.is_set():
                     await pipeline.follow(view, stop)
             except (KafkaException, Unreachable) as error:
+                pipeline.broker_answers = False
                 log.warning("starting again from the topics", cause=str(error))
                 await asyncio.sleep(0.5)
+    pipeline.steps.close()
     log.info("stopped")
 
 
@@ -95,4 +110,4 @@ async def _compile_kernels(config: Config, view: MaterializedView) -> None:
     """In a new container that takes seconds, which the first visitor should not have to wait."""
     for monitor in config.correlation[:1]:
         await view.ask_pairs(network, monitor.name)
-        await asyncio.to_thread(latest_window, config, monitor, [""], lambda _: [])
+    threading.Thread(target=lookback.rehearse, daemon=True).start()

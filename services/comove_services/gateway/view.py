@@ -1,10 +1,9 @@
-"""What the gateway knows: open pairs, recent digests and alerts, and curves. It is all rebuilt from the topics."""
+"""What the gateway knows: open pairs, incidents, recent alerts and curves. It is all rebuilt from the topics."""
 
 import asyncio
-import heapq
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import chain
@@ -15,8 +14,9 @@ import prometheus_client
 import structlog
 
 from comove_services.config.pipeline import Config
+from comove_services.gateway.alerts import RecentAlerts
 from comove_services.protocol import messages
-from comove_services.protocol.messages import Digest, EntropyPoint, WatchPoint
+from comove_services.protocol.messages import Digest, EntropyPoint, Incident, WatchPoint
 from comove_services.protocol.open_pairs import OpenPairs
 
 Answer = TypeVar("Answer")
@@ -24,7 +24,8 @@ Answer = TypeVar("Answer")
 Published = tuple[str, int, bytes | None, bytes | None]
 
 # Per partition, so that what is kept does not depend on the order in which partitions were read.
-ALERTS_KEPT, POINTS_KEPT, _WATCHED_KEPT = 250, 2000, 500
+POINTS_KEPT, DIGESTS_KEPT, _INCIDENTS_KEPT, _WATCHED_KEPT = 20_000, 2000, 10_000, 500
+_POINTS_GIVEN = 2000
 _ANSWERS_KEPT, _STALE_WHILE_CATCHING_UP = 8, 10.0
 
 _KINDS: dict[str, tuple[type[Any], ...]] = {
@@ -34,6 +35,7 @@ _KINDS: dict[str, tuple[type[Any], ...]] = {
     messages.ENTROPY: (EntropyPoint,),
     messages.WATCH: (WatchPoint,),
     messages.DIGEST: (Digest,),
+    messages.INCIDENTS: (Incident,),
 }
 TOPICS = (messages.PAIRS, *_KINDS)
 _DECODERS = {topic: [msgspec.json.Decoder(kind) for kind in kinds] for topic, kinds in _KINDS.items()}
@@ -44,7 +46,7 @@ for _topic in TOPICS:
 log = structlog.get_logger()
 
 
-def _decoded(topic: str, value: bytes | None) -> Any:
+def decoded(topic: str, value: bytes | None) -> Any:
     """None unless it is one of the topic's own messages."""
     for decoder in _DECODERS[topic]:
         try:
@@ -53,6 +55,11 @@ def _decoded(topic: str, value: bytes | None) -> Any:
             continue
         return message if abs(message.ts) <= messages.LATEST_TIME else None
     return None
+
+
+def _with_cause(updates: list[Incident]) -> Incident:
+    summaries = (update.summary for update in reversed(updates) if update.type != "incident.resolved")
+    return msgspec.structs.replace(updates[-1], summary=next(summaries, updates[-1].summary))
 
 
 class MaterializedView:
@@ -64,6 +71,8 @@ class MaterializedView:
         self._pairs_thread = ThreadPoolExecutor(1)
         # Browsers ask the same again and again, and the pairs seldom change in between.
         self._answer = lru_cache(_ANSWERS_KEPT)(self._start_answering)
+        self._alerts_thread = ThreadPoolExecutor(1)
+        self._alert_answer = lru_cache(8 * _ANSWERS_KEPT)(self._start_searching)
         self.clear()
 
     def clear(self) -> None:
@@ -71,11 +80,14 @@ class MaterializedView:
         self._answer.cache_clear()
         # When the pairs first changed under the remembered answers.
         self._stale_since: float | None = None
-        self._alerts: dict[tuple[str, int], deque[Any]] = defaultdict(lambda: deque(maxlen=ALERTS_KEPT))
+        self._alerts = RecentAlerts(self._config.kafka.partitions)
+        self._alert_answer.cache_clear()
+        # Each one's messages. The one that changed last comes last.
+        self._incidents: dict[str, list[Incident]] = {}
         self._points: dict[int, deque[EntropyPoint]] = defaultdict(lambda: deque(maxlen=POINTS_KEPT))
         self._watched: dict[tuple[str, str, str], deque[WatchPoint]] = defaultdict(lambda: deque(maxlen=_WATCHED_KEPT))
         # Only those of evaluations with an alert, newest first.
-        self.digests: deque[Digest] = deque(maxlen=ALERTS_KEPT)
+        self.digests: deque[Digest] = deque(maxlen=DIGESTS_KEPT)
 
     async def take(self, batch: Sequence[Published], catching_up: bool = False) -> None:
         strays: Counter[str] = Counter()
@@ -91,15 +103,15 @@ class MaterializedView:
             self._stale_since = None
         for topic, partition, _, value in batch:
             if topic in _DECODERS:
-                if message := _decoded(topic, value):
-                    self._keep(topic, partition, message)
+                if message := decoded(topic, value):
+                    self._keep(topic, partition, message, len(value or b""))
                 else:
                     strays[topic] += 1
         for topic, count in (+strays).items():
             _STRAYS.labels(topic).inc(count)
             log.warning("passed over stray messages", topic=self._config.topic(topic), count=count)
 
-    def _keep(self, topic: str, partition: int, message: Any) -> None:
+    def _keep(self, topic: str, partition: int, message: Any, size: int) -> None:
         if topic == messages.ENTROPY:
             self._points[partition].append(message)
         elif topic == messages.WATCH:
@@ -107,8 +119,14 @@ class MaterializedView:
         elif topic == messages.DIGEST:
             if message.counts:
                 self.digests.appendleft(message)
+        elif topic == messages.INCIDENTS:
+            self._incidents[message.incident] = [*self._incidents.pop(message.incident, ()), message]
+            if len(self._incidents) > _INCIDENTS_KEPT:
+                resolved = (key for key, each in self._incidents.items() if each[-1].type == "incident.resolved")
+                self._incidents.pop(next(resolved, ""), None)
         else:
-            self._alerts[topic, partition].append(message)
+            self._alerts.add(topic, partition, message, size)
+            self._alert_answer.cache_clear()
             if self.listeners:
                 text = messages.encode(message)
                 for listener in self.listeners:
@@ -122,16 +140,35 @@ class MaterializedView:
     def _start_answering(self, question: Callable[..., Any], *arguments: str | int) -> asyncio.Future[Any]:
         return asyncio.wrap_future(self._pairs_thread.submit(question, self._pairs, *arguments))
 
-    def alerts(self, kind: str, limit: int) -> list[Any]:
-        """Newest first. `kind` is the start of their type."""
-        wanted = (alert for alert in chain.from_iterable(self._alerts.values()) if alert.type.startswith(kind))
-        return heapq.nlargest(limit, wanted, key=lambda alert: (alert.ts, alert.id))
+    async def ask_alerts(self, question: Callable[..., Answer], *arguments: Hashable) -> Answer:
+        """What `question` gives for the list of recent alerts and the `arguments`."""
+        answer: Answer = await asyncio.shield(self._alert_answer(question, *arguments))
+        return answer
 
-    def curves(self) -> dict[str, list[EntropyPoint]]:
+    def _start_searching(self, question: Callable[..., Any], *arguments: Hashable) -> asyncio.Future[Any]:
+        return asyncio.wrap_future(self._alerts_thread.submit(question, self._alerts.copy(), *arguments))
+
+    def incident(self, identity: str) -> list[Incident]:
+        return self._incidents.get(identity, [])
+
+    def incidents(self, streams: tuple[str, ...], offset: int, limit: int) -> dict[str, Any]:
+        """Each one's latest message, and what it last said was wrong. The open ones come first, and then the newest."""
+        found = [each for each in self._incidents.values() if set(streams).issubset(each[-1].streams)]
+        found.sort(key=lambda each: (each[-1].type == "incident.resolved", -each[-1].started, each[-1].incident))
+        return {
+            "total": len(found),
+            "open": sum(each[-1].type != "incident.resolved" for each in found),
+            "incidents": [_with_cause(each) for each in found[offset : offset + limit]],
+        }
+
+    def curves(self, first: int | None, last: int | None) -> dict[str, list[EntropyPoint]]:
+        """The first points from a time on, or else the latest."""
         curves = defaultdict(list)
         for point in chain.from_iterable(self._points.values()):
-            curves[point.monitor].append(point)
-        return dict(sorted(curves.items()))
+            if (first is None or point.ts >= first) and (last is None or point.ts <= last):
+                curves[point.monitor].append(point)
+        given = slice(-_POINTS_GIVEN, None) if first is None else slice(_POINTS_GIVEN)
+        return {monitor: points[given] for monitor, points in sorted(curves.items())}
 
     def watched(self, monitor: str, a: str, b: str) -> list[WatchPoint]:
         return list(self._watched.get((monitor, a, b), ()))

@@ -13,6 +13,8 @@ from comove_services.config.pipeline import Config
 from comove_services.protocol.messages import BrokenPair, DriftAlert
 
 LONGEST_LIVED = 5
+# A block of steps starts fewer than so many steps after the last keyframe did.
+KEYFRAME_EVERY = 64
 # The normalizer, among the senders of entropy tallies.
 FEED_SENDER = 1 << 16
 # Rises are whole numbers of 1 / RISE_UNIT, so that their sum is the same in any order.

@@ -67,9 +67,13 @@ class Replica:
 
 
 class LocalPipeline:
-    """One replica of each service. One shard does, since the stages share a process."""
+    """One replica of each service. One shard does, since the stages share a process.
 
-    def __init__(self, config: Config, services: Sequence[Service]) -> None:
+    If it `keeps_steps`, trimming `steps` is left to the caller.
+    """
+
+    def __init__(self, config: Config, services: Sequence[Service], keeps_steps: bool = False) -> None:
+        self._keeps_steps = keeps_steps
         self.config = config = msgspec.structs.replace(
             config,
             kafka=msgspec.structs.replace(config.kafka, shards=1, partitions=1),
@@ -119,9 +123,9 @@ class LocalPipeline:
         for outputs in self._entry.work():
             yield self._route(outputs) + self._drain()
 
-    def kept_steps(self) -> Batch:
-        source = Source(messages.STEPS, 0)
-        return Batch(source, list(self._logs[source].values), self._logs[source].first.__add__)
+    @property
+    def steps(self) -> Log:
+        return self._logs[Source(messages.STEPS, 0)]
 
     def _route(self, outputs: list[Output]) -> list[Output]:
         """Append the internal messages to their logs, and give back the others."""
@@ -139,7 +143,8 @@ class LocalPipeline:
         stages = [replica.stage for replica in self._replicas.values() if replica.stage is not self._entry]
         downstream = [block.header for stage in stages for block in stage.checkpoints().values()]
         for source, offset in oldest_offsets(downstream).items():
-            self._logs[source].trim(offset)
+            if not (self._keeps_steps and source.topic == messages.STEPS):
+                self._logs[source].trim(offset)
         return public
 
     def checkpoints(self) -> dict[str, list[Checkpoint]]:

@@ -12,7 +12,18 @@ from comove.tables.table import Table
 
 Length: TypeAlias = int | str | timedelta | np.timedelta64
 
-_LENGTHS = ("window", "every", "length", "max_gap", "max_lag", "min_lag", "max_shift", "min_overlap", "timeout")
+_LENGTHS = (
+    "window",
+    "every",
+    "length",
+    "max_gap",
+    "max_lag",
+    "min_lag",
+    "max_shift",
+    "min_overlap",
+    "timeout",
+    "baseline",
+)
 _STEPS_SAMPLED = 1 << 20
 _NEARLY_ALL = 0.9
 

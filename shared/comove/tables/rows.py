@@ -1,8 +1,6 @@
 """The rows of a file or a frame, read once to the end, and then given in time order: as ticks, or as steps."""
 
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +9,7 @@ from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError
 from comove.tables.clock_changes import ClockChanges
 from comove.tables.hours import CLOSED, Hours, hours_for, opening, require_zone
+from comove.tables.periods import between
 from comove.tables.sheets.external_sort import ExternalSort
 from comove.tables.sheets.layout import listed, quoted
 from comove.tables.sheets.pieces import Piece, Pieces
@@ -74,7 +73,7 @@ class Rows:
         if len(piece.times):
             self._require_one_kind(piece.times, is_absolute)
         if layout.start or layout.end:
-            piece = piece.select(_between(piece.times, layout.start, layout.end, zone, is_absolute))
+            piece = piece.select(between(piece.times, layout.start, layout.end, zone, is_absolute))
         if layout.hours:
             if not (clock and has_clock):
                 raise InputError("--hours needs a time column with times of day; for numbers, give --time-unit")
@@ -235,22 +234,3 @@ def _refuse_totals(values: SpillFile) -> None:
             sums = sum(np.nansum(piece[:, :8], axis=0) for piece in values.pieces())
         if np.allclose(sums / 2, last, rtol=1e-9, atol=0):
             raise InputError("the last row is the sum of the others; delete it, or to keep it pass --time 'none'")
-
-
-def _between(times: Array, start: str | None, end: str | None, zone: str | None, is_absolute: bool) -> Array:
-    """Each end is on the local clock unless it has an offset, and takes in the whole of its day, minute or second."""
-    inside = np.ones(len(times), np.bool_)
-    for option, text, compare in (("--from", start, np.greater_equal), ("--to", end, np.less_equal)):
-        with suppress(ValueError):
-            if text is None or times.dtype.kind == "f":
-                inside &= text is None or compare(times, float(text))
-                continue
-            if found := re.fullmatch(r"(\d{4}(?:-.*?)?)(Z|(?<=:\d\d)([-+]\d\d):?(\d\d))?", text.strip()):
-                bound = np.datetime64(found[1].replace(" ", "T"))
-                shown = _shown(times, zone) if is_absolute and not found[2] else times
-                shown = shown + np.timedelta64(60 * int(found[3]) + int(found[3][0] + found[4]) if found[3] else 0, "m")
-                inside &= compare(shown.astype(bound.dtype), bound)
-                continue
-        example = "a number, as the times are" if times.dtype.kind == "f" else "like 2024-01-31 or 2024-01-31T09:30"
-        raise InputError(f"{option} must be {example}, not {text!r}")
-    return inside

@@ -114,10 +114,16 @@ class KafkaCluster:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._last_error = error
 
-    def consumer(self, group: str = "reader", when_deleted: str = "earliest", frugal: bool = False) -> Consumer:
+    def consumer(
+        self,
+        group: str = "reader",
+        when_deleted: str = "earliest",
+        frugal: bool = False,
+        settings: dict[str, Any] | None = None,
+    ) -> Consumer:
         """`when_deleted` is what to do about an offset that the log no longer has: `earliest` or `error`."""
         required = _REQUIRED | {"group.id": self.group(group), "auto.offset.reset": when_deleted}
-        consumer: Consumer = self._client(Consumer, _CONSUMER | (_FRUGAL if frugal else {}), required)
+        consumer: Consumer = self._client(Consumer, _CONSUMER | (_FRUGAL if frugal else settings or {}), required)
         return consumer
 
     def producer(

@@ -11,13 +11,12 @@ from comove.tables.steps import NANOSECONDS, Ticks, on_grid
 from comove.windows.gaps import Spacing
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block
-from comove_services.protocol.headers import Progress
+from comove_services.protocol.headers import KEYFRAME_EVERY, Progress
 from comove_services.protocol.messages import STEPS
 from comove_services.protocol.stage import Output, block_outputs
 from comove_services.stages.normalizer.open_steps import OpenSteps
 from comove_services.stages.normalizer.streams import StreamRegistry
 
-_KEYFRAME_EVERY = 64
 _ZEROS_FOR_WINDOWS = 10
 _BLOCK_STEPS, _BLOCK_VALUES = 256, 1 << 19
 
@@ -31,7 +30,7 @@ class Writer:
         self._config, self._registry, self._progress = config, registry, progress
         self.next_step = next_step
         # A restored stage starts with a keyframe, which covers whoever had joined unannounced.
-        self._last_keyframe = -_KEYFRAME_EVERY
+        self._last_keyframe = -KEYFRAME_EVERY
         self._grid = progress.grid(config)
         self._remembered = max(monitor.history for monitor in config.monitors)
         # Under `sum`, a stream with no tick has a 0, until it has been silent for so many steps.
@@ -68,7 +67,7 @@ class Writer:
         numbers = numbers[self._grid.starts(numbers + 1) <= until]
         height = max(1, min(_BLOCK_STEPS, _BLOCK_VALUES // max(1, width)))
         for top in range(0, len(numbers), height):
-            if keyframe := self.next_step - self._last_keyframe >= _KEYFRAME_EVERY:
+            if keyframe := self.next_step - self._last_keyframe >= KEYFRAME_EVERY:
                 self._last_keyframe = self.next_step
                 waiting = [ticks.streams for ticks in self.open.parts]
                 self._registry.retire(self.next_step - self._zeros_for - self._remembered - 1, waiting)

@@ -1,0 +1,1 @@
+"""Which series changed most in a period, against the time before it."""
