@@ -69,11 +69,17 @@ def test_any_core_gives_the_pairs_of_every_window(seed, monkeypatch):
     }
     threshold, sign = random.choice([0.6, 0.8, 0.9, 0.97]), str(random.choice(list(SIGNS)))
     values = eventful(random, 170, series, shape["max_lag"])
-    monitor, found = comove.PairMonitor(series, threshold=threshold, sign=sign, recall=0.999999, **shape), []
+    min_lag = int(random.integers(shape["max_lag"] + 1))
+    monitor, found = (
+        comove.PairMonitor(series, threshold=threshold, sign=sign, min_lag=min_lag, recall=0.999999, **shape),
+        [],
+    )
     for block in in_blocks(random, values):
         found += monitor.update(block)
         monitor = pickle.loads(pickle.dumps(monitor))
-    _, missed = oracles.compare_lagged(found, oracles.lagged_correlations(values, **shape), threshold, sign)
+    allowed = (np.abs(np.arange(-shape["max_lag"], shape["max_lag"] + 1)) >= min_lag)[:, None, None]
+    expected = [(step, np.where(allowed, r, np.nan)) for step, r in oracles.lagged_correlations(values, **shape)]
+    _, missed = oracles.compare_lagged(found, expected, threshold, sign)
     assert not missed
 
 

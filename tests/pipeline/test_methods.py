@@ -32,7 +32,7 @@ def simulated(names, values, moves=0, **options):
 
 def verifier_figures(simulation):
     checkpoints = [simulation._load(chunks).header for chunks in simulation.saved[VERIFIER].values()]
-    return [report.figures for checkpoint in checkpoints for report in checkpoint.reports]
+    return [report.figures for checkpoint in checkpoints for report in checkpoint.reports if report.monitor]
 
 
 @pytest.fixture(scope="module")

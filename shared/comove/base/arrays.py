@@ -1,5 +1,6 @@
-"""Names for the array types in annotations, and two ways to copy an array."""
+"""Names for the array types in annotations, and ways to make and copy an array."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,10 +16,16 @@ Array: TypeAlias = NDArray[Any]
 _STRIP = 128
 
 
+def aligned(count: int, kind: np.dtype[Any]) -> Array:
+    """Empty, and starting on a cache line, so that no vector load spans two."""
+    memory = np.empty(count * kind.itemsize + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][: count * kind.itemsize].view(kind)
+
+
 def extended(array: Array, rows: int, fill: float) -> Array:
     """A copy with `rows` rows, the new ones set to `fill`."""
-    longer = np.full((rows, *array.shape[1:]), fill, array.dtype)
-    longer[: len(array)] = array
+    longer = aligned(rows * math.prod(array.shape[1:]), array.dtype).reshape(rows, *array.shape[1:])
+    longer[: len(array)], longer[len(array) :] = array, fill
     return longer
 
 

@@ -8,7 +8,7 @@ from comove.base.arrays import Array
 from comove.clusters.components import components, merged, singletons
 from comove.clusters.members import members_of
 from comove.kernels.clusters.cells import link_cells
-from comove.kernels.pairs.sign_grid import BITS, Share, by_cell, cells_of, distance_counts
+from comove.kernels.pairs.sign_grid import BITS, EVERYTHING, WORDS, by_cell, cells_of, distance_counts
 from comove.pairs.filters import costs
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.filters.sign_grid import GridShape, SignGrid, layout
@@ -41,11 +41,11 @@ def sketched_components(window: Window, settings: PairSettings) -> Array:
         return components(members, settings.threshold)
     signatures = signatures_of(window, members.rows)
     columns = np.ascontiguousarray(signatures.view(np.uint32).T)
-    bits, _ = layout(shape)
+    (bits, _), heads = layout(shape), np.ascontiguousarray(signatures[:, : WORDS // 2])
 
     def link_grid(forest: Array, index: int) -> None:
-        cells = by_cell(signatures, cells_of(columns, bits[index]), 1 << (shape.bits - 1), Share(0, 1))
-        link_cells(cells, grid.cuts.half, members, float(settings.threshold), forest)
+        ends, order = by_cell(cells_of(columns, bits[index]), 1 << (shape.bits - 1), EVERYTHING)
+        link_cells((ends, order, heads.take(order, axis=0)), grid.cuts.half, members, float(settings.threshold), forest)
 
     return merged(run_with_state(link_grid, range(shape.grids), lambda: singletons(len(signatures)), cost))
 

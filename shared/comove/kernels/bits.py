@@ -10,10 +10,12 @@ from numba.extending import intrinsic
 
 from comove.base.arrays import Ints
 from comove.kernels.jit import kernel
+from comove.kernels.lanes import repeated
 
 # A pair travels as one integer, `a << 32 | b`, so that sorting keys sorts pairs.
 KEY_SHIFT = 32
 KEY_MASK = (1 << KEY_SHIFT) - 1
+WORD_LANES = 8
 
 
 def _popcount(context: Any, word: Any) -> Any:
@@ -34,7 +36,28 @@ def _prefetch(typing: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.int64), emit
 
 
-popcount, prefetch = intrinsic(_popcount), intrinsic(_prefetch)
+def _distances_beyond(typing: Any, words: Any, first: Any, head: Any, low: Any, span: Any) -> Any:
+    """A bit for each of `WORD_LANES` columns of `words` from `first` on, unless it is `low` to `low + span - 1` bits
+    away from the tuple `head`. The bits are counted in vectors, by one instruction where the CPU has it.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        array, kind = context.make_array(words)(context, builder, values[0]), ir.VectorType(ir.IntType(64), WORD_LANES)
+        count = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(kind, [kind]), f"llvm.ctpop.v{WORD_LANES}i64"
+        )
+        at, total = builder.gep(array.data, [values[1]]), repeated(builder, builder.neg(values[3]), kind)
+        for word in cgutils.unpack_tuple(builder, values[2]):
+            others = builder.load(builder.bitcast(at, kind.as_pointer()), align=8)
+            total = builder.add(total, builder.call(count, [builder.xor(others, repeated(builder, word, kind))]))
+            at = builder.gep(at, [builder.extract_value(array.shape, 1)])
+        beyond = builder.icmp_unsigned(">=", total, repeated(builder, values[4], kind))
+        return builder.zext(builder.bitcast(beyond, ir.IntType(WORD_LANES)), ir.IntType(64))
+
+    return types.int64(words, types.int64, head, types.int64, types.int64), emit
+
+
+popcount, prefetch, distances_beyond = map(intrinsic, (_popcount, _prefetch, _distances_beyond))
 
 
 @kernel

@@ -8,4 +8,3 @@ _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.
 AVX2, AVX512 = "+avx2" in _FEATURES, "+avx512bw" in _FEATURES
 # Four products of bytes, added to a 32-bit lane in one instruction.
 VNNI = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
-VECTOR_POPCOUNT = "+avx512vpopcntdq" in _FEATURES

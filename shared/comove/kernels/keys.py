@@ -55,3 +55,18 @@ def merge(first: Ints, second: Ints, out: Ints) -> int:
         out[kept] = key
         kept += one
     return np.int64(kept)  # type: ignore[return-value]
+
+
+@loop_kernel
+def missing(keys: Ints, sought: Ints, out: Ints) -> int:
+    """List and count those of `sought` that are not among `keys`. Both are sorted, so each search gallops on."""
+    at = count = 0
+    for key in sought:
+        stride = 1
+        while at + stride < len(keys) and keys[np.uint64(at + stride)] <= key:
+            at, stride = at + stride, 2 * stride
+        while stride := stride >> 1:
+            at += stride * (keys[np.uint64(min(at + stride, len(keys) - 1))] <= key) * (at + stride < len(keys))
+        out[count] = key
+        count += not len(keys) or keys[at] != key
+    return count

@@ -14,8 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from comove.base.arrays import Array, Ints, Singles, Words
+from comove.kernels.bits import KEY_MASK, KEY_SHIFT, prefetch
 from comove.kernels.cpu import AVX2, AVX512, VNNI
-from comove.kernels.jit import kernel, vector_kernel
+from comove.kernels.jit import kernel, loop_kernel, vector_kernel
 from comove.kernels.lanes import repeated
 from comove.kernels.tiles import BAND, GROUP, count_marks, marked_keys
 
@@ -227,3 +228,36 @@ def keys_of(marks: Words, rows: Ints, columns: Ints, within: bool) -> Ints:
     if len(keys):
         marked_keys(marks, rows, columns, keys)
     return keys
+
+
+class Fine(NamedTuple):
+    """Rows in 16 bits, all on one scale, by series. `error` is as in `Rounded`."""
+
+    values: Array
+    error: Singles
+
+
+@vector_kernel
+def round_finely(unit: Singles, rows: Ints, out: Fine) -> None:
+    for place in range(len(rows)):
+        row = np.uint64(rows[place])
+        for step in range(unit.shape[1]):
+            out.values[row, step] = np.int32(np.rint(unit[place, step] * np.float32(_LONGEST)))
+        out.error[row] = 0.6 * math.sqrt(unit.shape[1]) / _LONGEST + _ROUNDING
+
+
+@loop_kernel
+def sift(left: Fine, right: Fine, sign: int, cut: float, keys: Ints) -> int:
+    """Move to the front of `keys` the pairs that may reach `cut`, and count them."""
+    kept, depth = np.uint64(0), left.values.shape[1]
+    for index in range(len(keys)):
+        key, total = keys[index], np.int32(0)
+        a, b = np.uint64(key >> KEY_SHIFT), np.uint64(key & KEY_MASK)
+        for offset in range(0, depth, 32):
+            prefetch(right.values, (keys[np.uint64(min(index + 6, len(keys) - 1))] & KEY_MASK) * depth + offset)
+        for step in range(depth):
+            total = np.int32(total + np.int32(np.int32(left.values[a, step]) * np.int32(right.values[b, step])))
+        keys[kept] = key
+        size = (total * sign if sign else abs(total)) * (1 / _LONGEST**2)
+        kept += np.uint64(size + left.error[a] + right.error[b] >= cut)
+    return np.int64(kept)  # type: ignore[return-value]

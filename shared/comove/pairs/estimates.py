@@ -13,22 +13,28 @@ from comove.kernels.cpu import VNNI
 from comove.kernels.pairs.sample import shares_reaching
 from comove.kernels.pairs.sign_grid import BITS
 from comove.pairs.filters import costs
-from comove.pairs.filters.bound import COEFFICIENTS, Bounds, axes_of, basis_for, survey
+from comove.pairs.filters.bound import COEFFICIENTS, basis_for, principal_axes, survey
+from comove.pairs.filters.core import fine_block
 from comove.pairs.filters.exact import sums_fit
 from comove.pairs.filters.proposal import Cycle
 from comove.pairs.filters.settings import Method, PairSettings
 from comove.pairs.filters.sign_grid import distances_of, grid_at
-from comove.windows.core import cut_for, reach
+from comove.windows.core import cut_for, in_blocks, reach
 from comove.windows.keys import sample_rows
+from comove.windows.settings import SIGNS
 from comove.windows.window import Window
 
 # The cores that are tried: the share of the window's steps outside them, and that of a series' sum of squares,
 # as a share of the most that leaves any cut.
-_STEPS_OUTSIDE = np.array([1 / 128, 1 / 64, 1 / 32, 1 / 16, 0.09, 0.13, 0.19, 0.25, 0.33, 0.42, 0.5, 0.6, 0.7, 0.8])
-_SQUARES_OUTSIDE = np.array([0.04, 0.08, 0.13, 0.2, 0.28, 0.36, 0.44, 0.52, 0.6, 0.68, 0.76, 0.84, 0.9])
+_STEPS_OUTSIDE = np.array([0, 1 / 128, 1 / 64, 1 / 32, 1 / 16, 0.09, 0.13, 0.19, 0.25, 0.33, 0.42, 0.5, 0.6, 0.7, 0.8])
+_SQUARES_OUTSIDE = np.array([0.002, 0.04, 0.08, 0.13, 0.2, 0.28, 0.36, 0.44, 0.52, 0.6, 0.68, 0.76, 0.84, 0.9])
 _SHORTEST_CORE = 8
-# One piece of a pass may cost this share of an evaluation without cores, or so many nanoseconds.
-_PIECE_SHARE, _SMALL_PIECE = 0.4, 2e6
+_LEAST_GRIDS = 30
+_FEWEST_BLOCKS, _MOST_BLOCKS = 24, 256
+# A review of a core that serves well tries so many longer and shorter ones.
+_NEIGHBORS = 2
+# A pass may add to an evaluation this share of a product without cores, or so many nanoseconds. It is cut finer.
+_PIECE_SHARE, _SMALL_PIECE, _FINER = 0.45, 3e6, 4
 # How far below a cut the bound on a narrow product reaches.
 _NARROW_SLACK = 0.015 if VNNI else 0.0
 # A bound is of no use unless its coefficients hold this share of the series.
@@ -107,126 +113,168 @@ class Workload(NamedTuple):
 
 
 class Estimator:
-    """For the current window. A cycle is to last at most `longest` evaluations."""
+    """For the current window. Cores are to last at most `longest` evaluations, and be `like` any that is given."""
 
-    def __init__(self, load: Workload, window: Window, longest: float) -> None:
+    def __init__(self, load: Workload, window: Window, longest: float, like: Cycle | None = None) -> None:
         self._load, self._settings, self._window = load, load.settings, window
         settings, active = load.settings, window.active()
         self._sample = window.standardised(active[sample_rows(len(active))])
+        self._zeros, self._ones = np.zeros(len(self._sample), np.float32), np.ones(len(self._sample), np.float32)
         with serial_blas():
-            self._reaching = shares_reaching(settings.strength(self._sample[::2] @ self._sample[1::2].T))
+            self._reaching = self._shares_reaching(self._sample, self._zeros)
         outside = np.unique(np.rint(_STEPS_OUTSIDE * settings.window / settings.every).astype(np.int64))
-        fits = (settings.window - outside * settings.every >= _SHORTEST_CORE) & (outside > 0) & (outside < longest)
-        self._lasting, self._lengths = outside[fits, None] + 1, settings.window - outside[fits, None] * settings.every
+        outside = outside[(settings.window - outside * settings.every >= _SHORTEST_CORE) & (outside < longest)]
+        if like:
+            place = np.searchsorted(outside, (settings.window - like.length) // settings.every)
+            outside = outside[max(0, place - _NEIGHBORS) : place + _NEIGHBORS + 1]
+        self._lasting, self._lengths = outside[:, None] + 1, settings.window - outside[:, None] * settings.every
         self._shares = _SQUARES_OUTSIDE * reach(settings, settings.threshold) ** 2
-        self._cuts = np.array([cut_for(settings, settings.threshold, share) for share in self._shares])
-        self._bounds: dict[Method, Bounds] = {}
 
-    def estimates(self, methods: Sequence[Method], cored: Sequence[Method]) -> list[Estimate]:
-        """Of the `methods` on whole windows, and of the best core for each of `cored`; but for hopeless ones."""
+    def _shares_reaching(self, rows: Singles, slack: Singles) -> Floats:
+        return shares_reaching(rows[::2] @ rows[1::2].T, self._zeros, self._ones, slack, SIGNS[self._settings.sign])
+
+    def estimates(self, methods: Sequence[Method], cored: Sequence[Method], current: Method | None) -> list[Estimate]:
+        """Of the `methods` on whole windows, and of the best core for each of `cored`.
+
+        If there is a choice, those that cannot win are left out, unless one is the `current`.
+        """
+        found: list[Estimate] = []
+
+        def to_beat(method: Method) -> float:
+            is_open = len(methods) > 1 and method != current
+            return min((estimate.evaluation for estimate in found), default=math.inf) if is_open else math.inf
+
         with serial_blas():
-            whole = [estimate for method in methods for estimate in self._whole(method, len(methods) > 1)]
-            uncored = min(estimate.evaluation for estimate in [*whole, *self._load.products("exact")])
-            found = list(whole)
-            for method in cored if len(self._lengths) and self._shares[0] > 0 and not self._settings.is_derived else ():
-                best = min(estimate.evaluation for estimate in found) if len(methods) > 1 else math.inf
-                found += self._cored(method, best, max(_SMALL_PIECE, _PIECE_SHARE * uncored))
+            for method in methods:
+                found += self._product(method) if method in ("exact", "dense") else ()
+            for method in cored if len(self._lengths) and self._shares[0] > 0 else ():
+                found += self._cored(method, to_beat(method))
+            for method in methods:
+                found += self._reduced(method, to_beat(method)) if method not in ("exact", "dense") else ()
         return found
 
     def _found(self, level: float) -> float:
         return self._load.pairs * float(costs.share_at(self._reaching, level))
 
-    def _whole(self, method: Method, may_skip: bool) -> Iterator[Estimate]:
+    def _product(self, method: Method) -> Iterator[Estimate]:
         load, settings = self._load, self._settings
         candidate, true = costs.candidate(settings, costs.RESTLESS), self._found(settings.threshold)
-        if method == "exact":
-            rounded = (self._found(settings.threshold - _NARROW_SLACK) - true) * candidate
-            for estimate in load.products(method, true * candidate):
-                yield estimate if estimate.sums else estimate._replace(evaluation=estimate.evaluation + rounded)
-        elif method == "dense":
-            yield from load.products(method, true * (costs.SETTLED if load.lags == 1 else candidate))
-        elif method == "sketch":
-            grid, (upkeep, setup) = grid_at(settings, settings.threshold), load.upkeep(BITS, costs.MULTIPLY)
-            distances = distances_of(self._reaching)
-            matching = float(grid.least_cost(distances, load.series * load.views, load.series)) + 150 * costs.CALL
-            near = max(0.0, load.pairs * distances[: grid.cuts.whole + 1].sum() - true)
-            checking = true * candidate + near * costs.candidate(settings, costs.FLICKERING)
-            yield Estimate(method, upkeep + matching + checking, setup + near * costs.check(settings) * settings.slides)
-        elif bounds := self._bounds_of(method, may_skip):
-            upkeep, setup = load.upkeep(COEFFICIENTS, 2.5 * costs.MULTIPLY)
-            upkeep += load.calls(200) + load.series * load.lags * COEFFICIENTS * 0.8
-            yield Estimate(method, upkeep + load.pairs * survey(bounds, settings).cost, setup)
+        rounded = (self._found(settings.threshold - _NARROW_SLACK) - true) * candidate * (method == "exact")
+        each = costs.SETTLED if method == "dense" and load.lags == 1 else candidate
+        for estimate in load.products(method, true * each):
+            yield estimate if estimate.sums else estimate._replace(evaluation=estimate.evaluation + rounded)
 
-    def _bounds_of(self, method: Method, may_skip: bool) -> Bounds | None:
-        coefficients = self._sample @ basis_for(method, self._settings)
-        if may_skip and np.vdot(coefficients, coefficients) < _SMOOTH * len(coefficients):
-            return None
-        # Axes fitted to the whole sample would flatter it.
-        axes, series = axes_of(coefficients[::2]), self._load.series // self._load.shards
-        return self._bounds.setdefault(method, Bounds(coefficients, axes, self._settings, series))
+    def _reduced(self, method: Method, to_beat: float) -> Iterator[Estimate]:
+        load, settings, true = self._load, self._settings, self._found(self._settings.threshold)
+        checking = true * costs.candidate(settings, costs.RESTLESS)
+        if method == "sketch":
+            upkeep, setup = load.upkeep(BITS, costs.MULTIPLY)
+            if upkeep + checking + 150 * costs.CALL < to_beat:
+                grid, distances = grid_at(settings, settings.threshold), distances_of(self._reaching)
+                matching = (
+                    float(grid.costs(distances, load.series * load.views, load.series).min(axis=-1)) + 150 * costs.CALL
+                )
+                near = max(0.0, load.pairs * distances[: grid.cuts.whole + 1].sum() - true)
+                checking += near * costs.candidate(settings, costs.FLICKERING)
+                yield Estimate(
+                    method, upkeep + matching + checking, setup + near * costs.check(settings) * settings.slides
+                )
+            return
+        upkeep, setup = load.upkeep(COEFFICIENTS, 2.5 * costs.MULTIPLY)
+        upkeep += load.calls(400) + load.series * load.lags * COEFFICIENTS * 2
+        if upkeep + checking + load.pairs * costs.SCAN < to_beat:
+            coefficients = self._sample @ basis_for(method, settings)
+            if to_beat == math.inf or np.vdot(coefficients, coefficients) > _SMOOTH * len(coefficients):
+                # Axes fitted to the whole sample would flatter it.
+                scan = survey(coefficients, principal_axes(coefficients[::2]), settings, load.series // load.shards)
+                yield Estimate(method, upkeep + load.pairs * scan.cost, setup)
+
+    @cached_property
+    def _newest_first(self) -> Singles:
+        turn = self._window.next_step % self._settings.window
+        return np.concatenate([self._sample[:, :turn][:, ::-1], self._sample[:, turn:][:, ::-1]], axis=1)
 
     @cached_property
     def _cores(self) -> tuple[Floats, Floats]:
-        """For each length: the shares of pairs that reach each level, and by share the cost of the uncovered series."""
-        settings, length = self._settings, self._settings.window
-        newest_first = np.roll(self._sample, -self._window.next_step, axis=1)[:, ::-1].copy()
-        product, totals, squares = np.zeros((3, 1), np.float32)
-        reaching, outside, done = [], [], 0
-        for core in self._lengths[::-1, 0].tolist():
-            more, later = newest_first[:, done:core], newest_first[:, : length - core]
-            product, done = product + more[::2] @ more[1::2].T, core
-            totals, squares = totals + more.sum(axis=1), squares + _squares(more)
-            inside, means = np.maximum(squares - totals**2 / core, 1e-6), totals / np.float32(math.sqrt(core))
-            scales = 1 / np.sqrt(inside)
-            r = (product - np.outer(means[::2], means[1::2])) * np.outer(scales[::2], scales[1::2])
-            reaching.append(shares_reaching(settings.strength(r)))
-            # By the end, the oldest steps have given way to others that are taken to be like the newest.
-            coming = _squares(later) + later.sum(axis=1) ** 2 / core
-            shares = np.array([1 - inside, coming / (inside + coming)])
-            outside.append((shares[:, :, None] > self._shares.astype(np.float32)).mean(axis=1))
-        unseen = 0.5 / len(self._sample)
-        uncovered = self._load.uncovered((np.array(outside[::-1]) + unseen) * self._load.series).mean(axis=1)
-        return np.array(reaching[::-1]), uncovered
+        """For each length: the shares of pairs that reach each level, and by share the series that are not covered."""
+        values, length, sign = self._newest_first, self._settings.window, SIGNS[self._settings.sign]
+        lengths = self._lengths[::-1, 0]
+        # Sums over the newest steps: those of each core, and as many as will have come by its end.
+        ends = np.unique([0, *lengths, *(length - lengths)])
+        ends = ends[ends < length]
+        totals, squares = (np.add.reduceat(each, ends, axis=1).cumsum(axis=1) for each in (values, values**2))
+        totals, squares = (np.column_stack([self._zeros, each]).T for each in (totals, squares))
+        own, later = np.searchsorted(ends, lengths), np.searchsorted(ends, length - lengths)
+        means = (totals[own] / np.sqrt(lengths[:, None])).astype(np.float32, order="C")
+        inside = np.maximum(squares[own] - means**2, 1e-6).astype(np.float32, order="C")
+        product, reaching = np.zeros(1, np.float32), []
+        for start, stop, mean, scale in zip([0, *lengths], lengths, means, 1 / np.sqrt(inside), strict=False):
+            product = product + values[::2, start:stop] @ values[1::2, start:stop].T
+            reaching.append(shares_reaching(product, mean, scale, self._zeros, sign))
+        # By the end, the oldest steps have given way to others that are taken to be like the newest.
+        coming = squares[later] + totals[later] ** 2 / lengths[:, None]
+        shares = np.array([1 - inside, coming / (inside + coming)])
+        outside = (
+            np.count_nonzero(shares[:, :, None] > self._shares[:, None], axis=-1) + 0.5 * (lengths < length)[:, None]
+        )
+        return np.array(reaching[::-1]), outside[:, ::-1] / len(values)
 
-    def _cored(self, method: Method, to_beat: float, piece: float) -> Iterator[Estimate]:
-        """Arrays here are lengths x shares, after any choices of the method's own."""
-        load, settings, lengths, cuts = self._load, self._settings, self._lengths, self._cuts
-        values = load.series * load.views * lengths
-        multiplying = {"exact": costs.ROUND, "sketch": BITS * costs.MULTIPLY}.get(method, COEFFICIENTS * costs.MULTIPLY)
-        reducing = values * (1.5 * costs.READ + multiplying) + load.calls(30)
-        if (reducing / self._lasting).min() > to_beat or (method in ("dft", "dwt") and method not in self._bounds):
+    def _blocks(self, method: Method) -> dict[int, Floats]:
+        """By the steps in a block: the shares of pairs whose bound reaches each level."""
+        blocks, block, means = {1: self._reaching}, 1, self._newest_first
+        while method != "exact" and means.shape[1] >= 2 * _FEWEST_BLOCKS:
+            block, means = 2 * block, in_blocks(np.ascontiguousarray(means[:, : means.shape[1] // 2 * 2]), 2)
+            left_out = 1 - np.einsum("ij,ij->i", means, means)
+            if left_out.mean() > 1 - _SMOOTH:
+                break
+            if means.shape[1] <= _MOST_BLOCKS:
+                blocks[block] = self._shares_reaching(means, left_out / 2)
+        return blocks
+
+    def _cored(self, method: Method, to_beat: float) -> Iterator[Estimate]:
+        """Arrays here are blocks x lengths x shares."""
+        load, settings, lengths, lasting = self._load, self._settings, self._lengths, self._lasting
+        multiplying = BITS * costs.MULTIPLY if method == "sketch" else costs.ROUND
+        reducing = load.series * load.views * lengths * (costs.READ + multiplying) + load.calls(30)
+        least = reducing + (method == "sketch") * (_LEAST_GRIDS * costs.PLACING * load.series + 150 * costs.CALL)
+        may_win = (least / lasting < to_beat) & ((method != "sketch") | (least < load.narrow(lengths)))
+        if to_beat < math.inf and not may_win.any():
             return
-        reaching, uncovered = self._cores
-        if method == "exact":
-            found = costs.share_at(reaching, cuts - _NARROW_SLACK)
-            searching = load.pairs * (lengths * costs.NARROW + costs.SCAN)
-        elif method == "sketch":
+        (reaching, outside), cuts = self._cores, cut_for(settings, settings.threshold, self._shares)
+        if method == "sketch":
             distances, grids = distances_of(reaching), [grid_at(settings, cut) for cut in cuts.tolist()]
-            found = np.cumsum(distances, axis=1)[:, [grid.cuts.whole for grid in grids]]
-            searching = np.transpose(
-                [grid.least_cost(distances, load.series * load.views, load.series) for grid in grids]
-            )
-            searching += 150 * costs.CALL
+            blocks, found = [1], np.cumsum(distances, axis=1)[None, :, [grid.cuts.whole for grid in grids]]
+            matching = [grid.costs(distances, load.series * load.views, load.series).min(axis=-1) for grid in grids]
+            searching = np.transpose(matching) + 150 * costs.CALL
         else:
-            bounds = self._bounds[method]
-            loose = costs.share_at(bounds.reaching, cuts) - costs.share_at(self._reaching, cuts)
-            found = costs.share_at(reaching, cuts) + np.maximum(loose, 0)[:, None]
-            searching = load.pairs * bounds.costs(cuts, 0)[:, :, None] + load.calls(200) + load.series * load.lags * 50
-        found = found * load.pairs
-        new = np.minimum(1, costs.RESTLESS * (settings.window - lengths) / settings.window)
-        phases = np.broadcast_arrays(reducing, searching, found * (2 * costs.CANDIDATE + new * costs.check(settings)))
-        renewal, pieces = np.sum(phases, axis=0), np.ceil(np.maximum(phases, 1) / piece)
-        # Spreading a pass shortens the cycle, so it is given up where that would be by much.
-        lead = np.where((renewal > piece) & (pieces.sum(axis=0) < 0.4 * self._lasting), pieces.sum(axis=0) - 1, 0)
-        following = found * (costs.follow(settings) if settings.slides else costs.check(settings))
-        total = renewal / (self._lasting - lead) + following + uncovered + load.calls(6)
-        *own, row, column = best = np.unravel_index(total.argmin(), total.shape)
-        spread = tuple(int(counts[best]) for counts in pieces) if lead[best] else ()
-        cycle = Cycle(0, int(lengths[row, 0]), float(self._shares[column]), spread)
-        if own:
-            cycle = cycle._replace(gridded=bool(own[0]), depth=int(self._bounds[method].depths[own[1]]))
-        yield Estimate(method, float(total[best]), float(renewal[best]), False, cycle, float(renewal[best]))
-
-
-def _squares(rows: Singles) -> Singles:
-    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+            bounds = self._blocks(method)
+            blocks = list(bounds)
+            # A bound is looser than r by as much on a core as on the window.
+            finer = [bounds.get(fine_block(settings.window, block), self._reaching) for block in blocks]
+            coarse, found = (
+                costs.share_at(reaching, levels)
+                + np.maximum(costs.share_at(np.array(each), levels) - costs.share_at(self._reaching, levels), 0)[
+                    :, None
+                ]
+                for each, levels in ((list(bounds.values()), cuts - _NARROW_SLACK), (finer, cuts))
+            )
+            found[0], coarse[0] = coarse[0], 0
+            depths = lengths / np.array(blocks)[:, None, None]
+            searching = load.pairs * (depths * costs.NARROW + costs.SCAN + coarse * costs.REFINING)
+        true = self._found(settings.threshold)
+        found = np.maximum(found * load.pairs, true)
+        new = np.minimum(1, costs.RESTLESS * lasting * settings.every / settings.window) if settings.slides else 0
+        phases = np.broadcast_arrays(reducing, searching, found * (costs.CANDIDATE + new * costs.check(settings)))
+        renewal = np.sum(phases, axis=0)
+        # The pairs of series that are not covered are likelier than others to qualify.
+        uncovered = (load.uncovered(outside * load.series) + outside * true * 4 * costs.CANDIDATE).mean(axis=0)
+        steady = found * (costs.follow(settings) if settings.slides else costs.check(settings)) + uncovered
+        # A pass is spread, so that no evaluation takes long; but not if that would shorten the cycle by much.
+        piece = max(_SMALL_PIECE, _PIECE_SHARE * min(each.evaluation for each in self._product("exact")))
+        lead = np.where(renewal // piece < 0.4 * lasting, renewal // piece, 0)
+        total = renewal / (lasting - lead) + steady + load.calls(6)
+        block, row, column = best = np.unravel_index(total.argmin(), total.shape)
+        pieces = tuple(math.ceil(_FINER * phase[best] / piece + 1e-9) if lead[best] else 1 for phase in phases)
+        cycle = Cycle(0, int(lengths[row, 0]), float(self._shares[column]), blocks[block], pieces, int(lead[best]))
+        named = "exact" if cycle.block == 1 and method == "dwt" and settings.method != "dwt" else method
+        yield Estimate(named, float(total[best]), float(renewal[best]), False, cycle, float(renewal[best]))

@@ -171,7 +171,8 @@ class PairMonitor:
         for step in self._window.feed(block, elapsed):
             strongest = float(self.settings.strength(np.array(summary.strongest[2]))) if summary.strongest else 0.0
             if self._against is None:
-                engine.evaluate(request := self._planner.choose(None if summary.pairs else strongest))
+                request = self._planner.choose(None if summary.pairs else strongest, engine.candidates)
+                engine.evaluate(request)
             else:
                 across = candidates_across(self.settings, self._window, self._window, (self._against,) * 2)
                 engine.evaluate(request := Request("exact"), across)

@@ -8,7 +8,7 @@ import numpy as np
 from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.kernels.pairs.small_set import verify_all
 from comove.kernels.pairs.support import workspace_for
-from comove.kernels.pairs.verify import Verified
+from comove.kernels.pairs.verify import Verified, room_for
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.results import Run
 from comove.pairs.verifier import thresholds_for
@@ -50,6 +50,7 @@ class SmallSet:
         self._watched = np.searchsorted(self._keys, watched)
         self._known = Verified(self._keys, np.full(self.pairs, np.nan))
         self._latest: Floats = np.empty((0, self.pairs))
+        self._room = room_for(settings.window, self.pairs)
         suspects = np.zeros(len(window), np.int64)
         self._support = (suspects, workspace_for(window.side, window.side)) if settings.support else None
 
@@ -71,7 +72,7 @@ class SmallSet:
             flags = np.empty((len(statuses), self.pairs), np.bool_)
             support = (*self._support, flags) if self._support else None
             handed = window.hand_over(block[ahead], elapsed[ahead])
-            r = verify_all(*handed, self._levels, keys, self._known, statuses, support)
+            r = verify_all(*handed, self._levels, keys, self._known, self._room, statuses, support)
             self._known = Verified(keys, r[-1].copy())
             self._latest = r.clip(-1, 1, out=r)
             reaching = self._settings.strength(r) >= self._settings.threshold

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Flags, Floats, Ints, extended
+from comove.base.arrays import Flags, Floats, Ints, Words, extended
 from comove.base.threads import run_ranges, run_tasks
 from comove.kernels.pairs import support, verify
 from comove.kernels.pairs.verify import Verified
 from comove.pairs.filters.proposal import Proposal
 from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
 from comove.pairs.filters.sign_grid import SignGrid
-from comove.windows.keys import NO_KEYS, merged, places_in
+from comove.windows.keys import NO_KEYS, from_keys, merged, places_in, without
 from comove.windows.settings import SIGNS
 from comove.windows.view import Continuity, View
 from comove.windows.window import Window, views_at
@@ -29,6 +29,14 @@ _ZERO = bytes(8)
 
 def thresholds_for(settings: PairSettings) -> verify.Thresholds:
     return verify.Thresholds(SIGNS[settings.sign], float(settings.threshold), float(settings.release_level), _DOUBT)
+
+
+class _Part(NamedTuple):
+    """Consecutive pairs, as one thread took them, with a bit for each of the `count` that reach the threshold."""
+
+    pairs: Verified
+    reaching: Words
+    count: int  # type: ignore[assignment]
 
 
 class Reaching(NamedTuple):
@@ -47,8 +55,7 @@ class Verifier:
         self._continuity = Continuity(left, right)
         self._levels = thresholds_for(settings)
         self._pairs = _NONE_VERIFIED
-        # Consecutive ranges of them, as the threads took them, and how many of each reach the threshold.
-        self._counts: list[tuple[slice, int]] = []
+        self._parts: list[_Part] = []
         self._suspects = NO_KEYS
 
     def verified(self) -> Verified:
@@ -63,28 +70,28 @@ class Verifier:
             self._pairs = self._merged(proposal.settled, proposal.keys, _ABOVE_ANY_R)
         elif not proposal.adds:
             keep = self._keep(method)
-            self._pairs = self._merged(known if follows or keep <= 1 else _NONE_VERIFIED, proposal.keys, keep)
-        elif len(proposal.keys) and (new := places_in(known.keys, proposal.keys) < 0).any():
-            self._pairs = self._merged(known, proposal.keys[new], _BELOW_ANY_R)
+            self._pairs = self._merged(known if follows or keep <= 1 else _NONE_VERIFIED, proposal.keys, keep, follows)
+        elif len(proposal.keys) and len(new := without(proposal.keys, known.keys)):
+            self._pairs = self._merged(known, new, _BELOW_ANY_R)
         keys, r = self._pairs
 
-        def update(start: int, stop: int) -> tuple[slice, int]:
-            some = Verified(keys[start:stop], r[start:stop])
+        def update(start: int, stop: int) -> _Part:
+            some, room = Verified(keys[start:stop], r[start:stop]), verify.room_for(settings.window, stop - start)
             if follows:
                 verify.follow(left, right, some)
             elif proposal.settled is None:
                 some.correlations.fill(np.nan)
-            return slice(start, stop), verify.check(left, right, self._levels, some, np.empty((3, settings.window)))
+            return _Part(some, room.reaching, verify.check(left, right, self._levels, some, room))
 
         new_pairs = len(keys) - follows * len(known.keys) if proposal.settled is None else 0
         work = len(keys) * (settings.every * follows + 4) + max(0, new_pairs) * (settings.window + 20)
-        self._counts = run_ranges(update, len(keys), work)
+        self._parts = run_ranges(update, len(keys), work)
 
-    def _merged(self, known: Verified, candidates: Ints, keep: float) -> Verified:
+    def _merged(self, known: Verified, candidates: Ints, keep: float, filled: bool = True) -> Verified:
         if candidates is known.keys:
             return known
         if not len(known.keys):
-            return Verified(candidates, np.full(len(candidates), np.nan))
+            return Verified(candidates, np.full(len(candidates), np.nan) if filled else np.empty(len(candidates)))
         if keep <= 1:
             out = _room_for(len(known.keys) + len(candidates))
             count = verify.merge(known, candidates, self._levels.sign, keep, out)
@@ -116,15 +123,15 @@ class Verifier:
 
     def reaching(self) -> Reaching:
         """The pairs at or above the threshold."""
-        ends = list(accumulate((count for _, count in self._counts), initial=0))
+        ends = list(accumulate((part.count for part in self._parts), initial=0))
         a, b, r = np.empty(ends[-1], np.int64), np.empty(ends[-1], np.int64), np.empty(ends[-1])
 
         def select(part: int) -> None:
-            (keys, known), some, span = self._pairs, self._counts[part][0], slice(*ends[part : part + 2])
-            verify.select_reaching(keys[some], known[some], self._levels, a[span], b[span], r[span])
+            span = slice(ends[part], ends[part + 1])
+            verify.select(*self._parts[part][:2], a[span], b[span], r[span])
 
-        run_tasks(select, range(len(self._counts)), work=4 * len(r) + len(self._pairs.keys))
-        return Reaching(a, b, r, Verifier.lags(self, a))
+        run_tasks(select, range(len(self._parts)), work=6 * len(r))
+        return Reaching(a, b, r, self.lags(a))
 
     def lags(self, keys: Ints) -> Ints:
         """The best lag of each of these verified pairs."""
@@ -166,7 +173,7 @@ class Verifier:
 
         def recompute(start: int, stop: int) -> Floats:
             out = Verified(keys[start:stop], np.zeros(stop - start))
-            verify.check(left, right, levels, out, np.empty((3, length)))
+            verify.check(left, right, levels, out, verify.room_for(length, stop - start))
             return out.correlations
 
         return np.concatenate(run_ranges(recompute, len(keys), 8 * len(keys) * length))
@@ -193,12 +200,12 @@ class BestLagVerifier(Verifier):
         keys = self._verifiers[self._settings.min_lag].verified().keys
         self._pairs, self._lags = Verified(keys, np.full(len(keys), np.nan)), np.zeros(len(keys), np.int64)
         for lag, verifier in self._verifiers.items():
-            count = verify.prefer(verifier.verified().correlations, lag, self._levels, self._pairs[1], self._lags)
-        self._counts = [(slice(None), count)]
+            verify.prefer(verifier.verified().correlations, lag, self._levels.sign, self._pairs[1], self._lags)
 
     def reaching(self) -> Reaching:
-        chosen = self._settings.strength(self._pairs.correlations) >= self._settings.threshold
-        return super().reaching()._replace(lag=self._lags[chosen])
+        keys, r = self._pairs
+        chosen = np.flatnonzero(self._settings.strength(r) >= self._settings.threshold)
+        return Reaching(*from_keys(keys[chosen]), r[chosen].clip(-1, 1), self._lags[chosen])
 
     def lags(self, keys: Ints) -> Ints:
         return self._lags[places_in(self._pairs.keys, keys)]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints, Singles
+from comove.base.arrays import Flags, Floats, Ints, Singles
 from comove.kernels.windows import core as kernels
 from comove.kernels.windows.moments import LAST_HOLE
 from comove.windows.keys import NO_KEYS
@@ -38,9 +38,22 @@ def reach(settings: WindowSettings, threshold: float) -> float:
     return max(0.0, math.cos(math.acos(threshold) + 2 * math.asin(drift_allowed(settings))) - 1e-6)
 
 
-def cut_for(settings: WindowSettings, threshold: float, share: float) -> float:
+def cut_for(settings: WindowSettings, threshold: float, share: Any) -> Any:
     """The least strength on the core of a pair at the `threshold`, if one of it has at most `share` outside."""
-    return math.sqrt((reach(settings, threshold) ** 2 - share) / (1 - share))
+    return np.sqrt((reach(settings, threshold) ** 2 - share) / (1 - share))
+
+
+def whole_blocks(length: int, block: int) -> int:
+    return -(-length // block) * block
+
+
+def in_blocks(unit: Singles, block: int) -> Singles:
+    """The rows' coordinates along the sums of each `block` values: a power of two that divides their length."""
+    for _ in range(block.bit_length() - 1):
+        halved = np.empty((len(unit), unit.shape[1] // 2), np.float32)
+        kernels.halve(unit.reshape(-1), halved.reshape(-1))
+        unit = halved
+    return unit
 
 
 class Uncovered(NamedTuple):
@@ -83,19 +96,25 @@ class Core:
 
     @property
     def is_measured(self) -> bool:
-        """Whether all its rows have been standardised, as they must be for `varying` and `uncovered`."""
+        """Whether all its rows have been standardised, as they must be for `uncovered`."""
         return int(np.count_nonzero(self._measured)) == len(self.rows)
 
-    def standardised(self, rows: Ints) -> Singles:
-        """With mean 0 and length 1, in the order of time; or all zeros. Runs on the calling thread."""
-        out = np.empty((len(rows), self.length), np.float32)
-        kernels.standardise(self.view.side.ring, self.positions[0], self._factor, rows, self._sizes, out)
+    def standardised(self, rows: Ints, block: int = 1) -> Singles:
+        """With mean 0 and length 1, in the order of time; or all zeros. Zeros fill the last `block`.
+
+        Runs on the calling thread."""
+        out, scratch = (
+            np.empty((len(rows), whole_blocks(self.length, block)), np.float32),
+            np.empty(self.view.length + self.length),
+        )
+        out[:, self.length :] = 0
+        kernels.standardise(self.view.side.ring, self.positions[0], self._factor, rows, self._sizes, scratch, out)
         self._measured[rows] = True
         return out
 
-    def varying(self) -> Ints:
-        """The places in `rows` of those that are not all zeros."""
-        return np.flatnonzero(self._sizes.length[self.rows])
+    def varies(self, rows: Ints) -> Flags:
+        """Which of these standardised rows are not all zeros."""
+        return self._sizes.length[rows] > 0
 
     def uncovered(self, share: float) -> Uncovered:
         """In the view's current window."""

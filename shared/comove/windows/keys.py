@@ -70,6 +70,12 @@ def merged(first: Ints, second: Ints) -> Ints:
     return out[: kernels.merge(first, second, out)]
 
 
+def without(sought: Ints, keys: Ints) -> Ints:
+    """Those of `sought` that are not among `keys`. Both are sorted."""
+    out = np.empty(len(sought), np.int64)
+    return out[: kernels.missing(keys, sought, out)]
+
+
 def lower_first(keys: Ints) -> Ints:
     """Pairs within one window as `a < b`, without those of a series with itself."""
     out = np.empty(len(keys), np.int64)

@@ -10,7 +10,6 @@ from comove.base.threads import run_tasks, serial_blas
 from comove.kernels import narrow
 from comove.kernels.narrow import Rounded
 from comove.kernels.tiles import BAND
-from comove.windows.core import Core
 from comove.windows.view import View
 
 Result = TypeVar("Result")
@@ -73,12 +72,17 @@ def run_with_state(
     return idle
 
 
-def rounded(source: View | Core, rows: Ints, out: Rounded | None = None) -> Rounded:
-    """The standardised values of `rows` in narrow integers."""
-    filled, height = out or narrow.room_for(len(rows), source.length), max(8, _CACHED_VALUES // source.length)
-    tops, work = range(0, len(rows), height), len(rows) * source.length
-    run_tasks(lambda top: narrow.round_rows(source.standardised(rows[top : top + height]), filled, top), tops, work)
-    return filled
+def in_chunks(visit: Callable[[int, Ints], None], rows: Ints, length: int) -> None:
+    """Call `visit(first, some)` for as many of `rows` at a time as stay in cache, at `length` values each."""
+    height = max(8, _CACHED_VALUES // length)
+    run_tasks(lambda top: visit(top, rows[top : top + height]), range(0, len(rows), height), 2 * len(rows) * length)
+
+
+def rounded(view: View, rows: Ints) -> Rounded:
+    """The standardised windows of `rows` in narrow integers."""
+    out = narrow.room_for(len(rows), view.length)
+    in_chunks(lambda top, some: narrow.round_rows(view.standardised(some), out, top), rows, view.length)
+    return out
 
 
 def correlations_of(view: View, rows: Ints, other: View, kind: type = np.float32) -> Array:

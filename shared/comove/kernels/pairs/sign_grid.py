@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comove.base.arrays import Array, Ints, Words
-from comove.kernels.bits import KEY_MASK, KEY_SHIFT, popcount, with_room
+from comove.kernels.bits import KEY_MASK, KEY_SHIFT, WORD_LANES, distances_beyond, popcount, with_room
 from comove.kernels.jit import inner_kernel, kernel
 
 WORDS = 8
 BITS = 64 * WORDS
 _BATCH = 64
+# The bits in which two heads differ by chance.
+_CHANCE = BITS // 4
 
 
 class Cuts(NamedTuple):
-    """The most bits in which a candidate may differ, in the signature's first half, all of it, or its first quarter.
+    """The most bits in which a candidate may differ, in the signature's first half and in all of it.
 
     At least one of a pair must be among the first `current` signatures.
     """
@@ -22,7 +24,6 @@ class Cuts(NamedTuple):
     half: int
     whole: int
     sign: int
-    quarter: int = BITS
     current: int = 0
 
 
@@ -45,7 +46,7 @@ class GridTask(NamedTuple):
 
 
 class Signatures(NamedTuple):
-    """`columns` is `whole` transposed, in 32-bit words. Series that meet compare `heads` first: a quarter or a half."""
+    """`columns` is `whole` transposed, in 32-bit words. Series that meet compare `heads` first: their first halves."""
 
     whole: Words
     columns: Array
@@ -53,12 +54,14 @@ class Signatures(NamedTuple):
 
 
 class _Cells(NamedTuple):
-    """Cell `c` has `members[bounds[c] : bounds[c + 1]]`. `words` has their heads: four words each if `wide`, or two."""
+    """Cell `c` has `members[bounds[c] : bounds[c + 1]]`. `words` has a row for each word of their heads.
+
+    Each row has `WORD_LANES` spare places at its end.
+    """
 
     bounds: Array
     members: Array
     words: Words
-    wide: bool
 
 
 @inner_kernel
@@ -94,8 +97,8 @@ def cells_of(columns: Array, bits: Ints) -> Array:
 
 
 @kernel
-def by_cell(signatures: Words, cells: Array, cell_count: int, owner: Share) -> tuple[Array, Array, Words]:
-    """Sort the members of the owner's cells by cell: each cell's end, the members, up to four words of each."""
+def by_cell(cells: Array, cell_count: int, owner: Share) -> tuple[Array, Array]:
+    """Sort the members of the owner's cells by cell: each cell's end, and the members."""
     ends = np.zeros(cell_count, np.int32)
     for index in range(len(cells)):
         ends[cells[index]] += 1
@@ -111,14 +114,17 @@ def by_cell(signatures: Words, cells: Array, cell_count: int, owner: Share) -> t
         place = ends[cells[series]]
         ends[cells[series]] = place + (place >= 0)
         members[np.uint64(place + (place < 0) * (total + 1))] = series
-    wide = signatures.shape[1] > 2
-    heads = np.empty((total, 4 if wide else 2), np.uint64)
-    for place in range(total):
+    return ends, members[:total]
+
+
+@kernel
+def _gathered(heads: Words, members: Array) -> Words:
+    words = np.empty((heads.shape[1], len(members) + WORD_LANES), np.uint64)
+    for place in range(len(members)):
         member = np.uint64(members[place])
-        heads[place, 0], heads[place, 1] = signatures[member, 0], signatures[member, 1]
-        if wide:
-            heads[place, 2], heads[place, 3] = signatures[member, 2], signatures[member, 3]
-    return ends, members[:total], heads
+        words[0, place], words[1, place] = heads[member, 0], heads[member, 1]
+        words[2, place], words[3, place] = heads[member, 2], heads[member, 3]
+    return words
 
 
 @inner_kernel
@@ -134,11 +140,9 @@ def _met(signatures: Words, a: int, b: int, opposed: bool, masks: Words) -> bool
 
 
 @inner_kernel
-def _head(words: Words, row: Any, wide: bool) -> Any:
-    at, one = np.uint64(row) << np.uint64(2 if wide else 1), np.uint64(1)
-    if wide:
-        return words[at], words[at + one], words[at + one + one], words[at + one + one + one]
-    return words[at], words[at + one], np.uint64(0), np.uint64(0)
+def _head(words: Words, place: int) -> Any:
+    at = np.uint64(place)
+    return words[0, at], words[1, at], words[2, at], words[3, at]
 
 
 @inner_kernel
@@ -147,22 +151,20 @@ def _apart(x: Any, y: Any) -> Any:
 
 
 @inner_kernel
-def _compare_two(words: Words, wide: bool, first: int, end: int, bar: int, near: Ints, count: int) -> int:
-    """Compare two members with each other and with the rest of their cell: two halves the loads and the loops."""
+def _compare_two(words: Words, first: int, end: int, bar: int, near: Ints, count: int) -> int:
+    """Compare the heads of two neighbours with the rest of their cell: two halves the loads and the loops."""
+    x, y = _head(words, first), _head(words, first + 1)
     # One unsigned comparison serves both signs.
-    low, span = (128 if wide else 64) - bar + 1, np.uint64(max(0, 2 * bar - 1))
-    x, y = _head(words, first, wide), _head(words, first + 1, wide)
-    if np.uint64(_apart(x, y) - low) >= span:
-        near[count] = first << KEY_SHIFT | first + 1
-        count += 1
-    for second in range(first + 2, end):
-        z = _head(words, second, wide)
-        if np.uint64(_apart(x, z) - low) >= span:
-            near[count] = first << KEY_SHIFT | second
-            count += 1
-        if np.uint64(_apart(y, z) - low) >= span:
-            near[count] = (first + 1) << KEY_SHIFT | second
-            count += 1
+    low, span, later = _CHANCE - bar + 1, max(0, 2 * bar - 1), ~(1 << WORD_LANES)
+    for second in range(first + 1, end, WORD_LANES):
+        hits = (
+            distances_beyond(words, second, x, low, span) | distances_beyond(words, second, y, low, span) << WORD_LANES
+        )
+        hits, later = hits & later, -1
+        while hits:
+            member, lane = divmod(popcount(np.uint64((hits & -hits) - 1)), WORD_LANES)
+            near[np.uint64(count)] = (first + member) << KEY_SHIFT | second + lane
+            count, hits = count + (second + lane < end), hits & (hits - 1)
     return count
 
 
@@ -172,18 +174,14 @@ def _near(cells: _Cells, part: Share, current: int, bar: int, progress: Ints, ne
 
     `progress` has the cell to go on with, how many of its members are done, and the meetings so far.
     """
-    bounds, members, words, wide = cells
+    bounds, members, words = cells
     cell, done, meetings, count = progress[0], progress[1], progress[2], 0
     while cell < len(bounds) - 1 and count < _BATCH:
         first, end = bounds[np.uint64(cell)] + done + 2 * part.index, bounds[np.uint64(cell + 1)]
         if first >= end - 1 or members[np.uint64(first)] >= current:
             cell, done = cell + 1, 0
             continue
-        # Two calls, so that each width is compiled with its own loop.
-        if wide:
-            count = _compare_two(words, True, first, end, bar, near, count)
-        else:
-            count = _compare_two(words, False, first, end, bar, near, count)
+        count = _compare_two(words, first, end, bar, near, count)
         done, meetings = done + 2 * part.count, meetings + 2 * (end - first) - 3
     progress[0], progress[1], progress[2] = cell, done, meetings
     return count
@@ -195,21 +193,22 @@ def _sift(whole: Words, cells: _Cells, earlier: Words, cuts: Cuts, near: Ints, k
 
     `best` has the greatest lead of two heads, that of two signatures, and the latter's key.
     """
-    found, chance, cut = 0, 128 if cells.wide else 64, cuts.half if cells.wide else cuts.quarter
+    found = 0
     for index in range(len(near)):
         first, second = near[index] >> KEY_SHIFT, near[index] & KEY_MASK
         a: Any = np.int64(cells.members[first])
         b: Any = np.int64(cells.members[second])
         if a >= cuts.current:
             continue
-        head_lead = chance - _apart(_head(cells.words, first, cells.wide), _head(cells.words, second, cells.wide))
+        head_lead = _CHANCE - _apart(_head(cells.words, first), _head(cells.words, second))
         lead = BITS // 2 - _distance(whole, a, b)
         opposed = cuts.sign < 0 or (cuts.sign == 0 and lead < 0)
         lead, head_lead = (-lead, -head_lead) if opposed else (lead, head_lead)
         best[0] = max(best[0], head_lead)
         if lead > best[1]:
             best[1], best[2] = lead, a << KEY_SHIFT | b
-        if chance - head_lead <= cut and BITS // 2 - lead <= cuts.whole and not _met(whole, a, b, opposed, earlier):
+        is_close = _CHANCE - head_lead <= cuts.half and BITS // 2 - lead <= cuts.whole
+        if is_close and not _met(whole, a, b, opposed, earlier):
             keys[found] = a << KEY_SHIFT | b
             found += 1
     return found
@@ -221,17 +220,17 @@ def meet(signatures: Signatures, layout: tuple[Ints, Words], cuts: Cuts, task: G
 
     Also the number of meetings, and the closest pair's lead over chance and its key.
     """
-    (whole, columns, first_words), (bits, masks), (grid, owner, part) = signatures, layout, task
-    ends, members, heads = by_cell(first_words, cells_of(columns, bits[grid]), 1 << (bits.shape[1] - 1), owner)
+    (whole, columns, heads), (bits, masks), (grid, owner, part) = signatures, layout, task
+    ends, members = by_cell(cells_of(columns, bits[grid]), 1 << (bits.shape[1] - 1), owner)
     bounds, occupied = np.empty(len(ends) + 1, np.int32), 1
     bounds[0] = 0
     for cell in range(len(ends)):
         bounds[occupied] = ends[cell]
         occupied += ends[cell] >= 0
-    cells = _Cells(bounds[:occupied], members, heads.reshape(-1), heads.shape[1] > 2)
-    keys, near = np.empty(1024, np.int64), np.empty(_BATCH + 2 * len(members), np.int64)
+    cells = _Cells(bounds[:occupied], members, _gathered(heads, members))
+    keys, near = np.empty(1024, np.int64), np.empty(_BATCH + 2 * len(members) + 1, np.int64)
     progress, best, found = np.zeros(3, np.int64), np.zeros(3, np.int64), 0
-    least_lead = 128 - cuts.half if cells.wide else 64 - cuts.quarter
+    least_lead = _CHANCE - cuts.half
     while progress[0] < occupied - 1:
         count = _near(cells, part, cuts.current, min(least_lead, best[0] + 1), progress, near)
         keys = with_room(keys, found, count)

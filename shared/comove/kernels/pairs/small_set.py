@@ -5,7 +5,7 @@ import numpy as np
 from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.kernels.jit import kernel
 from comove.kernels.pairs.support import Workspace, supported
-from comove.kernels.pairs.verify import Thresholds, Verified, check, follow
+from comove.kernels.pairs.verify import Room, Thresholds, Verified, check, follow
 from comove.kernels.windows.moments import HOLE, Ring, Side, advance, push
 
 
@@ -18,6 +18,7 @@ def verify_all(
     levels: Thresholds,
     keys: Ints,
     known: Verified,
+    room: Room,
     statuses: Array,
     support: tuple[Ints, Workspace, Flags] | None,
 ) -> Floats:
@@ -27,8 +28,8 @@ def verify_all(
     the workspace of `supported`, and a row of flags for it to fill for each window.
     """
     ring, moments, change, status, _ = side
-    series, length = ring.values.shape
-    scratch, step = np.empty((3, length)), ring.step
+    series = len(ring.values)
+    step = ring.step
     out = np.full((len(statuses), len(keys)), np.nan)
     for window in range(len(out)):
         now = side
@@ -38,13 +39,13 @@ def verify_all(
             if not change.shape[1]:
                 status.fill(HOLE)
             now = Side(Ring(ring.values, ring.departed, step, 0), moments, change, status, None)
-            advance(now, marks, limits[window - 1], scratch[0], 0, series)
+            advance(now, marks, limits[window - 1], room.windows[0], 0, series)
         pairs = Verified(keys, out[window])
         if change.shape[1]:
             for index in range(len(keys)):
                 pairs.correlations[index] = known.correlations[index]
             follow(now, now, pairs)
-        check(now, now, levels, pairs, scratch)
+        check(now, now, levels, pairs, room)
         for row in range(series):
             statuses[window, row] = status[row]
         known = pairs

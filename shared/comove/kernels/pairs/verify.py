@@ -1,18 +1,30 @@
 """Exact correlations of candidates, and of the pairs that are tracked from window to window."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from comove.base.arrays import Floats, Ints
-from comove.kernels.bits import KEY_MASK, KEY_SHIFT, prefetch
+from comove.base.arrays import Array, Floats, Ints, Words
+from comove.kernels.bits import KEY_MASK, KEY_SHIFT, popcount, prefetch
 from comove.kernels.jit import inner_kernel, kernel, loop_kernel, vector_kernel
-from comove.kernels.windows.moments import DECAY, FRESH, Side, correlate, standardise_one, two_pass_without, window_of
+from comove.kernels.windows.moments import (
+    DECAY,
+    FRESH,
+    LOADING,
+    Side,
+    correlate,
+    correlate_four,
+    standardise_one,
+    two_pass_without,
+    window_of,
+)
 
 # How many pairs ahead memory is asked for.
 _AHEAD = 4
-_BATCH = 128
+# So many pairs are checked together, a block of right series at a time whose windows stay in cache.
+_BATCH, _CACHED_VALUES, _BLOCKS = 1 << 16, 1 << 15, 256
 # A longer lag must win by more than a running r can be off by, or ties would fall differently after a restart.
 LAG_TIE = 1e-10
 
@@ -31,6 +43,19 @@ class Verified(NamedTuple):
 
     keys: Ints
     correlations: Floats
+
+
+class Room(NamedTuple):
+    """What one thread's `check` works in. It leaves a bit in `reaching` for each pair that reaches the threshold."""
+
+    windows: Floats
+    places: Array
+    reaching: Words
+
+
+def room_for(window: int, pairs: int) -> Room:
+    places = np.empty((2, min(pairs, _BATCH) + _BLOCKS + 1), np.uint32)
+    return Room(np.empty((3, window)), places, np.empty(-(-pairs // 64), np.uint64))
 
 
 @kernel
@@ -88,73 +113,125 @@ def follow(left: Side, right: Side, pairs: Verified) -> None:
         for index in range(len(keys)):
             a, b = _members(keys[index])
             decay = left.moments[a, DECAY] * right.moments[b, DECAY]
-            r[index] = r[index] * decay + ours[a, 0] * theirs[b, 0] - ours[a, 1] * theirs[b, 1] if decay else np.nan
+            r[index] = r[index] * decay + (ours[a, 0] * theirs[b, 0] - ours[a, 1] * theirs[b, 1]) if decay else np.nan
         return
     for index in range(len(keys)):
         if not math.isnan(r[index]):
-            _fetch(theirs, keys[min(index + _AHEAD, len(keys) - 1)])
+            _fetch(theirs, keys[np.uint64(min(index + _AHEAD, len(keys) - 1))])
             a, b = _members(keys[index])
             decay = left.moments[a, DECAY] * right.moments[b, DECAY]
             r[index] = r[index] * decay + _gain(ours, a, theirs, b) if decay else np.nan
 
 
 @inner_kernel
-def _is_clear(r: float, levels: Thresholds) -> bool:
-    """False for NaN too."""
-    size = strength(r, levels.sign)
-    return (abs(size - levels.threshold) >= levels.doubt) & (abs(size - levels.release) >= levels.doubt)
+def _classify(r: Floats, word: int, levels: Thresholds) -> tuple[Any, Any]:
+    """Of 64 pairs, a bit for each that is unknown or in doubt, and one for each that reaches the threshold."""
+    some, unclear, reaching = r[64 * word : 64 * word + 64], np.uint64(0), np.uint64(0)
+    for index in range(len(some)):
+        size = strength(some[index], levels.sign)
+        is_clear = (abs(size - levels.threshold) >= levels.doubt) & (abs(size - levels.release) >= levels.doubt)
+        unclear |= np.uint64(not is_clear) << np.uint64(index)
+        reaching |= np.uint64(size >= levels.threshold) << np.uint64(index)
+    return unclear, reaching
+
+
+@inner_kernel
+def _lowest(word: int, bits: Any) -> Any:
+    return np.uint64(64 * word) + trailing_zeros(bits)
+
+
+@inner_kernel
+def _by_block(keys: Ints, shift: int, room: Array, count: int) -> None:
+    """Sort the first row's `count` places into the second, by the block of their right series."""
+    ends = room[0, -_BLOCKS - 1 :]
+    for block in range(len(ends)):
+        ends[block] = 0
+    for index in range(count):
+        ends[(keys[room[0, index]] >> shift & _BLOCKS - 1) + 1] += 1
+    for block in range(_BLOCKS):
+        ends[block + 1] += ends[block]
+    for index in range(count):
+        block = keys[room[0, index]] >> shift & _BLOCKS - 1
+        room[1, ends[block]] = room[0, index]
+        ends[block] += 1
 
 
 @loop_kernel
-def _tally(r: Floats, levels: Thresholds) -> tuple[int, int]:
-    """How many are clear, and how many reach the threshold."""
-    clear = reaching = 0
-    for index in range(len(r)):
-        clear += _is_clear(r[index], levels)
-        reaching += strength(r[index], levels.sign) >= levels.threshold
-    return clear, reaching
+def _correlate_plain(left: Side, right: Side, pairs: Verified, places: Array) -> None:
+    """Four pairs of one series at a time, which share its loads and keep four windows on their way from memory."""
+    (keys, r), done, last = pairs, 0, len(places) - 1
+    while done <= last:
+        p0, p1 = places[np.uint64(done)], places[np.uint64(min(done + 1, last))]
+        p2, p3 = places[np.uint64(min(done + 2, last))], places[np.uint64(min(done + 3, last))]
+        a = _members(keys[p0])[0]
+        p1 = p1 if keys[p1] >> KEY_SHIFT == a else p0
+        p2 = p2 if keys[p2] >> KEY_SHIFT == a and p1 != p0 else p1
+        p3 = p3 if keys[p3] >> KEY_SHIFT == a and p2 != p1 else p2
+        others = keys[p0] & KEY_MASK, keys[p1] & KEY_MASK, keys[p2] & KEY_MASK, keys[p3] & KEY_MASK
+        r[p0], r[p1], r[p2], r[p3] = correlate_four(
+            left.ring.values, left.moments, a, right.ring.values, right.moments, others
+        )
+        done += 1 + (p1 != p0) + (p2 != p1) + (p3 != p2)
+
+
+@inner_kernel
+def _correlate(left: Side, right: Side, pairs: Verified, room: Room, count: Any) -> None:
+    """The pairs at the first `count` of the room's places."""
+    (keys, r), (scratch, places, _), standardised_row = pairs, room, -1
+    if not (left.ring.lag or right.ring.lag or left.moments.shape[1] > LOADING):
+        shift = int(math.log2(1 + _CACHED_VALUES / scratch.shape[1]))
+        rows = (keys[places[0, count - 1]] >> KEY_SHIFT) - (keys[places[0, 0]] >> KEY_SHIFT) + 1
+        is_crowded = count >> 4 > rows * (len(right.status) >> shift) > 2 * rows
+        if is_crowded:
+            _by_block(keys, shift, places, count)
+        _correlate_plain(left, right, pairs, places[np.int64(is_crowded), :count])
+        return
+    for place in places[0, :count]:
+        a, b = _members(keys[place])
+        if a != standardised_row:
+            standardise_one(window_of(left.ring, a, scratch[1]), left.moments[a], left.factor, scratch[0])
+            standardised_row = a
+        r[place] = correlate(scratch[0], window_of(right.ring, b, scratch[2]), right.moments[b], right.factor)
 
 
 @loop_kernel
-def check(left: Side, right: Side, levels: Thresholds, pairs: Verified, scratch: Floats) -> int:
-    """Take from the windows each r that is unknown or in doubt, and count those that reach the threshold.
-
-    `scratch` has room for three windows.
-    """
-    (keys, r), standardised, standardised_row, total = pairs, scratch[0], -1, 0
-    for start in range(0, len(keys), _BATCH):
-        batch = r[start : start + _BATCH]
-        clear, reaching = _tally(batch, levels)
-        if clear < len(batch):
-            for place in range(start, start + len(batch)):
-                index = np.uint64(place)
-                a, b = _members(keys[index])
-                if _is_clear(r[index], levels) or max(left.status[a], right.status[b]) > FRESH:
-                    continue
-                if math.isnan(r[index]):
-                    if math.isnan(r[np.uint64(min(place + _AHEAD, len(r) - 1))]):
-                        _fetch(right.ring.values, keys[np.uint64(min(place + _AHEAD, len(r) - 1))])
-                    if a != standardised_row:
-                        standardise_one(window_of(left.ring, a, scratch[1]), left.moments[a], left.factor, standardised)
-                        standardised_row = a
-                    y = window_of(right.ring, b, scratch[2])
-                    r[index] = correlate(standardised, y, right.moments[b], right.factor)
-                if not _is_clear(r[index], levels):
-                    x, y = window_of(left.ring, a, scratch[1]), window_of(right.ring, b, scratch[2])
-                    r[index] = two_pass_without(x, left.factor, y, right.factor)
-            _, reaching = _tally(batch, levels)
-        total += reaching
+def check(left: Side, right: Side, levels: Thresholds, pairs: Verified, room: Room) -> int:
+    """Take from the windows each r that is unknown or in doubt, and count those that reach the threshold."""
+    (keys, r), (scratch, places, reaching), total = pairs, room, 0
+    for first in range(0, len(reaching), _BATCH // 64):
+        words, count, is_clear = range(first, min(len(reaching), first + _BATCH // 64)), np.uint64(0), True
+        for word in words:
+            unclear, reaching[word] = _classify(r, word, levels)
+            while unclear:
+                places[0, count] = place = _lowest(word, unclear)
+                a, b = _members(keys[place])
+                if max(left.status[a], right.status[b]) <= FRESH:
+                    count, is_clear = count + np.uint64(math.isnan(r[place])), False
+                unclear &= unclear - np.uint64(1)
+        if count:
+            _correlate(left, right, pairs, room, np.int64(count))
+        for word in words:
+            if not is_clear:
+                unclear, reaching[word] = _classify(r, word, levels)
+                while unclear:
+                    place = _lowest(word, unclear)
+                    if not math.isnan(r[place]):
+                        a, b = _members(keys[place])
+                        x, y = window_of(left.ring, a, scratch[1]), window_of(right.ring, b, scratch[2])
+                        r[place] = two_pass_without(x, left.factor, y, right.factor)
+                        reaching[word] = _classify(r, word, levels)[1]
+                    unclear &= unclear - np.uint64(1)
+            total += popcount(reaching[word])
     return total
 
 
 @loop_kernel
-def prefer(r: Floats, lag: int, levels: Thresholds, best: Floats, lags: Ints) -> int:
-    """Where `r` beats the `best` so far, take it and its `lag`. Counts those that then reach the threshold."""
+def prefer(r: Floats, lag: int, sign: int, best: Floats, lags: Ints) -> None:
+    """Where `r` beats the `best` so far, take it and its `lag`."""
     for index in range(len(r)):
-        wins = strength(r[index], levels.sign) > strength(best[index], levels.sign) + LAG_TIE
+        wins = strength(r[index], sign) > strength(best[index], sign) + LAG_TIE
         if wins or (math.isnan(best[index]) and not math.isnan(r[index])):
             best[index], lags[index] = r[index], lag
-    return _tally(best, levels)[1]
 
 
 @loop_kernel
@@ -172,15 +249,17 @@ def crossings(pairs: Verified, were_open: Ints, levels: Thresholds, forming: Int
     return formed, closed
 
 
-@kernel
-def select_reaching(keys: Ints, correlations: Floats, levels: Thresholds, a: Ints, b: Ints, r: Floats) -> None:
-    """Fill `a`, `b` and `r`, whose length is what `check` counted."""
-    found = index = np.uint64(0)
-    while found < len(r):
-        a[found], b[found] = keys[index] >> KEY_SHIFT, keys[index] & KEY_MASK
-        r[found] = max(-1.0, min(1.0, correlations[index]))
-        found += np.uint64(strength(correlations[index], levels.sign) >= levels.threshold)
-        index += np.uint64(1)
+@loop_kernel
+def select(pairs: Verified, reaching: Words, a: Ints, b: Ints, r: Floats) -> None:
+    """Fill `a`, `b` and `r` with the pairs that have a bit in `reaching`."""
+    found = np.uint64(0)
+    for word in range(len(reaching)):
+        bits = reaching[word]
+        while bits:
+            place = _lowest(word, bits)
+            a[found], b[found] = _members(pairs.keys[place])
+            r[found] = max(-1.0, min(1.0, pairs.correlations[place]))
+            found, bits = found + np.uint64(1), bits & bits - np.uint64(1)
 
 
 @kernel

@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from comove.base.arrays import Floats, Ints, Singles
-from comove.kernels.jit import kernel, loop_kernel, vector_kernel
-from comove.kernels.windows.moments import FRESH, LOADING, SCALE, Ring, Side, centred, centring_of, window_of
+from comove.kernels.bits import prefetch
+from comove.kernels.jit import loop_kernel, vector_kernel
+from comove.kernels.windows.moments import FRESH, LOADING, SCALE, Ring, Side, centred, window_of
 
 # Far more than a running scale can be off by.
 _ERROR = 1e-7
+# A sum of squares beyond this, either way, is taken again with the values scaled by it.
+_SAFE = 2.0**600
 
 
 class Sizes(NamedTuple):
@@ -21,44 +24,68 @@ class Sizes(NamedTuple):
 
 
 @vector_kernel
-def _standardise(values: Floats, factor: Floats, out: Singles) -> tuple[float, float]:
-    """`values` is overwritten. Returns the `Sizes`, which are 0 if it is constant or has a hole."""
-    reference, offset, unit = centring_of(values)
-    along = squares = 0.0
+def _shift(values: Floats, reference: float, unit: float, out: Floats) -> tuple[float, float]:
+    total = squares = 0.0
     for index in range(len(values)):
-        values[index] = centred(values[index], reference, offset, unit)
-        squares += values[index] * values[index]
+        out[index] = value = centred(values[index], reference, 0.0, unit)
+        total, squares = total + value, squares + value * value
+    return total, squares
+
+
+@vector_kernel
+def _standardise(earlier: Floats, later: Floats, factor: Floats, values: Floats, out: Singles) -> tuple[float, float]:
+    """Of the values in two parts. Returns the `Sizes`, which are 0 if they are constant or have a hole.
+
+    They are taken from their first, so their sum of squares is at most their number times the centred one.
+    """
+    unit = 1.0
+    while True:
+        total, squares = _shift(earlier, earlier[0], unit, values)
+        more = _shift(later, earlier[0], unit, values[len(earlier) :])
+        total, squares = total + more[0], squares + more[1]
+        if unit != 1 or not (squares < 1 / _SAFE or squares > _SAFE):
+            break
+        unit = _SAFE if squares < 1 else 1 / _SAFE
+    mean, along = total / len(values), 0.0
+    squares -= total * mean
     if len(factor):
         for index in range(len(values)):
-            along += values[index] * factor[index]
+            along += centred(values[index], mean, 0.0, 1.0) * factor[index]
         squares = 0.0
         for index in range(len(values)):
-            values[index] -= along * factor[index]
+            values[index] = centred(values[index], mean, 0.0, 1.0) - along * factor[index]
             squares += values[index] * values[index]
-    if not squares > 0:
-        for index in range(len(values)):
-            out[index] = 0.0
-        return (along / unit if unit else 0.0), 0.0
+        mean = 0.0
     scale = 1 / math.sqrt(squares)
     for index in range(len(values)):
-        out[index] = values[index] * scale
-    return along / unit, 1 / scale / unit
+        out[index] = centred(values[index], mean, 0.0, scale) if squares > 0 else 0.0
+    return along / unit if squares >= 0 else 0.0, 1 / scale / unit if squares > 0 else 0.0
 
 
-@kernel
-def standardise(ring: Ring, first: int, factor: Floats, rows: Ints, sizes: Sizes, out: Singles) -> None:
-    """The core starts at ring position `first`, and `out` gets it in the order of time. `factor` may be empty."""
-    scratch, values = np.empty(ring.values.shape[1]), np.empty(out.shape[1])
-    turn = min(len(values), len(scratch) - first)
-    later = values[turn:]
+@loop_kernel
+def standardise(
+    ring: Ring, first: int, factor: Floats, rows: Ints, sizes: Sizes, scratch: Floats, out: Singles
+) -> None:
+    """The core starts at ring position `first`, and `out` gets it in the order of time. `factor` may be empty.
+
+    `scratch` has room for a window and the core.
+    """
+    length = ring.values.shape[1]
+    values = scratch[length:]
+    turn = min(len(values), length - first)
     for place in range(len(rows)):
-        window = window_of(ring, rows[place], scratch)
-        earlier = window[first:]
-        for index in range(turn):
-            values[index] = earlier[index]
-        for index in range(len(later)):
-            later[index] = window[index]
-        sizes.along[rows[place]], sizes.length[rows[place]] = _standardise(values, factor, out[place])
+        row, window = rows[place], window_of(ring, rows[place], scratch[:length])
+        for offset in range(0, 64, 8):
+            prefetch(ring.values, (row + 2) * length + first + offset)
+        earlier, later = window[first : first + turn], window[: len(values) - turn]
+        sizes.along[row], sizes.length[row] = _standardise(earlier, later, factor, values, out[place])
+
+
+@loop_kernel
+def halve(values: Singles, out: Singles) -> None:
+    """The coordinates along each two neighbours' sum."""
+    for index in range(len(out)):
+        out[index] = (values[2 * index] + values[2 * index + 1]) * np.float32(math.sqrt(0.5))
 
 
 @loop_kernel

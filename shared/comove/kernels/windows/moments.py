@@ -138,7 +138,7 @@ def _product(x: Floats, x_by: tuple[float, float, float], y: Floats, y_by: tuple
 
 
 @vector_kernel
-def centring_of(values: Floats) -> tuple[float, float, float]:
+def _centring(values: Floats) -> tuple[float, float, float]:
     """Reference, offset, and a power of two that brings the values near 1 (0 if they hardly differ)."""
     offset = _total(values, values[0]) / len(values)
     reference = _minus(values[0], -offset)
@@ -152,14 +152,14 @@ def centring_of(values: Floats) -> tuple[float, float, float]:
 @kernel
 def two_pass(x: Floats, y: Floats) -> float:
     """Pearson's r from the values alone, with no running state."""
-    x_by, y_by = centring_of(x), centring_of(y)
+    x_by, y_by = _centring(x), _centring(y)
     r = _product(x, x_by, y, y_by) / math.sqrt(_product(x, x_by, x, x_by) * _product(y, y_by, y, y_by))
     return max(-1.0, min(1.0, r))
 
 
 @vector_kernel
 def _regression(values: Floats, factor: Floats) -> tuple[float, float, float, float]:
-    reference, offset, unit = centring_of(values)
+    reference, offset, unit = _centring(values)
     return reference, offset, unit, _product(values, (reference, offset, unit), factor, (0.0, 0.0, 1.0))
 
 
@@ -241,7 +241,7 @@ def advance(side: Side, marks: Ints, error_limit: Floats, scratch: Floats, start
             continue
         else:
             values = window_of(ring, series, scratch)
-            reference, offset, unit = centring = centring_of(values)
+            reference, offset, unit = centring = _centring(values)
             # Under a lag, a later hole hides this one from `marks`.
             status[series] = FRESH if unit else HOLE if math.isnan(offset) else CONSTANT
             moments[series, REFERENCE], moments[series, OFFSET] = reference, offset
@@ -286,3 +286,19 @@ def correlate(standardised: Floats, values: Floats, moments: Floats, factor: Flo
     for index in range(len(values)):
         total += standardised[index] * _minus(values[index], reference)
     return total * float(moments[SCALE])
+
+
+@vector_kernel
+def correlate_four(
+    left: Floats, ours: Floats, a: int, right: Floats, theirs: Floats, b: tuple[int, int, int, int]
+) -> tuple[float, float, float, float]:
+    """`correlate`, of row `a` of one ring with rows `b` of another. `ours` and `theirs` are their plain moments."""
+    row, b0, b1, b2, b3 = np.uint64(a), np.uint64(b[0]), np.uint64(b[1]), np.uint64(b[2]), np.uint64(b[3])
+    reference, offset, scale = ours[row, REFERENCE], ours[row, OFFSET], ours[row, SCALE]
+    c0, c1, c2, c3 = theirs[b0, REFERENCE], theirs[b1, REFERENCE], theirs[b2, REFERENCE], theirs[b3, REFERENCE]
+    s0 = s1 = s2 = s3 = 0.0
+    for index in range(left.shape[1]):
+        x = centred(left[row, index], reference, offset, scale)
+        s0, s1 = s0 + x * _minus(right[b0, index], c0), s1 + x * _minus(right[b1, index], c1)
+        s2, s3 = s2 + x * _minus(right[b2, index], c2), s3 + x * _minus(right[b3, index], c3)
+    return s0 * theirs[b0, SCALE], s1 * theirs[b1, SCALE], s2 * theirs[b2, SCALE], s3 * theirs[b3, SCALE]

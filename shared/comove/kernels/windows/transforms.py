@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from comove.base.arrays import Floats, Ints
-from comove.kernels.jit import kernel
+from comove.kernels.jit import inner_kernel, kernel
 
 NONE, DIFF, RETURNS, LOG_RETURNS, RATE = range(5)
 PRESENT, CARRIED, UNUSABLE = range(3)
@@ -15,6 +15,7 @@ PRESENT, CARRIED, UNUSABLE = range(3)
 LARGEST = 1e290
 # A counter that falls less than this has been corrected, or read from a replica that lags, and has not restarted.
 RESET_BELOW = 0.9
+_PIECE, _ORDINARY = 128, 1e140
 
 
 class Memory(NamedTuple):
@@ -28,6 +29,17 @@ class Memory(NamedTuple):
     waited: Floats
     rate: Floats
     age: Ints
+
+
+@inner_kernel
+def _is_ordinary(block: Floats, step: int, columns: range, is_price: bool, memory: Memory) -> bool:
+    """Whether each of these series has a usable value, as in the step before. Such pieces take a vectorised loop."""
+    least, odd = 1 / _ORDINARY if is_price else -_ORDINARY, 0
+    for series in columns:
+        value, before = block[step, series], memory.previous[series]
+        is_usable = (value > least) & (value < _ORDINARY) & (before > least) & (before < _ORDINARY)
+        odd |= memory.missed[series] | (not is_usable)
+    return not odd
 
 
 @kernel
@@ -45,9 +57,18 @@ def prepare(
     """Fill and transform columns `start:stop`. A hole comes out as NaN, and is never carried forward."""
     previous, missed, waited, rate, age = memory
     is_price = transform in (RETURNS, LOG_RETURNS)
-    for step in range(block.shape[0]):
-        spacing = elapsed[step]
-        for series in range(np.uint64(start), np.uint64(stop)):
+    pieces = -(-(stop - start) // _PIECE)
+    for piece in range(block.shape[0] * pieces):
+        step, first = piece // pieces, start + piece % pieces * _PIECE
+        spacing, columns = elapsed[step], range(np.uint64(first), np.uint64(min(first + _PIECE, stop)))
+        if transform <= RETURNS and spacing < np.inf and _is_ordinary(block, step, columns, is_price, memory):
+            for series in columns:
+                value, before = block[step, series], previous[series]
+                out[step, series] = value / before - 1 if is_price else value - before if transform == DIFF else value
+                previous[series] = value
+                counts[PRESENT, series] += 1
+            continue
+        for series in columns:
             value, before = block[step, series], previous[series]
             span = 0.0  # Since the value that this one is compared with. 0 if there is no new change.
             if math.isnan(value):

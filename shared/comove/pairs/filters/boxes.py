@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -42,15 +41,15 @@ def blocks_within(reach: float, sign: int, rows: Singles, columns: Singles, with
     # A band's columns may start at its first row, and their groups with them.
     shifts = {top % GROUP for top in range(0, len(rows), BAND)} if within else {0}
     groups = {shift: _boxes(columns[shift:], GROUP, GROUP) for shift in shifts}
-    return partial(_wanted, panels, groups, sign, reach, within)
 
+    def wanted(top: int) -> Array:
+        skipped, shift = divmod(top if within else 0, GROUP)
+        band = np.ascontiguousarray(panels[top // LANES :][:PANELS].transpose(1, 2, 0))
+        bits = np.empty(len(groups[shift]) - skipped, np.uint16)
+        tiles.within_reach(band, groups[shift][skipped:], sign, reach, bits)
+        return bits
 
-def _wanted(panels: Singles, groups: dict[int, Singles], sign: int, reach: float, within: bool, top: int) -> Array:
-    skipped, shift = divmod(top if within else 0, GROUP)
-    band = np.ascontiguousarray(panels[top // LANES :][:PANELS].transpose(1, 2, 0))
-    bits = np.empty(len(groups[shift]) - skipped, np.uint16)
-    tiles.within_reach(band, groups[shift][skipped:], sign, reach, bits)
-    return bits
+    return wanted
 
 
 def _boxes(points: Singles, size: int, multiple: int) -> Singles:

@@ -6,30 +6,33 @@ which follows them from then on. While the last core's pairs still serve, each p
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from comove.base.arrays import Ints
+from comove.base.arrays import Array, Ints, Singles
 from comove.kernels import narrow
-from comove.kernels.narrow import Rounded
+from comove.kernels.narrow import Fine, Rounded
 from comove.kernels.pairs.sign_grid import WORDS, Share
-from comove.pairs.filters import bound
 from comove.pairs.filters.exhaustive import over_lags, views_by_lag
-from comove.pairs.filters.projection import band_height
 from comove.pairs.filters.proposal import Proposal, Request
 from comove.pairs.filters.scan import NarrowScan
-from comove.pairs.filters.settings import Method, PairSettings
+from comove.pairs.filters.settings import PairSettings
 from comove.pairs.filters.sign_grid import grid_at
 from comove.pairs.filters.sketch import close_pairs, signatures_of
-from comove.windows.core import Core, cut_for
+from comove.windows.core import Core, cut_for, in_blocks, whole_blocks
 from comove.windows.keys import NO_KEYS, joined, merged, union
-from comove.windows.products import float32_error, for_each_band, rounded
+from comove.windows.products import float32_error, in_chunks, rounded
 from comove.windows.settings import SIGNS
 from comove.windows.view import View
 from comove.windows.window import Window
 
-_AT_ONCE = (1, 1, 1)
+_FINEST = 256
+
+
+def fine_block(length: int, block: int) -> int:
+    """The steps in each of the means that sift what those of a `block` propose."""
+    return min(block, 1 << ((length - 1) // _FINEST).bit_length())
 
 
 class CoreFilter:
@@ -61,66 +64,64 @@ class _Pass:
         assert request.cycle
         self._settings, self._request, self.cycle = settings, request, request.cycle
         self._within, self._sign = left is right, SIGNS[settings.sign]
+        self._kind: int | Literal["sketch"] = "sketch" if request.method == "sketch" else self.cycle.block
         self._cut = cut_for(settings, settings.threshold, self.cycle.share)
         self._by_lag = [[Core.of(view, self.cycle.length) for view in views] for views in views_by_lag(left, right)]
-        self._cores = list(dict.fromkeys(core for cores in self._by_lag for core in cores))
+        self._cores = sorted({core for cores in self._by_lag for core in cores}, key=lambda core: core.view.lag)
         self.last_step = self._cores[0].last_step
-        counts = self.cycle.pieces or _AT_ONCE
+        counts, self._evaluations_left = self.cycle.pieces, self.cycle.lead + 1
         self._pieces = [(phase, Share(index, count)) for phase, count in enumerate(counts) for index in range(count)]
         self._searches: list[Callable[..., Proposal]] = []
         self._found: list[Proposal] = []
         self._keys = NO_KEYS
 
     def advance(self, hurry: bool) -> Proposal:
-        """Do the next piece, or all that are left. The last one's proposal replaces the earlier candidates."""
-        while True:
-            phase, part = self._pieces.pop(0)
-            proposal = (self._reduce, self._search, self._hand_over)[phase](part)
-            if not self._pieces or (self.cycle.pieces and not hurry):
-                return proposal or Proposal(NO_KEYS, adds=True)
+        """Do this evaluation's pieces, or all that are left. The last proposal replaces the earlier candidates."""
+        count, keys = -(-len(self._pieces) // (1 if hurry else self._evaluations_left)), []
+        due, self._pieces, self._evaluations_left = (
+            self._pieces[:count],
+            self._pieces[count:],
+            self._evaluations_left - 1,
+        )
+        for phase, part in due:
+            if phase < 2:
+                (self._reduce, self._search)[phase](part)
+            else:
+                keys.append(self._keys[_span(len(self._keys), part)])
+        if self._pieces:
+            return Proposal(joined(keys), adds=True)
+        proposal = Proposal(self._keys, joined([found.closest for found in self._found]))
+        self._found, self._keys = [], NO_KEYS
+        return proposal
 
     def _reduce(self, part: Share) -> None:
         for core in self._cores:
-            _reduced(core, self._request.method, self._settings, part)
+            _reduce(core, self._kind, part)
 
     def _search(self, part: Share) -> None:
         if not part.index:
             self._searches = list(self._prepare())
         proposals = (search(part=part) for search in self._searches)
         self._found += [over_lags(proposals, self._within)] if self._settings.max_lag else proposals
-
-    def _hand_over(self, part: Share) -> Proposal:
-        if not part.index:
-            self._searches, self._keys = [], union(*(found.keys for found in self._found))
-        if part.index + 1 < part.count:
-            return Proposal(self._keys[_span(len(self._keys), part)], adds=True)
-        proposal = Proposal(self._keys, joined([found.closest for found in self._found]))
-        self._found, self._keys = [], NO_KEYS
-        return proposal
+        if part.index + 1 == part.count:
+            found = [each.keys for each in self._found]
+            are_in_order = self._kind != "sketch" and not self._settings.max_lag
+            self._searches, self._keys = [], joined(found) if are_in_order else union(*found)
 
     def _prepare(self) -> Iterator[Callable[..., Proposal]]:
-        settings, method = self._settings, self._request.method
-        if method == "sketch":
+        if self._kind == "sketch":
             assert self._within, "between two windows, a sketch runs elsewhere"
-            signatures, series = zip(*map(self._varying, self._cores), strict=True)
-            match = grid_at(settings, self._cut).matcher(np.concatenate(signatures), len(series[0]))
-            yield partial(close_pairs, match, joined(series), settings.max_lag > 0)
+            varying = [(core, core.varies(core.rows)) for core in self._cores]
+            signatures = np.concatenate([core.keep["sketch"][0].words[flags] for core, flags in varying])
+            series = [core.rows[flags] for core, flags in varying]
+            match = grid_at(self._settings, self._cut).matcher(signatures, len(series[0]))
+            yield partial(close_pairs, match, joined(series), self._settings.max_lag > 0)
             return
         for left, right in self._by_lag:
-            if method == "exact":
-                scan = NarrowScan(left.keep[method][0], right.keep[method][0], left.rows, right.rows, left is right)
-                yield partial(scan.propose, self._sign, self._cut, self._request.strongest and 0.0)
-                continue
-            ours, theirs = self._varying(left), None if left is right else self._varying(right)
-            if len(ours[1]) and (theirs is None or len(theirs[1])):
-                # Each coefficient is a float32 product, and a squared length has twice their vector's error.
-                drift = 2 * np.sqrt(bound.COEFFICIENTS) * float32_error(min(left.length, 512) + left.length / 64)
-                survey = bound.Survey(self.cycle.depth, self.cycle.gridded, 0)
-                yield bound.search_for(ours, theirs, bound.axes_of(ours[0]), survey, self._sign, self._cut, drift)
-
-    def _varying(self, core: Core) -> tuple[Any, Ints]:
-        reductions, places = core.keep[self._request.method][0], core.varying()
-        return (reductions, core.rows) if len(places) == len(core.rows) else (reductions[places], core.rows[places])
+            ours, theirs = left.keep[self._kind][0], right.keep[self._kind][0]
+            finer = ours.fine and (ours.fine, theirs.fine)
+            scan = NarrowScan(ours.coarse, theirs.coarse, left.rows, right.rows, left is right, finer)
+            yield partial(scan.propose, self._sign, self._cut, self._request.strongest and 0.0)
 
     def uncovered_pairs(self) -> Iterator[Proposal]:
         """From the whole windows. Those of drifted series come in any order."""
@@ -154,22 +155,48 @@ def _rounded(core: Core, name: str, rows: Ints) -> Rounded:
     return values
 
 
-def _reduced(core: Core, method: Method, settings: PairSettings, part: Share) -> None:
-    """Fill in what `method` searches, for the core's rows up to the end of `part`."""
-    count = len(core.rows)
-    basis = bound.basis_for(method, settings)[core.positions].astype(np.float32) if method in ("dft", "dwt") else None
-    if method not in core.keep:
-        shape, kind = ((count, WORDS), np.uint64) if basis is None else ((count, basis.shape[1]), np.float32)
-        core.keep[method] = narrow.room_for(count, core.length) if method == "exact" else np.empty(shape, kind), 0
-    out, done = core.keep[method]
-    rows = core.rows[span := slice(done, max(done, _span(count, part).stop))]
-    if method == "exact":
-        rounded(core, rows, Rounded(*(array[span] for array in out)))
-    elif basis is None:
-        out[span] = signatures_of(core, rows)
-    else:
-        work, height = len(rows) * core.length * 4, band_height(core.length)
-        for_each_band(
-            lambda band: np.matmul(core.standardised(rows[band]), basis, out=out[span][band]), len(rows), work, height
-        )
-    core.keep[method] = out, span.stop
+class _Means:
+    """A core's rows as the means of each `block` steps, in narrow integers; and those of shorter blocks, `fine`."""
+
+    def __init__(self, core: Core, block: int) -> None:
+        self._core, self._block, self._fine_block = core, block, fine_block(core.length, block)
+        length, series = whole_blocks(core.length, block), len(core.view)
+        self.coarse, self.fine = narrow.room_for(len(core.rows), length // block), None
+        if block > 1:
+            # Whole vectors, so that a product has no slow end.
+            values = np.zeros((series, whole_blocks(length // self._fine_block, 64)), np.int16)
+            self.fine = Fine(values, np.empty(series, np.float32))
+
+    def fill(self, span: slice) -> None:
+        in_chunks(lambda top, rows: self._fill(span.start + top, rows), self._core.rows[span], self._core.length)
+
+    def _fill(self, first: int, rows: Ints) -> None:
+        means = self._core.standardised(rows, self._block)
+        if not self.fine:
+            narrow.round_rows(means, self.coarse, first)
+            return
+        narrow.round_finely(means := in_blocks(means, self._fine_block), rows, self.fine)
+        self.fine.error[rows] += self._slack(means, rows)
+        narrow.round_rows(means := in_blocks(means, self._block // self._fine_block), self.coarse, first)
+        self.coarse.error[first : first + len(rows)] += self._slack(means, rows)
+
+    def _slack(self, means: Singles, rows: Ints) -> Array:
+        """What the means leave of two series adds at most the mean of its squared lengths to their product."""
+        left_out = 1 + float32_error(2 * means.shape[1]) - np.einsum("ij,ij->i", means, means)
+        return np.asarray(left_out / 2 * self._core.varies(rows))
+
+
+class _Signatures:
+    def __init__(self, core: Core) -> None:
+        self._core, self.words = core, np.empty((len(core.rows), WORDS), np.uint64)
+
+    def fill(self, span: slice) -> None:
+        self.words[span] = signatures_of(self._core, self._core.rows[span])
+
+
+def _reduce(core: Core, kind: int | Literal["sketch"], part: Share) -> None:
+    """Fill in signatures, or means of blocks of `kind` steps, for the core's rows up to the end of `part`."""
+    reduction, done = core.keep.get(kind) or (_Signatures(core) if kind == "sketch" else _Means(core, kind), 0)
+    if (stop := _span(len(core.rows), part).stop) > done:
+        reduction.fill(slice(done, stop))
+    core.keep[kind] = reduction, max(done, stop)

@@ -4,11 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from comove.base.arrays import Array, Ints
+from comove.base.arrays import Array, Ints, aligned
 from comove.base.threads import serial_blas
 from comove.kernels import tiles
 from comove.kernels.windows.moments import FRESH
-from comove.pairs.filters.scan import aligned
 from comove.windows.products import for_each_band
 from comove.windows.view import Coordinates, View
 

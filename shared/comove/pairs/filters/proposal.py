@@ -11,16 +11,16 @@ from comove.windows.keys import NO_KEYS
 class Cycle(NamedTuple):
     """One pass over a core of `length` steps, and the evaluations that follow its pairs. Each has a new `number`.
 
-    The pass allows for series that have `share` of their sum of squares outside the core. It is spread over `pieces`
-    evaluations for each of its phases, or made at once if there are none. A bound scans `depth` axes.
+    The pass allows for series that have `share` of their sum of squares outside the core. A product is one of the
+    means of each `block` steps. The pass's phases are cut into so many `pieces`, and it ends `lead` evaluations later.
     """
 
     number: int
     length: int
     share: float
-    pieces: tuple[int, ...] = ()
-    depth: int = 16
-    gridded: bool = False
+    block: int = 1
+    pieces: tuple[int, ...] = (1, 1, 1)
+    lead: int = 0
 
 
 class Request(NamedTuple):

@@ -1,19 +1,21 @@
 """Searching a matrix product, band by band, for the entries that reach a level."""
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Array, Ints, Singles
-from comove.base.threads import run_tasks, serial_blas
+from comove.base.arrays import Array, Ints, Singles, aligned
+from comove.base.threads import run_tasks
 from comove.kernels import narrow, tiles
 from comove.kernels.lanes import LANES
-from comove.kernels.narrow import Rounded
+from comove.kernels.narrow import Fine, Rounded
 from comove.kernels.pairs.sign_grid import EVERYTHING, Share
 from comove.kernels.tiles import BAND, PANELS, Operand, Search
 from comove.pairs.filters.proposal import Proposal
 from comove.windows.keys import joined, lower_first
+from comove.windows.products import for_each_band
 
 NOTHING: Singles = np.empty(0, np.float32)
 NO_SUMS: Singles = np.empty((0, 0), np.float32)
@@ -42,12 +44,11 @@ class Scan(NamedTuple):
     resume: bool = False
     wanted: Callable[[int], Array] | None = None
 
-    def propose(self, sign: int, cut: float, part: Share = EVERYTHING) -> Proposal:
-        """For a `part` of the bands. The keys are sorted if `rows` and `columns` are."""
+    def propose(self, sign: int, cut: float) -> Proposal:
+        """The keys are sorted if `rows` and `columns` are."""
         search = Search(sign, max(cut, 1e-30), 0 if self.within else BAND)
-        work = len(self.rows) * len(self.columns) * (self.left.values.shape[1] + 8) / 16 / part.count
-        with serial_blas():
-            bands = run_tasks(lambda top: self._search(top, search), _tops(self.rows, part), work)
+        work = len(self.rows) * len(self.columns) * (self.left.values.shape[1] + 8) / 16
+        bands = for_each_band(lambda band: self._search(band.start, search), len(self.rows), work)
         size, closest = max((best for _, best in bands), default=(0, 0))
         best = np.array([closest] if size else [], np.int64)
         return Proposal(joined([keys for keys, _ in bands]), lower_first(best) if self.within else best)
@@ -71,25 +72,27 @@ class Scan(NamedTuple):
 
 
 class NarrowScan(NamedTuple):
-    """A `Scan` of unit vectors in narrow integers. It allows for their rounding."""
+    """A `Scan` of unit vectors in narrow integers. It allows for their rounding. `finer` ones sift what it finds."""
 
     left: Rounded
     right: Rounded
     rows: Ints
     columns: Ints
     within: bool
+    finer: tuple[Fine, Fine] | None = None
 
     def propose(self, sign: int, cut: float, strongest: float | None = None, part: Share = EVERYTHING) -> Proposal:
         """With `strongest`, as in a `Request`, `closest` has the pairs that rounding cannot tell from the best."""
-        left, right, rows, columns, within = self
+        left, right, rows, columns, within, finer = self
         peaks = NOTHING if strongest is None else np.zeros(len(rows) + BAND, np.float32)
 
         def search(top: int) -> Ints:
             marks = narrow.mark(left, top, right, within, sign, cut, peaks)
-            return narrow.keys_of(marks, rows[top:], columns[top * within :], within)
+            keys = narrow.keys_of(marks, rows[top:], columns[top * within :], within)
+            return keys[: narrow.sift(*finer, sign, cut, keys)] if finer else keys
 
         work = len(rows) * len(columns) * (left.values.shape[1] + 16) / (128 * part.count)
-        keys = joined(run_tasks(search, _tops(rows, part), work))
+        keys = joined(run_tasks(search, _tops(len(rows), within, part), work))
         if strongest is None or not max(0, strongest - _NEAR) < (best := float(peaks.max())) < cut + _NEAR:
             return Proposal(keys)
         leaders = np.argsort(-peaks[: len(rows)])[:_LEADERS]
@@ -98,8 +101,11 @@ class NarrowScan(NamedTuple):
         return Proposal(keys, lower_first(closest) if within else closest)
 
 
-def _tops(rows: Ints, part: Share) -> range:
-    return range(part.index * BAND, len(rows), part.count * BAND)
+def _tops(rows: int, within: bool, part: Share) -> range:
+    """Consecutive bands, with about as many entries as those of any other part."""
+    shares = part.index / part.count, (part.index + 1) / part.count
+    first, last = (round(-(-rows // BAND) * (1 - math.sqrt(1 - share) if within else share)) for share in shares)
+    return range(first * BAND, last * BAND, BAND)
 
 
 def new_sums(rows: int, columns: int, within: bool) -> list[Singles]:
@@ -109,12 +115,6 @@ def new_sums(rows: int, columns: int, within: bool) -> list[Singles]:
     # One allocation, which the system may back with large pages.
     parts = np.split(aligned(int(ends.max(initial=0)), np.dtype(np.float32)), ends)
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
-
-
-def aligned(count: int, kind: np.dtype[Any]) -> Array:
-    """Empty, and starting on a cache line, so that no load of lanes spans two."""
-    memory = np.empty(count * kind.itemsize + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][: count * kind.itemsize].view(kind)
 
 
 def _whole_panels(rows: int) -> int:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, lru_cache, partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,19 +76,19 @@ def _grids_needed(distances: Floats, misses: float) -> list[int]:
 
 @cache
 def _distances_by_level() -> Floats:
-    """For every 16th level of strength, the chance of each distance between two signatures."""
-    middles = np.minimum(np.arange(8, LEVELS + 16, 16) / LEVELS, 0.9999)
+    """For every 8th level of strength, the chance of each distance between two signatures."""
+    middles = np.minimum(np.arange(4, LEVELS + 8, 8) / LEVELS, 0.9999)
     return np.array([_binomial(BITS, math.acos(r) / math.pi) for r in middles])
 
 
 def distances_of(reaching: Floats) -> Floats:
     """The share of pairs at each distance, given `shares_reaching`."""
-    return np.asarray(-np.diff(reaching[..., ::16], append=0) @ _distances_by_level())
+    return np.asarray(-np.diff(reaching[..., ::8], append=0) @ _distances_by_level())
 
 
-def _passing(words: int, cut: int) -> Floats:
-    """By the distance of two signatures, about the chance that so many of their words differ in `cut` bits at most."""
-    share, distance = words / WORDS, np.minimum(np.arange(BITS + 1), np.arange(BITS, -1, -1))
+def _passing(cut: int) -> Floats:
+    """By the distance of two signatures, about the chance that their first halves differ in `cut` bits at most."""
+    share, distance = 0.5, np.minimum(np.arange(BITS + 1), np.arange(BITS, -1, -1))
     variance = distance * (1 - distance / BITS) * share * (1 - share) + 1e-4
     return np.array([math.erfc(z) / 2 for z in (distance * share - cut - 0.5) / np.sqrt(2 * variance)])
 
@@ -128,7 +127,7 @@ class SignGrid:
         # Capped, because float32 rounding flips a few bits even between copies.
         differing = math.acos(min(settings.threshold, 0.999)) / math.pi
         misses = 1 - settings.recall
-        quarter, half, whole = (_cut(BITS // part, differing, misses * _CUT_SHARE) for part in (4, 2, 1))
+        half, whole = (_cut(BITS // part, differing, misses * _CUT_SHARE) for part in (2, 1))
         self.shapes = [GridShape(1, 1)]
         if not settings.grid:
             counts = _grids_needed(_binomial(BITS, differing), misses * _GRID_SHARE)
@@ -137,14 +136,9 @@ class SignGrid:
             self.shapes = [GridShape(given.cell_bits, given.grids if given.cell_bits > 1 else 1)]
             half, whole = half_cut(given.differing_bits), given.differing_bits
         self._shape_columns = np.transpose(self.shapes)
-        self.cuts = Cuts(half, whole, SIGNS[settings.sign], quarter)
+        self.cuts = Cuts(half, whole, SIGNS[settings.sign])
         meetings = np.array([shape.grids * _agreement()[shape.bits - 1] for shape in self.shapes])
-        # By the number of words that are compared first.
-        heads = {WORDS // 2: half} if settings.grid else {WORDS // 4: quarter, WORDS // 2: half}
-        self._pair_costs = {
-            words: (meetings + meetings[:, ::-1]) * (costs.MEETING * words + costs.CLOSE_MEETING * _passing(words, cut))
-            for words, cut in heads.items()
-        }
+        self._pair_costs = (meetings + meetings[:, ::-1]) * (costs.MEETING + costs.CLOSE_MEETING * _passing(half))
 
     @property
     def near_miss(self) -> float:
@@ -153,20 +147,14 @@ class SignGrid:
 
     def cheapest(self, distances: Floats, series: int, current: int | None = None) -> tuple[GridShape, float]:
         """The best shape and its cost, given the share of pairs at each distance. `current` is as in `matcher`."""
-        return min((self._cheapest(words, distances, series, current) for words in self._pair_costs), key=itemgetter(1))
+        total = self.costs(distances, series, series if current is None else current)
+        return self.shapes[int(np.argmin(total))], float(total.min())
 
-    def least_cost(self, distances: Floats, series: int, current: int) -> Any:
-        """That of `cheapest`, for each row of `distances`."""
-        return np.min([self._costs(words, distances, series, current).min(axis=-1) for words in self._pair_costs], 0)
-
-    def _costs(self, words: int, distances: Floats, series: int, current: int) -> Any:
+    def costs(self, distances: Floats, series: int, current: int) -> Any:
+        """Of each shape, for each row of `distances`."""
         bits, grids = self._shape_columns
         placing = grids * (series * costs.PLACING + 2**bits * costs.CELL + 4 * costs.CALL)
-        return np.round(placing + distances @ self._pair_costs[words].T * current * (series - (current + 1) / 2))
-
-    def _cheapest(self, words: int, distances: Floats, series: int, current: int | None) -> tuple[GridShape, float]:
-        total = self._costs(words, distances, series, series if current is None else current)
-        return self.shapes[int(np.argmin(total))], float(total.min())
+        return np.round(placing + distances @ self._pair_costs.T * current * (series - (current + 1) / 2))
 
     def matcher(self, signatures: Words, current: int | None = None) -> Callable[[Share], Matches]:
         """A function that finds the close pairs in an owner's cells, as sorted keys of row numbers.
@@ -178,12 +166,9 @@ class SignGrid:
         cuts = self.cuts._replace(current=current)
         counts = kernels.distance_counts(signatures[sample_rows(len(signatures))])
         shares = counts / max(1, counts.sum())
-        plans = {words: self._cheapest(words, shares, len(signatures), current) for words in self._pair_costs}
-        words = min(plans, key=lambda words: plans[words][1])
-        shape, cost = plans[words]
-        arranged = Signatures(
-            signatures, np.ascontiguousarray(signatures.view(np.uint32).T), np.ascontiguousarray(signatures[:, :words])
-        )
+        shape, cost = self.cheapest(shares, len(signatures), current)
+        columns, heads = map(np.ascontiguousarray, (signatures.view(np.uint32).T, signatures[:, : WORDS // 2]))
+        arranged = Signatures(signatures, columns, heads)
         return partial(_match, arranged, shape, cuts, cost)
 
 
