@@ -101,7 +101,7 @@ def run_tasks(function: Callable[[Task], Result], tasks: Sequence[Task], work: f
 
 def run_ranges(function: Callable[[int, int], Result], count: int, work: float) -> list[Result]:
     """`function(start, stop)` over consecutive ranges that cover `range(count)`. Always at least one."""
-    parts = min(4 * _count, count, int(work // _WORTH_A_THREAD))
-    if parts <= 1 or _count == 1:
+    if work < 2 * _WORTH_A_THREAD or _count == 1 or count <= 1:
         return [function(0, count)]
+    parts = min(4 * _count, count, int(work // _WORTH_A_THREAD))
     return run_tasks(lambda part: function(count * part // parts, count * (part + 1) // parts), range(parts), work)

@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from comove.base.arrays import Array, Ints, Singles
+from comove.base.arrays import Array, Ints
+from comove.base.threads import run_ranges
+from comove.kernels import narrow
 from comove.kernels.clusters import linkage
 from comove.kernels.clusters.linkage import Members
 from comove.kernels.forest import join_all
-from comove.windows.products import for_each_tile
+from comove.kernels.tiles import BAND
+from comove.windows.products import run_with_state
 
 SAT_OUT = -1
 
@@ -36,11 +39,17 @@ def merged(forests: list[Array]) -> Ints:
 
 def components(members: Members, threshold: float) -> Array:
     """For each member, the first member of its cluster."""
+    (count, length), level = members.unit.shape, float(threshold)
+    rounded, no_peaks = narrow.room_for(count, length), np.empty(0, np.float32)
+    run_ranges(lambda start, stop: narrow.round_rows(members.unit[start:stop], rounded, start), count, count * length)
 
-    def link(forest: Array, tile: Singles, top: int, left: int) -> None:
-        linkage.link(tile, top, left, members, float(threshold), forest)
+    def link(forest: Array, top: int) -> None:
+        linkage.link(
+            narrow.mark(rounded, top, rounded, True, members.sign, level, no_peaks), top, members, level, forest
+        )
 
-    return merged(for_each_tile(link, members.unit, None, lambda: singletons(len(members.rows))))
+    forests = run_with_state(link, range(0, count, BAND), lambda: singletons(count), count**2 * (length + 16) / 256)
+    return merged(forests)
 
 
 def labelled(roots: Array, rows: Ints, series: int) -> Ints:

@@ -65,13 +65,22 @@ class Baseline:
             del spans[0]
         if series < 2:
             return None
-        departure = self._departure(step, level, series) if step >= self._armed_from else None
+        is_calm = self._is_near_the_oldest(step, level, series)
+        departure = self._departure(step, level, series) if step >= self._armed_from and not is_calm else None
         if spans and step < spans[-1].first_step + self._span_length:
             first_step, evaluations, _, low, high = spans[-1]
             spans[-1] = Span(first_step, evaluations + 1, series, min(low, level), max(high, level))
         else:
             spans.append(Span(step, 1, series, level, level))
         return departure
+
+    def _is_near_the_oldest(self, step: int, level: float, series: int) -> bool:
+        """That settles most evaluations, with no look at the other spans."""
+        if not self._spans:
+            return False
+        first_step, _, count, low, high = self._spans[0]
+        margin = _MARGIN * math.log2(series)
+        return count == series and first_step <= step - self.lag and low - margin <= level <= high + margin
 
     def _departure(self, step: int, level: float, series: int) -> Departure | None:
         fewest, most, reference = series / _UNLIKE, series * _UNLIKE, step - self.lag

@@ -1,6 +1,7 @@
 """The entropy curve of an array or a frame, in one call."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -15,8 +16,10 @@ from comove.tables.lookup import removal_for, window_for
 from comove.tables.results import Result
 from comove.tables.table import Table, as_table
 from comove.windows.attendance import Attendance
+from comove.windows.gaps import as_elapsed
 from comove.windows.transforms import Transform
 
+_VALUES_AT_ONCE = 1 << 16
 COLUMNS = "entropy", "clusters", "series", "share", "mean_correlation"
 row_of = attrgetter("step", *COLUMNS)
 
@@ -71,7 +74,10 @@ def find_entropy(
     table = as_table(data)
     monitor = entropy_monitor_for(table, window, every, transform, threshold=threshold, **options)
     rows, alerts = [], []
-    for point in monitor.stream(table.values, elapsed=table.elapsed):
+    # A block at a time, since each point has a label for every series.
+    height, elapsed = 1 + _VALUES_AT_ONCE // len(table.names), as_elapsed(len(table.values), table.elapsed)
+    blocks = (slice(top, top + height) for top in range(0, len(table.values), height))
+    for point in chain.from_iterable(monitor.update(table.values[some], elapsed=elapsed[some]) for some in blocks):
         rows.append(row_of(point))
         if alert := point.alert:
             changes = tuple(change.named(table.names) for change in alert.changes)

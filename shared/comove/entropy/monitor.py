@@ -9,19 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from comove.base.arguments import checked
-from comove.base.arrays import Array, Ints, extended
+from comove.base.arrays import Array, Floats, Ints, extended
 from comove.base.errors import InputError, require_count
 from comove.base.guard import Guard, changes_state, reads_state
 from comove.clusters.components import SAT_OUT
 from comove.entropy.baseline import Baseline, Departure
 from comove.entropy.changes import ClusterChange, largest_changes
-from comove.entropy.structure import Past, clusters_in, entropy_of
+from comove.entropy.structure import Clustering, Past, entropy_of
+from comove.kernels.clusters import labels as kernels
 from comove.kernels.windows.mean_correlation import mean_correlation
 from comove.pairs.filters.settings import PairSettings
+from comove.pairs.small_set import AllPairs, is_small_set
 from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
 from comove.windows.gaps import as_elapsed
-from comove.windows.settings import Measure, Remove, Sign, listed, require_removable
+from comove.windows.settings import SIGNS, Measure, Remove, Sign, listed, require_removable
 from comove.windows.transforms import Transform
 from comove.windows.window import Window
 
@@ -120,7 +122,9 @@ class EntropyMonitor:
         self.window = Window(settings, 0, first_step)
         self.attendance = Attendance(self.window)
         self._past = Past(settings, self.window, self.history)
+        self._clustering = Clustering(settings, self.window)
         self._labels: Ints | None = None
+        self._taking_part = -1
         self.grow(series)
 
     @property
@@ -135,6 +139,7 @@ class EntropyMonitor:
         self._past.grow(series)
         self.window.grow(series)
         self.attendance.grow()
+        self._all = AllPairs(self.settings, self.window) if is_small_set(self.settings, series, 2) else None
         if self._labels is not None:
             self._labels = extended(self._labels, series, SAT_OUT)
 
@@ -154,27 +159,42 @@ class EntropyMonitor:
         `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
         step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
         """
-        return list(self._points(block, names, opens, elapsed))
+        return list(self._points(block, names, opens, elapsed, False))
 
     @changes_state
     def stream(
         self, block: ArrayLike, names: Names = None, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
     ) -> Iterator[EntropyPoint]:
         """`update`, one window at a time. Steps are taken as you iterate."""
-        yield from self._points(block, names, opens, elapsed)
+        yield from self._points(block, names, opens, elapsed, True)
 
     def _points(
-        self, block: ArrayLike, names: Names, opens: ArrayLike | None, elapsed: ArrayLike | None
+        self, block: ArrayLike, names: Names, opens: ArrayLike | None, elapsed: ArrayLike | None, one_by_one: bool
     ) -> Iterator[EntropyPoint]:
         values, first = self._columns.block(block, len(self.window)), self.window.next_step
         if names is not None and len(names) != len(self.window):
             raise InputError(f"expected a name for each of {len(self.window)} series, not {len(names)} names")
         elapsed = as_elapsed(len(values), elapsed, opens)
-        for step in self.window.feed(values, elapsed):
+        for step, labels, mean in self._clustered(values, elapsed, one_by_one):
             taken = slice(self._past.next_step - first, step + 1 - first)
             self._past.push(values[taken], elapsed[taken])
-            yield self._evaluate(int(step), names)
-        self._past.push(values[self._past.next_step - first :], elapsed[self._past.next_step - first :])
+            yield self._evaluate(step, labels, mean, names)
+        if (rest := self._past.next_step - first) < len(values):
+            self._past.push(values[rest:], elapsed[rest:])
+
+    def _clustered(self, values: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[tuple[int, Ints, float]]:
+        """Each window's step, labels and mean r."""
+        if self._all:
+            level = SIGNS[self.settings.sign], float(self.settings.threshold)
+            for steps, r, statuses, _ in self._all.feed(values, elapsed, one_by_one):
+                self.attendance.record(statuses)
+                labels, means = kernels.cluster_all(r, self._all.keys, statuses, *level)
+                yield from zip(steps, labels, means.tolist(), strict=True)
+            return
+        for step in self.window.feed(values, elapsed):
+            self.attendance.record()
+            self._past.note_factor()
+            yield int(step), self._clustering.labels(), mean_correlation(self.window.side)
 
     @changes_state
     def replay(self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None) -> None:
@@ -183,7 +203,7 @@ class EntropyMonitor:
         elapsed = as_elapsed(len(values), elapsed, opens)
         self.window.push(values, elapsed)
         self._past.push(values, elapsed)
-        self._labels = None
+        self._labels, self._taking_part = None, -1
 
     @reads_state
     def snapshot(self) -> dict[str, Any]:
@@ -195,19 +215,16 @@ class EntropyMonitor:
         """One that was taken under another threshold says nothing about this one, so the baseline warms up again."""
         self._baseline.restore(snapshot)
 
-    def _evaluate(self, step: int, names: Names) -> EntropyPoint:
-        self.attendance.record()
-        self._past.note_factor()
-        labels = clusters_in(self.window, self.settings)
-        entropy, series = entropy_of(labels), int(np.count_nonzero(labels != SAT_OUT))
-        self._baseline.shift(self._effect_of_members(step, labels))
+    def _evaluate(self, step: int, labels: Ints, mean: float, names: Names) -> EntropyPoint:
+        entropy, clusters, series = kernels.entropy_of(labels)
+        # If all take part, as all did before, none has joined or left.
+        if not series == len(labels) == self._taking_part:
+            self._baseline.shift(self._effect_of_members(step, labels))
+        self._taking_part = series
         self._labels = labels.copy()
         departure = self._baseline.record(step, entropy, series)
         alert = self._confirm(departure, step, entropy, labels, names) if departure else None
-        clusters = int(labels.max(initial=SAT_OUT)) + 1
-        return EntropyPoint(
-            step, entropy if series else math.nan, clusters, series, labels, alert, mean_correlation(self.window.side)
-        )
+        return EntropyPoint(step, entropy if series else math.nan, clusters, series, labels, alert, mean)
 
     def _effect_of_members(self, step: int, labels: Ints) -> float:
         """The entropy that came with the series that joined, less that which went with those that left."""

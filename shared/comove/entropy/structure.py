@@ -1,32 +1,48 @@
 """The clusters and the entropy of the current window, and of the ones just before it."""
 
-import math
-
 import numpy as np
 
 from comove.base.arrays import Flags, Floats, Ints, extended
 from comove.base.errors import require_memory
-from comove.clusters.components import SAT_OUT, components, labelled, sizes_of
+from comove.clusters.components import SAT_OUT, components, connected_components, labelled
 from comove.clusters.members import members_of
+from comove.kernels.clusters import labels as kernels
+from comove.pairs.engine import PairEngine
 from comove.pairs.filters.settings import PairSettings
+from comove.pairs.planner import Planner
 from comove.windows.window import Window
+
+_FEW = 500
 
 
 def entropy_of(labels: Ints) -> float:
-    """In bits. It is summed by cluster size, so the order of the series cannot change a digit."""
-    sizes = sizes_of(labels)
-    total, clusters = int(sizes.sum()), np.bincount(sizes)
-    return math.fsum(
-        int(clusters[size]) * size / total * math.log2(total / size)
-        for size in np.flatnonzero(clusters).tolist()
-        if size
-    )
+    return kernels.entropy_of(labels)[0]
 
 
 def clusters_in(window: Window, settings: PairSettings, among: Flags | None = None) -> Ints:
     rows = window.active()
     rows = rows if among is None else rows[among[rows]]
     return labelled(components(members_of(window, rows, settings.sign), settings.threshold), rows, len(window))
+
+
+class Clustering:
+    """`clusters_in` each window in turn. While that is cheaper, it follows the pairs of a core instead."""
+
+    def __init__(self, settings: PairSettings, window: Window) -> None:
+        self._settings, self._window = settings, window
+        self._planner = Planner(settings, window, without_sketch=True)
+        self._engine: PairEngine | None = None
+
+    def labels(self) -> Ints:
+        window, engine = self._window, self._engine
+        request = self._planner.choose(None, engine.candidates if engine else 0) if len(window) > _FEW else None
+        if not request or not self._planner.beats_a_product:
+            self._engine = None
+            return clusters_in(window, self._settings)
+        engine = self._engine = engine or PairEngine(self._settings, window, window)
+        engine.evaluate(request)
+        pairs, rows = engine.verifier.reaching(), window.active()
+        return labelled(connected_components(pairs.a, pairs.b, len(window))[rows], rows, len(window))
 
 
 class Past:
@@ -45,6 +61,10 @@ class Past:
         self._ring = np.ascontiguousarray(extended(self._ring.T, series, np.nan).T)
 
     def push(self, block: Floats, elapsed: Floats) -> None:
+        if len(block) == 1:
+            row = self.next_step % len(self._ring)
+            self._ring[row], self._elapsed[row], self.next_step = block[0], elapsed[0], self.next_step + 1
+            return
         self.next_step += len(block)
         kept = slice(-len(self._ring), None)
         rows = np.arange(self.next_step - len(block[kept]), self.next_step) % len(self._ring)

@@ -11,8 +11,11 @@ from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError, require_choice, require_count
 from comove.base.guard import Guard, changes_state
 from comove.clusters.members import members_of
+from comove.kernels.outliers.neighbors import farthest_of_all
 from comove.kernels.pairs.verify import recompute
 from comove.outliers.search import NeighborLists
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.small_set import AllPairs, is_small_set
 from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
 from comove.windows.gaps import as_elapsed
@@ -77,6 +80,9 @@ class OutlierMonitor:
         self._top, self._neighbors, self._sign = min(top, series), neighbors, sign
         self._window = Window(WindowSettings(window=window, every=every, transform=transform, max_gap=max_gap), series)
         self._lists = NeighborLists(series, neighbors)
+        # An r near 1 is taken by two passes, since a distance magnifies its error.
+        settings = PairSettings(window=window, every=every, threshold=1, release=1, sign=sign)
+        self._all = AllPairs(settings, self._window) if settings.slides and is_small_set(settings, series, 2) else None
         self.attendance = Attendance(self._window)
 
     @property
@@ -93,19 +99,38 @@ class OutlierMonitor:
         `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
         step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
         """
-        return list(self._outliers(block, opens, elapsed))
+        return list(self._outliers(block, opens, elapsed, False))
 
     @changes_state
     def stream(
         self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None
     ) -> Iterator[Outliers]:
         """`update`, one window at a time. Steps are taken as you iterate."""
-        yield from self._outliers(block, opens, elapsed)
+        yield from self._outliers(block, opens, elapsed, True)
 
-    def _outliers(self, block: ArrayLike, opens: ArrayLike | None, elapsed: ArrayLike | None) -> Iterator[Outliers]:
-        window, sign = self._window, SIGNS[self._sign]
-        values = self._columns.block(block, len(window))
-        for step in window.feed(values, as_elapsed(len(values), elapsed, opens)):
+    def _outliers(
+        self, block: ArrayLike, opens: ArrayLike | None, elapsed: ArrayLike | None, one_by_one: bool
+    ) -> Iterator[Outliers]:
+        values = self._columns.block(block, len(self._window))
+        elapsed = as_elapsed(len(values), elapsed, opens)
+        return self._among_few(self._all, values, elapsed, one_by_one) if self._all else self._searched(values, elapsed)
+
+    def _among_few(self, pairs: AllPairs, values: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Outliers]:
+        sign = SIGNS[self._sign]
+        for steps, every_r, statuses, _ in pairs.feed(values, elapsed, one_by_one):
+            self.attendance.record(statuses)
+            counts, series, neighbor, r = farthest_of_all(every_r, values.shape[1], sign, self._neighbors, self._top)
+            distance = self._distance(r)
+            for row, count in enumerate(counts.tolist()):
+                some = row, slice(count)
+                yield Outliers(steps[row], series[some], distance[some], neighbor[some], r[some])
+
+    def _distance(self, r: Floats) -> Floats:
+        return np.asarray(np.sqrt(2.0 * self._window.length * (1.0 - strength_of(r, SIGNS[self._sign]))))
+
+    def _searched(self, values: Floats, elapsed: Floats) -> Iterator[Outliers]:
+        window = self._window
+        for step in window.feed(values, elapsed):
             self.attendance.record()
             active = window.active()
             series = active[:0]
@@ -113,5 +138,4 @@ class OutlierMonitor:
                 series = self._lists.farthest(members_of(window, active, self._sign), self._top)
             neighbor = self._lists.neighbors[series, -1]
             r = recompute(window.ring, window.ring, to_keys(series, neighbor))
-            distance = np.sqrt(2 * window.settings.window * (1 - strength_of(r, sign)))
-            yield Outliers(step, series, distance, neighbor, r)
+            yield Outliers(step, series, self._distance(r), neighbor, r)

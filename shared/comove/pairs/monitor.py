@@ -88,7 +88,7 @@ class PairMonitor:
         if self._against is not None:
             is_small = horizon > 1 and is_worth_following(settings, self._against, self.watch)
         else:
-            is_small = is_small_set(settings, series, horizon) and not settings.is_derived
+            is_small = is_small_set(settings, series, horizon)
         if is_small and not top:
             self._small_set = SmallSet(settings, self._window, self._engine.watch.keys, self._against)
         elif top or needs_no_filter(settings, series, self._against):

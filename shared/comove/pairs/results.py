@@ -55,6 +55,11 @@ class Run(NamedTuple):
         return int(self.steps[-1])
 
     def windows(self) -> Iterator[Pairs]:
+        if len(self.steps) == 1:
+            yield Pairs(
+                self.steps.item(), self.a, self.b, self.correlation, self.lag, self.watched[0], self.watched_lag[0]
+            )
+            return
         spans = pairwise([0, *np.cumsum(self.counts).tolist()])
         for step, (first, last), *watched in zip(
             self.steps.tolist(), spans, self.watched, self.watched_lag, strict=True

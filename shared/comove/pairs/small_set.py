@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats, Ints
-from comove.kernels.pairs.small_set import verify_all
+from comove.kernels.pairs.small_set import reaching, verify_all
 from comove.kernels.pairs.support import workspace_for
 from comove.kernels.pairs.verify import Verified, room_for
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.results import Run
 from comove.pairs.verifier import thresholds_for
-from comove.windows.keys import from_keys, lower_first, to_keys
+from comove.windows.keys import lower_first, to_keys
+from comove.windows.settings import SIGNS
 from comove.windows.window import Window
 
 # In multiplications: what a filter's fixed cost for a window is worth, and the most to spend on a first window.
@@ -23,7 +25,7 @@ _CELLS_AT_ONCE = 1 << 17
 def is_small_set(settings: PairSettings, series: int, windows: int) -> bool:
     pairs = math.comb(series, 2)
     each = 30 + (2 * settings.every if settings.slides else settings.window // 2)
-    is_plain = settings.method == "auto" and not settings.max_lag and settings.remove is None
+    is_plain = settings.method == "auto" and not (settings.max_lag or settings.is_derived) and settings.remove is None
     is_small = pairs * each <= _MOST_PER_WINDOW and pairs * settings.window <= _MOST_AT_FIRST
     return is_plain and is_small and pairs > 0 and windows > 1
 
@@ -35,52 +37,72 @@ def is_worth_following(settings: PairSettings, against: Flags, watch: Ints) -> b
     return bool(is_plain and is_small and (against[watch[:, 0]] != against[watch[:, 1]]).all())
 
 
-def _across(against: Flags) -> tuple[Ints, Ints]:
-    return from_keys(np.sort(lower_first(to_keys(np.flatnonzero(against)[:, None], np.flatnonzero(~against)).ravel())))
+def _across(against: Flags) -> Ints:
+    return np.sort(lower_first(to_keys(np.flatnonzero(against)[:, None], np.flatnonzero(~against)).ravel()))
 
 
-class SmallSet:
-    """Runs the verifier's kernel on all pairs, or on all those across `against`. The `watched` keys are among them."""
+class Windows(NamedTuple):
+    """Consecutive ones, with a row for each: every pair's r, the series' statuses, and which pairs have support."""
 
-    def __init__(self, settings: PairSettings, window: Window, watched: Ints, against: Flags | None = None) -> None:
-        self._settings, self._window, self._levels = settings, window, thresholds_for(settings)
-        self._a, self._b = np.triu_indices(len(window), 1) if against is None else _across(against)
-        self._keys = to_keys(self._a, self._b)
-        self.pairs = len(self._keys)
-        self._watched = np.searchsorted(self._keys, watched)
-        self._known = Verified(self._keys, np.full(self.pairs, np.nan))
-        self._latest: Floats = np.empty((0, self.pairs))
-        self._room = room_for(settings.window, self.pairs)
+    steps: range
+    r: Floats
+    statuses: Array
+    supported: Flags | None
+
+
+class AllPairs:
+    """Runs the verifier's kernel on all pairs, or on all those across `against`. It takes over the window's `feed`."""
+
+    def __init__(self, settings: PairSettings, window: Window, against: Flags | None = None) -> None:
+        self._window, self._every, self._levels = window, settings.every, thresholds_for(settings)
+        self.keys = to_keys(*np.triu_indices(len(window), 1)) if against is None else _across(against)
+        self._known = Verified(self.keys, np.full(len(self.keys), np.nan))
+        self._room = room_for(settings.window, len(self.keys))
+        self._most = max(1, _CELLS_AT_ONCE // (len(self.keys) + settings.every * len(window) + 32))
+        self._resumes_at = -1
         suspects = np.zeros(len(window), np.int64)
         self._support = (suspects, workspace_for(window.side, window.side)) if settings.support else None
 
+    def feed(self, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Windows]:
+        window, every, taken = self._window, self._every, 0
+        while taken < len(block):
+            first, count = window.next_step, min(1 if one_by_one else self._most, (len(block) - taken) // every)
+            if first != self._resumes_at or not count:
+                if next(window.feed(block[taken:], elapsed[taken:]), None) is None:
+                    return
+                count = 0
+            ahead = slice(taken, taken + count * every)
+            handed = window.hand_over(block[ahead], elapsed[ahead])
+            self._resumes_at = stop = window.next_step
+            taken, steps = taken + stop - first, range(stop - 1 - max(0, count - 1) * every, stop, every)
+            statuses = np.empty((len(steps), handed[0].shape[2]), np.int8)
+            flags = np.empty((len(steps), len(self.keys)), np.bool_) if self._support else None
+            support = (*self._support, flags) if self._support and flags is not None else None
+            r = verify_all(*handed, self._levels, self._known, self._room, statuses, support)
+            yield Windows(steps, r, statuses, flags)
+
+
+class SmallSet:
+    """`AllPairs` as a monitor's results. Nothing can be missed, and the `watched` keys are among them."""
+
+    def __init__(self, settings: PairSettings, window: Window, watched: Ints, against: Flags | None = None) -> None:
+        self._all, self._level = AllPairs(settings, window, against), (SIGNS[settings.sign], float(settings.threshold))
+        self.pairs = len(self._all.keys)
+        self._watched = np.searchsorted(self._all.keys, watched)
+        self._latest: Floats = np.empty((0, self.pairs))
+
     def verified(self) -> Verified:
         """With a row of r for each window of the last run, and NaN where a member sat out."""
-        return Verified(self._keys, self._latest)
+        return Verified(self._all.keys, self._latest)
 
     def runs(self, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[tuple[Run, int, Array]]:
         """Each comes with its number of unsupported pairs, and the series' statuses, a row for each window."""
-        window, every, keys = self._window, self._settings.every, self._keys
-        most = 0 if one_by_one else _CELLS_AT_ONCE // (len(keys) + every * len(window) + 32)
-        first, taken = window.next_step, 0
-        while (step := next(window.feed(block[taken:], elapsed[taken:]), None)) is not None:
-            taken = step + 1 - first
-            more = min(most, (len(block) - taken) // every)
-            ahead = slice(taken, taken + more * every)
-            taken = ahead.stop
-            statuses = np.empty((1 + more, len(window)), np.int8)
-            flags = np.empty((len(statuses), self.pairs), np.bool_)
-            support = (*self._support, flags) if self._support else None
-            handed = window.hand_over(block[ahead], elapsed[ahead])
-            r = verify_all(*handed, self._levels, keys, self._known, self._room, statuses, support)
-            self._known = Verified(keys, r[-1].copy())
-            self._latest = r.clip(-1, 1, out=r)
-            reaching = self._settings.strength(r) >= self._settings.threshold
-            run = self._run(step + every * np.arange(len(r)), r, np.flatnonzero(flags if support else reaching))
-            yield run, int(np.count_nonzero(reaching)) - len(run.a), statuses
-
-    def _run(self, steps: Ints, r: Floats, chosen: Ints) -> Run:
-        windows, pairs = np.divmod(chosen, self.pairs)
-        watched = r[:, self._watched]
-        found = self._a[pairs], self._b[pairs], r.take(chosen), np.zeros(len(pairs), np.int64)
-        return Run(steps, np.bincount(windows, minlength=len(r)), *found, watched, np.zeros(watched.shape, np.int64))
+        keys = self._all.keys
+        for steps, r, statuses, supported in self._all.feed(block, elapsed, one_by_one):
+            found = every = reaching(r, keys, *self._level)
+            if supported is not None:
+                found = reaching(np.where(supported, r, np.nan), keys, *self._level)
+            self._latest, watched = r, r.take(self._watched, axis=1)
+            lags, watched_lags = np.zeros(len(found[1]), np.int64), np.zeros(watched.shape, np.int64)
+            run = Run(np.arange(steps.start, steps.stop, steps.step), *found, lags, watched, watched_lags)
+            yield run, len(every[1]) - len(lags), statuses

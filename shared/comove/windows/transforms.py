@@ -32,6 +32,8 @@ def steps_recalled(transform: Transform, max_gap: int) -> int:
 
 def as_numbers(values: ArrayLike) -> Floats:
     """`values` as float64, with NaN for what a masked array hides."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
     try:
         if np.iscomplexobj(values):
             raise TypeError("complex numbers have no order")
@@ -44,7 +46,8 @@ def as_numbers(values: ArrayLike) -> Floats:
 
 def as_block(values: ArrayLike, series: int) -> Floats:
     """`values` as steps x series. One dimension is one step."""
-    block = np.atleast_2d(as_numbers(values))
+    block = as_numbers(values)
+    block = block.reshape(1, -1) if block.ndim < 2 else block
     if block.ndim != 2 or block.shape[1] != series:
         raise InputError(f"expected steps x {series} series, but the block's shape is {block.shape}")
     return block
@@ -89,7 +92,8 @@ class Preparer:
 
     def apply(self, block: Floats, elapsed: Floats | None = None) -> Floats:
         """The block's prepared values, step for step. Holes are NaN. `elapsed` is as in `gaps`."""
-        block = np.require(in_c_order(block), requirements=["C", "W"])  # One layout, so that the kernel compiles once.
+        # One layout, so that the kernel compiles once.
+        block = in_c_order(block) if block.flags.writeable else np.array(block, order="C")
         out = np.empty(block.shape)
         state = as_elapsed(len(block), elapsed), self._transform, self._max_gap, self._memory, self._counts
         run_ranges(

@@ -18,8 +18,8 @@ from comove.windows.settings import WindowSettings
 ERROR_LIMIT = 32768.0
 # A recomputation costs a filter a pass over every window, so series that are merely ageing are recomputed
 # together, on one evaluation in `_REFRESH_EVERY`, and a few at a time. The number of limits is a power of two.
-_LIMITS = ERROR_LIMIT * np.array([np.linspace(0.25, 0.75, 32), np.ones(32)])
 _REFRESH_EVERY = 64
+ERROR_LIMITS = ERROR_LIMIT * np.array([np.linspace(0.25, 0.75, 32), *np.ones((_REFRESH_EVERY - 1, 32))])
 
 
 @dataclass
@@ -89,11 +89,8 @@ class View:
 
     @property
     def error_limits(self) -> Floats:
-        return self._limits_at(self.evaluations)
-
-    @staticmethod
-    def _limits_at(evaluations: int | Ints) -> Floats:
-        return np.asarray(_LIMITS[np.minimum(evaluations % _REFRESH_EVERY, 1)])
+        limits: Floats = ERROR_LIMITS[self.evaluations % _REFRESH_EVERY]
+        return limits
 
     def active(self) -> Ints:
         return np.nonzero(self.status <= kernels.FRESH)[0]

@@ -15,7 +15,7 @@ from comove.windows.residuals import Removal
 from comove.windows.ring import Rings
 from comove.windows.settings import MEAN, WindowSettings, removed_names
 from comove.windows.transforms import Preparer
-from comove.windows.view import View
+from comove.windows.view import ERROR_LIMITS, View
 
 _BLOCK_VALUES = 1 << 21
 
@@ -121,15 +121,14 @@ class Window(View):
     def evaluate(self) -> None:
         evaluate_together([self], [(0, column) for column in self.factor_columns])
 
-    def hand_over(self, block: Floats, elapsed: Floats) -> tuple[Floats, Side, Ints, Floats]:
+    def hand_over(self, block: Floats, elapsed: Floats) -> tuple[Floats, Side, Ints, Floats, int]:
         """Just after an evaluation, leave whole strides of `every` steps for a kernel to push and evaluate.
 
-        It gets them prepared, with the window's arrays, its marks, and each evaluation's error limits.
+        It gets them prepared, with the window's arrays, its marks, the error limits, and the evaluations so far.
         """
-        strides = (self.preparer.apply(block, elapsed) if len(block) else np.empty(0)).reshape(
-            -1, self.settings.every, len(self)
-        )
-        handed = strides, self.side, self._rings.marks, self._limits_at(self.evaluations + 1 + np.arange(len(strides)))
+        prepared = self.preparer.apply(block, elapsed) if len(block) else np.empty(0)
+        strides = prepared.reshape(-1, self.settings.every, block.shape[1])
+        handed = strides, self.side, self._rings.marks, ERROR_LIMITS, self.evaluations
         self.evaluations += len(strides)
         self._evaluated_step += len(block)
         self._rings.next_step += len(block)

@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Array, Floats, Ints, Singles
-from comove.kernels.bits import KEY_SHIFT
+from comove.base.arrays import Array, Floats, Ints, Singles, Words
+from comove.kernels.bits import KEY_SHIFT, popcount
 from comove.kernels.forest import join, root_of
-from comove.kernels.jit import kernel
+from comove.kernels.jit import kernel, vector_kernel
 from comove.kernels.pairs.verify import strength
+from comove.kernels.tiles import BAND
 from comove.kernels.windows.moments import two_pass_without
 
 # No r can beat this by more than rounding. Looking for one would check every pair among copies of a series.
 PERFECT = 1 - 1e-14
+_WORTH_LEADING = 24
 
 
 class Members(NamedTuple):
@@ -66,28 +68,40 @@ def is_pair(members: Members, a: int, b: int, estimate: float, threshold: float)
     return size >= threshold
 
 
+@vector_kernel
+def _estimate(unit: Singles, a: int, b: int) -> float:
+    total = np.float32(0)
+    for step in range(unit.shape[1]):
+        total += unit[np.uint64(a), step] * unit[np.uint64(b), step]
+    return float(total)
+
+
 @kernel
-def link(tile: Singles, top: int, left: int, members: Members, threshold: float, forest: Array) -> None:
-    """Join the tile's pairs. Those already in one set cost no more than those that fall short."""
-    below, above = _limits(threshold - members.doubt, members.sign)
-    # These go stale, which is safe: two members that once shared a root still do.
-    roots = np.empty(tile.shape[1], np.uint32)
-    for column in range(tile.shape[1]):
-        roots[column] = root_of(forest, left + column)
-    for row in range(tile.shape[0]):
-        root, news = np.uint32(root_of(forest, top + row)), np.int32(0)
-        for column in range(tile.shape[1]):
-            r = tile[row, column]
-            news = np.int32(news + (((r <= below) | (r >= above)) & (roots[column] != root)))
-        if not news:
+def link(marks: Words, top: int, members: Members, threshold: float, forest: Array) -> None:
+    """Join the band's marked pairs that reach `threshold`. Those already in one set cost next to nothing."""
+    # The band's rows that are known to be in the set of `leader`. That goes stale, which is safe: sets only grow.
+    together, leader, unit, one = np.zeros(marks.shape[1], np.uint64), top, members.unit, np.uint64(1)
+    for b in range(top, top + len(marks)):
+        if not marks[b - top, 0] | marks[b - top, 1] | marks[b - top, 2] | marks[b - top, 3]:
             continue
-        for column in range(tile.shape[1]):
-            r = tile[row, column]
-            if (r <= below or r >= above) and roots[column] != root:
-                a, b = top + row, left + column
-                roots[column] = root_of(forest, b)
-                if roots[column] != root and is_pair(members, a, b, np.float64(r), threshold):
-                    roots[column] = root = np.uint32(join(forest, a, b))
+        wasted = 0
+        for word in range(marks.shape[1]):
+            bits = marks[b - top, word]
+            while bits:
+                if root_of(forest, leader) == root_of(forest, b):
+                    bits &= ~together[word]
+                    if not bits:
+                        break
+                a, bits = top + 64 * word + popcount(~bits & bits - one), bits & bits - one
+                if root_of(forest, a) == root_of(forest, b):
+                    wasted += 1
+                elif is_pair(members, a, b, _estimate(unit, a, b), threshold):
+                    join(forest, a, b)
+        if wasted > _WORTH_LEADING:
+            leader, root = b, root_of(forest, b)
+            together.fill(0)
+            for row in range(min(BAND, len(unit) - top)):
+                together[row >> 6] |= np.uint64(root_of(forest, top + row) == root) << np.uint64(row & 63)
 
 
 @kernel

@@ -4,9 +4,12 @@ import numpy as np
 
 from comove.base.arrays import Floats, Ints, Singles
 from comove.kernels.clusters.linkage import PERFECT, Members, reaches
-from comove.kernels.jit import kernel
+from comove.kernels.jit import inner_kernel, kernel
 from comove.kernels.pairs.verify import strength
 from comove.kernels.windows.moments import two_pass
+
+# More than a running r can be off by.
+_TIE = 1e-11
 
 
 @kernel
@@ -62,3 +65,48 @@ def reweigh(members: Members, present: Ints, neighbors: Ints, strengths: Floats,
                 # A copy would end the search, and which copy is named would then depend on the past.
                 if size < PERFECT:
                     _insert(neighbors[own], strengths[own], other, size)
+
+
+@inner_kernel
+def _offer(lists: Ints, strengths: Floats, row: int, other: int, size: float) -> None:
+    """`_insert`, of a later series that beats the row's last. It passes only those that are clearly weaker."""
+    place = lists.shape[1] - 1
+    while place and size > strengths[row, place - 1] + _TIE:
+        lists[row, place], strengths[row, place] = lists[row, place - 1], strengths[row, place - 1]
+        place -= 1
+    lists[row, place], strengths[row, place] = other, size
+
+
+@kernel
+def farthest_of_all(r: Floats, series: int, sign: int, neighbors: int, top: int) -> tuple[Ints, Ints, Ints, Floats]:
+    """From the r of all pairs: each window's number of outliers, and rows of them, their neighbours and those r."""
+    counts, found, others = (
+        np.zeros(len(r), np.int64),
+        np.zeros((len(r), top), np.int64),
+        np.zeros((len(r), top), np.int64),
+    )
+    chosen, last = np.empty((len(r), top)), neighbors - 1
+    lists, strengths = np.empty((series, neighbors), np.int64), np.empty((series, neighbors))
+    for window in range(len(r)):
+        strengths.fill(-2)
+        index = np.uint64(0)
+        for a in range(series):
+            for b in range(a + 1, series):
+                size = strength(r[window, index], sign)
+                if size > strengths[a, np.uint64(last)] + _TIE:
+                    _offer(lists, strengths, a, b, size)
+                if size > strengths[np.uint64(b), np.uint64(last)] + _TIE:
+                    _offer(lists, strengths, b, a, size)
+                index += np.uint64(1)
+        chosen[window].fill(-2)
+        for a in range(series):
+            if strengths[a, last] > -2:
+                counts[window] = min(top, counts[window] + 1)
+                if -strengths[a, last] > chosen[window, top - 1] + _TIE:
+                    _offer(found, chosen, window, a, -strengths[a, last])
+        for place in range(top):
+            own = found[window, place]
+            others[window, place] = other = lists[own, last]
+            a, b = min(own, other), max(own, other)
+            chosen[window, place] = r[window, a * (2 * series - a - 3) // 2 + b - 1] if place < counts[window] else 0.0
+    return counts, found, others, chosen
