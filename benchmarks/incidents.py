@@ -147,7 +147,7 @@ def support() -> None:
         times, counts = defaultdict(list), {}
         for _, case in product(range(4), [(False, ALERTS), (True, ALERTS), (True, (*ALERTS, INCIDENTS))]):
             config = parse_config({"step": "1d", "correlation": [monitor | {"support": case[0]}]})
-            outputs = Run(config, case[1]).outputs(frame_ticks(days, {}, config.step_ns))
+            outputs = Run(config, case[1]).outputs(frame_ticks(days, {}, config.grid))
             seconds, counts[case] = timed(lambda outputs=outputs: sum(map(len, outputs)))
             times[case].append(seconds)
         without, supported, both = (f"{min(each):.3f}" for each in times.values())
