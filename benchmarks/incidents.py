@@ -13,7 +13,7 @@ from benchmarks.harness import heading, row, run_parts, timed
 from benchmarks.real_data import data_path
 from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.tables.frames import frame_ticks
-from comove.tables.steps import SECOND, Ticks
+from comove.tables.steps import SECOND, Grid, Ticks
 from comove_services.admin.run import Run
 from comove_services.config.incidents import Incidents
 from comove_services.config.pipeline import Config, parse_config
@@ -137,6 +137,18 @@ def noise(size: str = "5000x10000") -> None:
             row(f"{streams:,} of {kind}", f"{steps:,}", groups, sum(each.type == "incident.opened" for each in found))
 
 
+def speed() -> None:
+    """The digest alone, with a block for each step, as on a live feed."""
+    heading("Streams", "Groups", "The digest, ms a step")
+    names = np.array([f"m{stream % 20},host={stream // 20}" for stream in range(20_000)], object)
+    pipeline, random = Recording(parse_config(DISCORDS)), np.random.default_rng(0)
+    for step in range(steps := 400):
+        pipeline.feed(names, random.standard_normal((1, len(names))), step)
+    for by, groups in (([], 1), (["host"], 1000)):
+        seconds, _ = timed(lambda by=by: list(pipeline.incidents(incidents=Incidents(by=by))), runs=3)
+        row(f"{len(names):,}", f"{groups:,}", f"{1000 * seconds / steps:.2f}")
+
+
 def support() -> None:
     """What it costs a run over 500 stocks that a pair may not rest on one step, and what incidents cost."""
     stocks = pl.read_parquet(data_path("us_stocks_daily/adj_close_top500_2000_2024.parquet"))
@@ -145,9 +157,9 @@ def support() -> None:
         days = stocks.filter(pl.first().cast(pl.String).is_between(pl.lit(start), pl.lit(end)))
         monitor = {"name": "m", "window": 60, "threshold": 0.8, "transform": "returns", "max_lag": lag}
         times, counts = defaultdict(list), {}
-        for _, case in product(range(4), [(False, ALERTS), (True, ALERTS), (True, (*ALERTS, INCIDENTS))]):
+        for _, case in product(range(7), [(False, ALERTS), (True, ALERTS), (True, (*ALERTS, INCIDENTS))]):
             config = parse_config({"step": "1d", "correlation": [monitor | {"support": case[0]}]})
-            outputs = Run(config, case[1]).outputs(frame_ticks(days, {}, config.grid))
+            outputs = Run(config, case[1]).outputs(frame_ticks(days, {}, Grid(config.step_ns)))
             seconds, counts[case] = timed(lambda outputs=outputs: sum(map(len, outputs)))
             times[case].append(seconds)
         without, supported, both = (f"{min(each):.3f}" for each in times.values())
@@ -155,4 +167,4 @@ def support() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(servers, all_monitors, noise, support)
+    run_parts(servers, all_monitors, noise, speed, support)

@@ -11,6 +11,7 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
 from prometheus_client import CollectorRegistry
 
+from comove_services.admin.status import status_lines
 from comove_services.notifier.receivers import Metrics, receivers_for
 from comove_services.protocol import messages
 from comove_services.runners.kafka.topics import prepare
@@ -175,3 +176,4 @@ def test_only_committed_news_is_delivered_with_the_client_settings_of_any_servic
     deployment.start("notifier")
     wait_for(lambda: committed(deployment) == 9, 60, deployment.log.read_text)
     assert [body["id"] for body in hook.taken("/")] == ["first", "second"]
+    assert "notifier: 1 running." in status_lines(deployment.cluster)

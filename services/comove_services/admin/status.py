@@ -15,7 +15,7 @@ from comove_services.runners.kafka.stored import current_checkpoints
 from comove_services.runners.kafka.stored_config import check_stored_config, has_state_topic
 from comove_services.runners.kafka.tick_topics import Resumption, require_tick_topics, resumption, topics_read
 from comove_services.runners.kafka.topics import check_topics
-from comove_services.stages.catalog import DECODER, NORMALIZER, services_for
+from comove_services.stages.catalog import DECODER, NORMALIZER, NOTIFIER, services_for
 
 # Starts each line that gives a reason to act. They come last.
 UNWELL = "UNWELL: "
@@ -50,6 +50,9 @@ def _report(cluster: KafkaCluster, reasons: list[str]) -> Iterator[str]:
         running = f"{replicas[name]} running" if replicas[name] else f"NOT RUNNING (comove serve {name})"
         ahead = _unread(cluster, saved, resumed) if service is NORMALIZER else _behind(cluster, service, checkpoints)
         yield f"{name}: {running}; {ahead}."
+    if config.receivers:
+        replicas[NOTIFIER] = count = cluster.replicas(NOTIFIER)
+        yield f"{NOTIFIER}: {f'{count} running' if count else f'NOT RUNNING (comove serve {NOTIFIER})'}."
     yield from explain(config, checkpoints)
     for topic, count in sum((Counter(each.runner.expired) for each in decoders), Counter[str]()).items():
         yield f"In all, {counted(count, 'message')} of {topic} expired unread."
@@ -87,7 +90,7 @@ def _service_reasons(replicas: dict[str, int], checkpoints: Checkpoints) -> Iter
     if stopped := [name for name, count in replicas.items() if not count]:
         yield f"{', '.join(stopped)} {'is' if len(stopped) == 1 else 'are'} not running"
     for name, count in replicas.items():
-        since = min((saved.runner.progress_at for saved in checkpoints[name]), default=0)
+        since = min((saved.runner.progress_at for saved in checkpoints.get(name, ())), default=0)
         if count and 0 < since < time.time() - _STUCK_AFTER:
             yield f"{name} is stuck: it has made no progress since {utc_text(since)}. Its log may say why"
 

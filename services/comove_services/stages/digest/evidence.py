@@ -1,7 +1,7 @@
 """Each kind of monitor's evidence, summed over a group and held against that group's own past."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +72,13 @@ class Rises(NamedTuple):
         return Rises(*(column[wanted] for column in self))
 
 
+def _places_by_row(rows: Ints) -> Callable[[int], Ints]:
+    """Sorted once, since thousands of groups may stand out in one step."""
+    order = np.argsort(rows, kind="stable")
+    ordered = rows[order]
+    return lambda row: order[slice(*ordered.searchsorted([row, row + 1]))]
+
+
 def _summed(rises: Rises, rows: Ints, first: int, shape: tuple[int, int]) -> Floats:
     """Steps by groups, each over `_SPAN` steps. The largest rise counts up to 1 less, since noise gives lone ones."""
     sums, largest = np.zeros((2, shape[0] + 2 * _SPAN, shape[1]), np.int64)
@@ -104,12 +111,12 @@ class DiscordEvidence:
         known = (rows >= 0) & (rises.steps > first - _SPAN)
         rises, rows = rises.select(known), rows[known]
         self._recent = rises.select(rises.steps > end - _SPAN)
-        excess = (
-            self.baseline.excess(_summed(rises, rows, first, (len(times), len(groups)))) * self._monitor.sensitivity
-        )
+        excess = self.baseline.excess(_summed(rises, rows, first, (len(times), len(groups))))
+        excess *= self._monitor.sensitivity
+        places_of = _places_by_row(rows)
         for index, row in np.argwhere(excess > WARNING).tolist():
-            step = first + index
-            own = rises.select((rows == row) & (rises.steps <= step) & (rises.steps > step - _SPAN))
+            step, own = first + index, rises.select(places_of(row))
+            own = own.select((own.steps <= step) & (own.steps > step - _SPAN))
             yield self._finding(step, int(times[index]), row, own, excess[index, row] > CRITICAL)
 
     def _finding(self, step: int, time: int, row: int, rises: Rises, critical: bool) -> Finding:
@@ -150,6 +157,7 @@ class PairEvidence:
         counts = np.bincount(rows[rows >= 0], minlength=len(groups))
         [excess] = self.baseline.excess(counts[None].astype(np.float64))
         found_at, hold = groups[f"pairs.{monitor.name}.found_at"], _hold(monitor)
+        names, places_of = list(recent), _places_by_row(rows)
         for row in np.flatnonzero(excess > _PAIRS_WARNING).tolist() if changed else ():
             size = int(groups["size"][row])
             # Streams that join, or that come back, form their pairs a window later.
@@ -157,8 +165,8 @@ class PairEvidence:
             few = counts[row] < size * (_FORMED_SHARE if self.formed else _BROKEN_SHARE)
             if few or explained or hold < step - found_at[row] <= _ECHO * monitor.window:
                 continue
-            found_at[row], own = step, zip(recent.items(), rows.tolist(), strict=True)
-            streams = {name: pairs / int(counts[row]) for (name, (_, pairs)), its in own if its == row}
+            found_at[row] = step
+            streams = {names[at]: recent[names[at]][1] / int(counts[row]) for at in places_of(row).tolist()}
             what = "began to move with others" if self.formed else "stopped moving with long-time peers"
             count, leaders = some_streams(int(counts[row]), size), listed(ranked(streams, _SHOWN))
             sentence = f"In {{group}}, {count} {what}, led by {leaders}."

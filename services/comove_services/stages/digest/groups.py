@@ -62,8 +62,7 @@ class Groups:
         return self.labels[rows[0]] if len(rows) == 1 else own_group(monitor)
 
     def members(self, row: int) -> list[str]:
-        places = ((shard, rows) for shard in self._shards for rows in shard.rows.values())
-        return sorted({shard.names[slot] for shard, rows in places for slot in np.flatnonzero(rows == row).tolist()})
+        return sorted(shard.names[slot] for shard in self._shards for slot in shard.slots_of(row).tolist())
 
     def count_values(self, shards: Sequence[Steps]) -> Ints:
         """Steps by groups: how many streams had a value."""
@@ -159,5 +158,10 @@ class _Shard:
     def sort(self) -> None:
         rows = np.stack(list(self.rows.values()))
         width = max(1, rows.shape[1])
-        groups, self.slots = np.divmod(np.unique((rows * width + np.arange(rows.shape[1]))[rows >= 0]), width)
-        self.groups, self.starts = np.unique(groups, return_index=True)
+        self._sorted_rows, self.slots = np.divmod(
+            np.unique((rows * width + np.arange(rows.shape[1]))[rows >= 0]), width
+        )
+        self.groups, self.starts = np.unique(self._sorted_rows, return_index=True)
+
+    def slots_of(self, row: int) -> Ints:
+        return self.slots[slice(*self._sorted_rows.searchsorted([row, row + 1]))]
