@@ -121,7 +121,7 @@ def _conditions(table: dict[str, Any], wanted: bool, above: Path = ()) -> Iterat
 
 class TickFormat(Section, kw_only=True):
     topic: str | list[str] | None = None
-    encoding: Literal["json", "avro", "protobuf"] = "json"
+    encoding: Literal["json", "avro", "protobuf", "otlp", "otlp-json"] = "json"
     stream: str = "stream"
     time: str = "ts"
     value: str | list[str] | dict[str, str] = "value"
@@ -131,6 +131,11 @@ class TickFormat(Section, kw_only=True):
     registry: str | dict[str, Any] = {}
 
     def __post_init__(self) -> None:
+        if self.is_otlp:
+            for key in set(self.__struct_fields__) - {"topic", "encoding", "time_unit"}:
+                if getattr(self, key) != getattr(TickFormat(), key):
+                    raise InputError(f"OTLP names its own streams, times and values: leave {key} out")
+            self.time_unit = "ns"
         if self.mapping.time == (Mark.TIMESTAMP,) and self.time_unit != "ms":
             raise InputError("$timestamp is in milliseconds: leave time_unit out")
         if self.registry and self.encoding == "json":
@@ -141,7 +146,13 @@ class TickFormat(Section, kw_only=True):
 
     @cached_property
     def mapping(self) -> FieldMapping:
+        if self.is_otlp:
+            return FieldMapping("points[*].stream", "points[*].ts", "points[*].value", {}, {})
         return FieldMapping(self.stream, self.time, self.value, self.where, self.unless)
+
+    @property
+    def is_otlp(self) -> bool:
+        return self.encoding.startswith("otlp")
 
     @property
     def is_flat_json(self) -> bool:

@@ -1,9 +1,10 @@
 """Messages -> columns of ticks. It knows nothing of steps, so parsers can run side by side."""
 
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from itertools import chain
 from operator import add
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -110,7 +111,7 @@ class Parser:
     def _excess(self, message: bytes) -> Fault | None:
         if len(message) > self._limits.message_bytes:
             return self._too_large
-        countable = self._form.encoding == "json" and len(message) > self._most_items
+        countable = self._form.encoding.endswith("json") and len(message) > self._most_items
         return self._too_dense if countable and sum(map(message.count, b",[{")) > self._most_items else None
 
     def _ticks(self, records: Records, letters: DeadLetters) -> tuple[Array, Ints, Floats]:
@@ -193,6 +194,9 @@ def _groups(values: Sequence[Any]) -> Iterator[tuple[int, Sequence[bytes], int]]
 def encoding_for(form: TickFormat, tree: FieldTree) -> Encoding:
     if form.encoding == "json":
         return Json(tree)
+    if form.is_otlp:
+        otlp = import_module("comove_services.decoding.otlp")  # Only those who need Protobuf pay for loading it.
+        return cast(Encoding, otlp.Otlp() if form.encoding == "otlp" else otlp.OtlpJson())
     try:
         from comove_services.decoding.avro import Avro
         from comove_services.decoding.protobuf import Protobuf

@@ -9,6 +9,7 @@ from typing import Any, cast
 import msgspec
 from msgspec import Raw
 
+from comove.base.labels import spelled_labels
 from comove_services.config.paths import Path
 from comove_services.decoding.scalars import MISSING, NULL, Fault, all_text, text_of
 
@@ -16,7 +17,6 @@ NAME_TOO_LONG = -1
 
 _EMPTY = Fault("is empty")
 _NOT_LABELS = Fault("is not a map of labels")
-_ESCAPES = str.maketrans({"\\": r"\\", ",": r"\,", "=": r"\="})
 _CACHE_BYTES, _ENTRY_BYTES = 128 << 20, 150
 _decode_map = msgspec.json.Decoder(dict[str, Raw] | None).decode
 
@@ -37,19 +37,12 @@ def joined(template: list[str | Path], parts: dict[Path, list[str]], count: int)
 
 
 def labels_text(labels: Any, left_out: frozenset[str] = frozenset()) -> str | Fault:
-    """`a=1,b=2`, sorted by key and escaped, so that maps give the same text only if they hold the same labels."""
     if labels is None or labels is MISSING:
         return ""
     if type(labels) is not dict:
         return _NOT_LABELS
-    pairs = []
-    for key in sorted(labels.keys() - left_out):
-        text = text_of(labels[key])
-        if isinstance(text, str):
-            pairs.append(f"{str(key).translate(_ESCAPES)}={text.translate(_ESCAPES)}")
-        elif text is not NULL:
-            return _NOT_LABELS
-    return ",".join(pairs)
+    texts = {str(key): text for key in labels.keys() - left_out if (text := text_of(labels[key])) is not NULL}
+    return spelled_labels(cast(dict[str, str], texts)) if all_text(list(texts.values())) else _NOT_LABELS
 
 
 class Labels(dict[bytes, str | Fault]):

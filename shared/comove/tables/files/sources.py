@@ -21,6 +21,7 @@ from typing import IO, Any
 import polars as pl
 
 from comove.base.errors import InputError, require_memory
+from comove.base.labels import metric_name
 from comove.tables.files.parquet import ScanSheet
 from comove.tables.files.text import TextSheet
 from comove.tables.sheets.layout import Layout, Notes, quoted
@@ -94,8 +95,7 @@ def _range_query(content: bytes) -> pl.LazyFrame:
     """The answer of Prometheus, as ticks of streams named `name{key=value,...}`."""
     try:
         results = json.loads(content)["data"]["result"]
-        metrics = [(each["metric"].pop("__name__", ""), sorted(each["metric"].items())) for each in results]
-        names = [f"{name}{{{','.join(map('='.join, labels))}}}".removesuffix("{}") or "{}" for name, labels in metrics]
+        names = [metric_name(each["metric"].pop("__name__", ""), each["metric"]) for each in results]
         ticks = [(name, *tick) for name, each in zip(names, results, strict=True) for tick in each["values"]]
         return pl.LazyFrame(ticks, {"stream": pl.String, "ts": pl.Float64, "value": pl.String}, orient="row")
     except (ValueError, LookupError, TypeError, AttributeError):
