@@ -36,15 +36,19 @@ _COMMANDS = {
     "pursuit": _Listed("Explain one series by a few others."),
     "tune": _Listed("Find a filter's cheapest parameters."),
     "report": _Listed("Write one self-contained page about a file.", module="report.command"),
+    "init": _Listed("Write a config from a sample of a file or a topic."),
     "run": _Listed("Run the whole pipeline on a file, with no broker."),
     "demo": _Listed("Run the whole pipeline on a made-up market.", on_kafka=True),
     "preview": _Listed("Show how the tick topics' messages would be read.", on_kafka=True),
+    "check": _Listed("Try a config against the stored state, changing nothing.", on_kafka=True),
     "backfill": _Listed("Fill a pipeline's windows from a file, without alerting.", on_kafka=True),
     "up": _Listed("Create the topics, and run every service.", on_kafka=True),
     "serve": _Listed("Run one replica of a service.", on_kafka=True),
     "replay": _Listed("Publish a file as ticks.", on_kafka=True),
     "tail": _Listed("Print committed alerts.", on_kafka=True),
     "status": _Listed("Say how far a pipeline has come, and why it may be silent.", on_kafka=True),
+    "export": _Listed("Write a pipeline's stored steps to a file.", on_kafka=True),
+    "delete": _Listed("Delete a stopped pipeline's topics and groups.", on_kafka=True),
 }
 
 

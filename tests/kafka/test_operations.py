@@ -126,6 +126,12 @@ def test_a_user_without_delete_or_describe_configs_is_told_so(broker, authority,
     place = ResourceType.TOPIC, prefix, ResourcePatternType.PREFIXED, "User:comove", "*"
     allowed = (AclOperation.CREATE, AclOperation.READ, AclOperation.WRITE)
     bindings = [AclBinding(*place, operation, AclPermissionType.ALLOW) for operation in allowed]
+    # With these, it has the manual's least ACLs but for the two.
+    for kind, operation in (
+        (ResourceType.GROUP, AclOperation.READ),
+        (ResourceType.TRANSACTIONAL_ID, AclOperation.WRITE),
+    ):
+        bindings.append(AclBinding(kind, *place[1:], operation, AclPermissionType.ALLOW))
     for outcome in owner.cluster.admin.create_acls(bindings).values():
         outcome.result()
     with capture_logs() as logs, running(deployment) as normalizer:

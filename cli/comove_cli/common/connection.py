@@ -9,7 +9,7 @@ import click
 import structlog
 from confluent_kafka import KafkaException
 
-from comove_services.config.pipeline import load_config
+from comove_services.config.pipeline import Config, load_config
 from comove_services.protocol.messages import PUBLIC
 from comove_services.runners.kafka.cluster import KafkaCluster
 
@@ -17,12 +17,12 @@ config_option = click.option("--config", "path", metavar="FILE", required=True, 
 
 
 @contextmanager
-def connected(path: str) -> Iterator[KafkaCluster]:
+def connected(config: str | Config) -> Iterator[KafkaCluster]:
     # A failure to connect is reported once, below, and not on every attempt.
     logging.getLogger("librdkafka").setLevel(logging.CRITICAL)
     structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))  # Not among the results.
     try:
-        cluster = KafkaCluster(load_config(path))
+        cluster = KafkaCluster(load_config(config) if isinstance(config, str) else config)
         cluster.connect()
         yield cluster
     except KafkaException as error:

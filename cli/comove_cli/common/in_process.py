@@ -9,6 +9,7 @@ from comove.tables.steps import Grid, Ticks
 from comove_cli.common import options
 from comove_cli.common.progress import announce_compiling, bar, note
 from comove_cli.common.sentences import print_messages
+from comove_services.admin.captured import captured_ticks, is_captured
 from comove_services.admin.run import Pieces, Run
 from comove_services.config.pipeline import Config
 
@@ -32,4 +33,6 @@ def run_in_process(config: Config, pieces: Pieces, history: Pieces, topics: Coll
 def pieces_of(source: options.Source, config: Config, path: str | None = None, grid: Grid | None = None) -> Pieces:
     """`grid` is that of a pipeline that is already there."""
     layout = replace(source.layout, zone=source.layout.zone or config.zone)
-    return tick_pieces(path or source.path, layout, grid or Grid.local(config.step_ns, config.zone))
+    if is_captured(path := path or source.path):
+        return captured_ticks(path, config, layout)
+    return tick_pieces(path, layout, grid or Grid.local(config.step_ns, config.zone))

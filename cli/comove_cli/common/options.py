@@ -108,14 +108,16 @@ def _pipeline_source(config: str, chosen: dict[str, Any]) -> Source:
     return Source(config, chosen, is_pipeline=True)
 
 
-def _file_argument(options: dict[str, Any], or_pipeline: bool = False) -> Callable[[Command], Command]:
+def _file_argument(
+    options: dict[str, Any], or_pipeline: bool = False, optional: bool = False
+) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_source(file: str | None, config: str | None = None, **given: Any) -> None:
             warnings.simplefilter("ignore", LeftOutWarning)  # The summary says the same.
             chosen = {name: given.pop(name) for name in options}
-            if file is not None and config is None:
-                command(Source(file, chosen, chosen.pop("label", "start")), **given)
+            if config is None and (file is not None or optional):
+                command(Source(file or "", chosen, chosen.pop("label", "start")), **given)
             elif file is None and config is not None:
                 command(_pipeline_source(config, chosen), **given)
             else:
@@ -126,7 +128,7 @@ def _file_argument(options: dict[str, Any], or_pipeline: bool = False) -> Callab
             decorated = option(decorated)
         if or_pipeline:
             decorated = _CONFIG(decorated)
-        return click.argument("file", required=not or_pipeline)(decorated)
+        return click.argument("file", required=not (or_pipeline or optional))(decorated)
 
     return decorate
 
@@ -137,6 +139,14 @@ file_or_pipeline = _file_argument(_GRID | _PERIOD | _COLUMNS, or_pipeline=True)
 # For a command whose results have times.
 labelled_file = _file_argument(_LABEL | _GRID | _PERIOD | _COLUMNS)
 ticks_file = _file_argument(_PERIOD | _COLUMNS)
+optional_ticks_file = _file_argument(_PERIOD | _COLUMNS, optional=True)
+
+
+def selection(command: Command) -> Command:
+    """`start`, `end` and `select`, for a command that reads no file."""
+    selecting: Command = _PERIOD["start"](_PERIOD["end"](_COLUMNS["select"](command)))
+    return selecting
+
 
 output = click.option("--output", "-o", metavar="FILE", help="Write a .csv, .parquet or .jsonl file.")
 threshold = click.option("--threshold", type=float, required=True, help="The least |r| of a pair.")

@@ -48,8 +48,11 @@ def explain(config: Config, checkpoints: Checkpoints) -> Iterator[str]:
 def _unmatched(config: Config, names: list[str]) -> Iterator[str]:
     """A monitor none of whose patterns match says so itself."""
     for monitor in config.monitors:
-        idle = [pattern for pattern in monitor.streams if not any(fnmatchcase(name, pattern) for name in names)]
-        if 0 < len(idle) < len(monitor.streams):
+        patterns = [
+            each for each in (*monitor.streams, *monitor.transforms) if each != "*" and not each.startswith("!")
+        ]
+        idle = [pattern for pattern in patterns if not any(fnmatchcase(name, pattern) for name in names)]
+        if idle and any(map(monitor.matches, names)):
             yield f"{type(monitor).__name__.lower()} {monitor.name!r}: no current stream matches {idle}."
     found = {key for name in names[:: 1 + len(names) // 10_000] for key, _ in config.incidents.group_of(name)}
     if names and (missing := [key for key in config.incidents.by if key not in found]):
@@ -133,7 +136,11 @@ def _correlation(monitor: Correlation, checkpoints: Checkpoints, steps: int) -> 
 
 def _simple(kind: str, monitor: Discord | Entropy, summed: _Summed, steps: int) -> str:
     label = f"{kind} {monitor.name!r}:"
-    needed = monitor.window + steps_used(monitor.transform) if isinstance(monitor, Entropy) else monitor.blank.warm_up
+    needed = (
+        monitor.window + steps_used(monitor.longest_transform)
+        if isinstance(monitor, Entropy)
+        else monitor.blank.warm_up
+    )
     if steps < needed:
         return f"{label} {_filling(steps, needed)}"
     line = f"{label} {summed.figures['series']:,} series; {counted(summed.figures['alerts_total'], 'alert')}."

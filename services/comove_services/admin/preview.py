@@ -3,18 +3,20 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message
 
 from comove.tables.steps import NANOSECONDS
+from comove_services.admin.captured import as_captured, captured_batches
 from comove_services.config.pipeline import Config
 from comove_services.decoding.dead_letters import PAYLOAD_BYTES, shown
 from comove_services.decoding.parser import Parser
 from comove_services.decoding.scalars import EARLY_1970, unit_advice
 from comove_services.decoding.stream_names import NameIds
-from comove_services.protocol.stage import Source
+from comove_services.protocol.stage import Batch, Source
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.fetcher import batch_of
 
@@ -34,7 +36,15 @@ def preview_lines(cluster: KafkaCluster, count: int, only_new: bool, patience: f
         elif not fetched[topic]:
             yield f"{topic}: " + (f"no new message within {patience:g} s" if only_new else "no message to read")
         for message in fetched.get(topic, []):
-            yield from narrator.lines(message)
+            place = f"{topic}, partition {message.partition()}, offset {message.offset()}"
+            yield from narrator.lines(place, batch_of(Source(name, message.partition() or 0), [message]))
+
+
+def file_preview_lines(config: Config, path: str, count: int) -> Iterator[str]:
+    """The same for a file of captured messages."""
+    narrator, batches = Narrator(*as_captured(config, path)), captured_batches(path, config.limits.message_bytes)
+    for batch, index in islice(((each, at) for each in batches for at in range(len(each.values))), count):
+        yield from narrator.lines(f"line {batch.offset(index)}", Batch(batch.source, [batch.values[index]], int))
 
 
 def _fetch(
@@ -67,17 +77,17 @@ class Narrator:
     """Says what the normalizer's own parser makes of one topic's messages."""
 
     def __init__(self, config: Config, name: str) -> None:
-        self._name, self._topic, self._form = name, config.topic(name), config.tick_formats[name]
+        self._form = config.tick_formats[name]
         self._names = NameIds(config.limits.name_bytes)
         self._parser = Parser.of(config, name, self._names.ids_of)
         self._seen: set[tuple[int, int]] = set()
 
-    def lines(self, message: Message) -> Iterator[str]:
-        parsed = self._parser.parse(batch_of(Source(self._name, message.partition() or 0), [message]))
-        key = self._parser.encoding.keys([message.key()])[0]
-        text = self._parser.encoding.as_json(message.value() or b"")
+    def lines(self, place: str, message: Batch) -> Iterator[str]:
+        parsed = self._parser.parse(message)
+        key = self._parser.encoding.keys([message.key(0)])[0]
+        text = self._parser.encoding.as_json(message.values[0] or b"")
         keyed = f", key {key[:PAYLOAD_BYTES]}" if isinstance(key, str) else ""
-        yield f"{self._topic}, partition {message.partition()}, offset {message.offset()}{keyed}"
+        yield place + keyed
         yield f"  {' '.join(shown(text).split()) or '(empty)'}{' ...' if len(text) > PAYLOAD_BYTES else ''}"
         ticks = list(zip(parsed.streams.tolist(), parsed.times.tolist(), parsed.values.tolist(), strict=True))
         yield from _capped([self._verdict(*tick) for tick in ticks[:_MOST_LINES]], len(ticks), "ticks")

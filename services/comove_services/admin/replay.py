@@ -22,16 +22,16 @@ _AT_ONCE = 10_000
 
 
 class Publisher:
-    """Sends a message per tick, keyed by stream, to the first flat JSON topic. Raises the first failure to deliver."""
+    """Sends a message per tick, keyed by stream, to a topic or else the first of flat JSON. Raises what fails."""
 
-    def __init__(self, cluster: KafkaCluster) -> None:
-        spellable = [(name, form) for name, form in cluster.config.tick_formats.items() if form.is_flat_json]
-        if not spellable:
+    def __init__(self, cluster: KafkaCluster, name: str | None = None) -> None:
+        spellable = [each for each, form in cluster.config.tick_formats.items() if form.is_flat_json]
+        if not (name := name or next(iter(spellable), None)):
             raise InputError(
                 "comove publishes only flat JSON ticks, and no tick topic takes them. Add an empty [[ticks]] section, "
                 f"which reads comove's own topic {cluster.config.topic(TICKS)}, or use `comove backfill`"
             )
-        self._name, self._form = spellable[0]
+        self._name, self._form = name, cluster.config.tick_formats[name]
         require_tick_topics(cluster, [self._name])
         create_topics(cluster, [self._name])
         self._cluster = cluster
@@ -68,6 +68,17 @@ class Publisher:
                 self.send(names, ticks.select(slice(start, start + count)))
                 start += count
                 yield count
+        self._mark_end()
+
+    def replay_messages(self, batches: Iterable[Batch]) -> Iterator[int]:
+        """Send them as they are. One partition keeps them in order."""
+        for batch in batches:
+            for message in batch.values:
+                send(self._producer, self.topic, message, None, 0)
+            yield len(batch.values)
+        self._mark_end()
+
+    def _mark_end(self) -> None:
         flush(self._producer)
         for source in self._cluster.sources(self._name):
             send(self._producer, self.topic, END_OF_REPLAY, b"comove", source.partition)

@@ -18,7 +18,7 @@ from comove.pairs.drift import DriftSettings
 from comove.pairs.filters.parameters import GridParameters
 from comove.pairs.filters.settings import Method, PairSettings, Wavelet, settings_for
 from comove.windows.settings import Measure, Sign, listed
-from comove.windows.transforms import Transform, default_gap
+from comove.windows.transforms import TRANSFORMS, Transform, default_gap, steps_recalled
 from comove_services.config.sections import Name, Section
 
 
@@ -26,6 +26,7 @@ class Monitor(Section, kw_only=True):
     name: Name
     streams: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["*"])
     max_gap: int | None = None
+    transform: Transform | dict[str, Transform] = "none"
 
     @property
     def history(self) -> int:
@@ -40,15 +41,41 @@ class Monitor(Section, kw_only=True):
     @cached_property
     def matches(self) -> Callable[[str], object]:
         """Whether a stream is one of its own."""
-        return re.compile("|".join(map(fnmatch.translate, self.streams))).match
+        barred = [f"(?!{fnmatch.translate(pattern[1:])})" for pattern in self.streams if pattern.startswith("!")]
+        wanted = [fnmatch.translate(pattern) for pattern in self.streams if not pattern.startswith("!")]
+        return re.compile(f"{''.join(barred)}(?:{'|'.join(wanted)})").match
+
+    @cached_property
+    def transforms(self) -> dict[str, Transform]:
+        """By pattern, of which the last is `*`."""
+        table = self.transform if isinstance(self.transform, dict) else {"*": self.transform}
+        if "*" in list(table)[:-1]:
+            raise InputError('the first pattern in `transform` that matches counts, so put "*" last')
+        return table | {"*": table.get("*", "none")}
+
+    @cached_property
+    def _patterns(self) -> re.Pattern[str]:
+        return re.compile("|".join(f"({fnmatch.translate(pattern)})" for pattern in self.transforms))
+
+    def transform_of(self, stream: str) -> Transform:
+        found = self._patterns.match(stream)
+        return list(self.transforms.values())[((found and found.lastindex) or 1) - 1]
+
+    @cached_property
+    def longest_transform(self) -> Transform:
+        """The one that looks furthest back, and so says how many steps a window needs."""
+        return max(self.transforms.values(), key=TRANSFORMS.index)
 
     def options(self) -> dict[str, Any]:
         """The keys that are the library's to check and use."""
-        return {key: value for key, value in msgspec.structs.asdict(self).items() if key not in ("name", "streams")}
+        keys = {key: value for key, value in msgspec.structs.asdict(self).items() if key not in ("name", "streams")}
+        return keys | {"transform": self.longest_transform}
 
 
 class Windowed(Monitor, kw_only=True):
     window: int
+    # Required, since levels that wander correlate by chance.
+    transform: Transform | dict[str, Transform] = msgspec.NODEFAULT  # type: ignore[assignment]
 
     @property
     def gap(self) -> int:
@@ -70,7 +97,6 @@ class Drift(Section, kw_only=True):
 class Correlation(Windowed, kw_only=True):
     every: int = PairSettings.every
     threshold: float
-    transform: Transform
     release: float | None = None
     support: bool = True
     sign: Sign = PairSettings.sign
@@ -93,6 +119,8 @@ class Correlation(Windowed, kw_only=True):
         _ = self.settings, self.spread_settings, self.drift_settings
         if self.drift and not self.watch:
             raise InputError("drift follows the watched pairs, so it needs a watch list")
+        if self.spread and len({"returns" in each for each in self.transforms.values()}) > 1:
+            raise InputError("a spread is in logarithms or in levels: give all streams returns, or none of them")
         for a, b in self.watch:
             if a == b or not (self.matches(a) and self.matches(b)):
                 raise InputError(f"a watched pair needs two streams that match {self.streams}, not {a!r} and {b!r}")
@@ -146,6 +174,9 @@ class Discord(Monitor, kw_only=True):
         """A watch of no series, which knows what the settings come to."""
         return DiscordWatch(0, **self.options())
 
+    def options(self) -> dict[str, Any]:
+        return {key: value for key, value in super().options().items() if key != "transform"}
+
     @property
     def rise_steps(self) -> int:
         """For incidents, a score counts by how far it has risen over those of so many steps before it."""
@@ -153,7 +184,8 @@ class Discord(Monitor, kw_only=True):
 
     @property
     def history(self) -> int:
-        return self.blank.history_with_breaks + self.rise_steps
+        recalled = steps_recalled(self.longest_transform, self.gap) * (self.longest_transform != "none")
+        return self.blank.history_with_breaks + self.rise_steps + recalled
 
     @property
     def gap(self) -> int:
@@ -163,7 +195,6 @@ class Discord(Monitor, kw_only=True):
 class Entropy(Windowed, kw_only=True):
     every: int = PairSettings.every
     threshold: float
-    transform: Transform
     sign: Sign = PairSettings.sign
     remove: str | list[str] | None = None
     measure: Measure = PairSettings.measure

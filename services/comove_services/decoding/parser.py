@@ -12,7 +12,6 @@ import numpy as np
 from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError
 from comove.tables.steps import NANOSECONDS
-from comove_services.config.monitors import Correlation, Entropy
 from comove_services.config.paths import spelled
 from comove_services.config.pipeline import Config
 from comove_services.config.sections import Limits
@@ -84,8 +83,11 @@ class Parser:
     @classmethod
     def of(cls, config: Config, name: str, ids_of: Callable[[list[str]], Sequence[int]]) -> "Parser":
         """The parser of one of the config's tick topics."""
-        monitors: list[Correlation | Entropy] = [*config.correlation, *config.entropy]
-        prices = [monitor.matches for monitor in monitors if monitor.transform in ("returns", "log-returns")]
+        prices = [
+            lambda stream, monitor=monitor: monitor.matches(stream) and "returns" in monitor.transform_of(stream)
+            for monitor in config.monitors
+            if any("returns" in transform for transform in monitor.transforms.values())
+        ]
         return cls(config.topic(name), config.tick_formats[name], config.limits, ids_of, prices)
 
     def parse(self, batch: Batch) -> Parsed:

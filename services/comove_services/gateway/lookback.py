@@ -41,8 +41,9 @@ class Span(NamedTuple):
 
 
 def _prepared(table: Table, monitor: Correlation | Entropy) -> Table:
-    values = Preparer(len(table.names), monitor.transform, monitor.gap).apply(table.values, table.elapsed)
-    return replace(table, values=values, elapsed=None)
+    preparer = Preparer(len(table.names), monitor.longest_transform, monitor.gap)
+    preparer.choose(dict(enumerate(map(monitor.transform_of, table.names))))
+    return replace(table, values=preparer.apply(table.values, table.elapsed), elapsed=None)
 
 
 def _milliseconds(table: Table) -> Any:
@@ -133,7 +134,7 @@ def _rolling_correlation(
 
 def clusters(history: History, monitor: Entropy, time: int | None) -> dict[str, Any]:
     """Those of the window that ends at `time`, largest first, with every member."""
-    steps = history.around(None, time, monitor.window - 1 + steps_recalled(monitor.transform, monitor.gap))
+    steps = history.around(None, time, monitor.window - 1 + steps_recalled(monitor.longest_transform, monitor.gap))
     table = _prepared(_members(history, steps, monitor), monitor)
     window = table.values[-monitor.window :]
     whole = ~np.isnan(window).any(axis=0)

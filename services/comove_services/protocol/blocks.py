@@ -48,10 +48,10 @@ class Block(Generic[Header]):
 def to_chunks(block: Block[Any]) -> list[bytes]:
     arrays = {name: np.ascontiguousarray(array, array.dtype.newbyteorder("<")) for name, array in block.arrays.items()}
     text = encode(Envelope(block.header, [(name, a.dtype.str, list(a.shape)) for name, a in arrays.items()]))
-    parts = [_LENGTH.pack(len(text)), text, *(array.reshape(-1).view(np.uint8) for array in arrays.values())]
+    parts: list[Any] = [_LENGTH.pack(len(text)), text, *(array.reshape(-1).view(np.uint8) for array in arrays.values())]
     bodies: list[list[memoryview]] = [[]]
     room = CHUNK_BYTES
-    for part in map(memoryview, parts):
+    for part in (memoryview(each) for each in parts):
         while len(part) > room:
             bodies[-1].append(part[:room])
             bodies.append([])

@@ -120,7 +120,7 @@ class _Group:
         if self._factors:
             columns = self._selection.column_of
             monitor.set_factor([columns[name] for name in self._factors if name in columns])
-        monitor.window.preparer.forget(self._selection.vacated)
+        self._selection.update(monitor.window.preparer, self._section)
         self._times.extend(steps.times.tolist())
         end = steps.first_step + len(values)
         if known := max(0, max(done + 1, self._first_full) - steps.first_step):

@@ -1,5 +1,7 @@
 """The values that a spread is made of."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from comove.base.arrays import Flags, Floats, Ints, extended
@@ -31,14 +33,18 @@ class Levels:
         # For each series and each step since the last evaluation, oldest first: whether it had a value of its own.
         self._reported: Flags = np.zeros((0, min(monitor.every, monitor.window)), np.bool_)
 
-    def push(self, first_step: int, block: Floats, elapsed: Floats | None = None) -> None:
-        """Take raw steps. There may be more series than last time."""
+    def push(
+        self, first_step: int, block: Floats, elapsed: Floats | None = None, own: Mapping[int, Transform] | None = None
+    ) -> None:
+        """Take raw steps. There may be more series than last time, and new ones may have their `own` transforms."""
         if self._window.next_step != first_step:
             self._window = Window(self._settings, 0, first_step)
             self._reported = self._reported[:0]
         if block.shape[1] > len(self._window):
             self._window.grow(block.shape[1])
             self._reported = extended(self._reported, block.shape[1], False)
+        if own:
+            self._window.preparer.choose({series: "rate" if own[series] == "rate" else "none" for series in own})
         kept = self._reported.shape[1]
         self._reported = np.hstack([self._reported, ~np.isnan(block[-kept:].T)])[:, -kept:]
         self._window.push(log_levels(block) if self.log else block, elapsed)

@@ -88,6 +88,7 @@ class Past:
         factor, first = self._factors.get(step), max(0, step + 1 - self._settings.history)
         columns = np.flatnonzero(among | (self._settings.remove is not None and factor is None))
         window = Window(self._settings, len(columns), first)
+        window.preparer.transforms = self._window.preparer.transforms[columns]
         window.push(
             self._steps(first, step + 1, columns), self._elapsed[np.arange(first, step + 1) % len(self._elapsed)]
         )

@@ -1,11 +1,12 @@
 """From raw steps to the values that an analysis sees: gaps filled, then transformed."""
 
+from collections.abc import Mapping
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from comove.base.arrays import Floats, Ints, extended, in_c_order
+from comove.base.arrays import Array, Floats, Ints, extended, in_c_order
 from comove.base.errors import InputError, require_choice, require_count
 from comove.base.threads import run_ranges
 from comove.kernels.windows import transforms as kernels
@@ -54,12 +55,16 @@ def as_block(values: ArrayLike, series: int) -> Floats:
 
 
 class Preparer:
-    """Fills gaps and transforms, block after block, and counts what it had to do for each series."""
+    """Fills gaps and transforms, block after block, and counts what it had to do for each series.
+
+    `transforms` has each series' place in `TRANSFORMS`.
+    """
 
     def __init__(self, series: int, transform: Transform, max_gap: int) -> None:
         require_choice("transform", transform, TRANSFORMS)
         require_count("max_gap", max_gap, 0)
         self._transform = TRANSFORMS.index(transform)
+        self.transforms: Array = np.full(series, self._transform, np.int8)
         self._max_gap = max_gap
         self._memory = kernels.Memory(*(np.full(series, blank) for blank in _BLANK))
         self._counts = np.zeros((3, series), np.int64)
@@ -84,7 +89,12 @@ class Preparer:
         self._memory = kernels.Memory(
             *(extended(kept, series, blank) for kept, blank in zip(self._memory, _BLANK, strict=True))
         )
+        self.transforms = extended(self.transforms, series, self._transform)
         self._counts = np.ascontiguousarray(extended(self._counts.T, series, 0).T)
+
+    def choose(self, transforms: Mapping[int, Transform]) -> None:
+        """Give these series, which are new, transforms of their own."""
+        self.transforms[list(transforms)] = list(map(TRANSFORMS.index, transforms.values()))
 
     def forget(self, series: list[int]) -> None:
         """Carry nothing more forward in these columns, whose series have gone."""
@@ -95,7 +105,7 @@ class Preparer:
         # One layout, so that the kernel compiles once.
         block = in_c_order(block) if block.flags.writeable else np.array(block, order="C")
         out = np.empty(block.shape)
-        state = as_elapsed(len(block), elapsed), self._transform, self._max_gap, self._memory, self._counts
+        state = as_elapsed(len(block), elapsed), self.transforms, self._max_gap, self._memory, self._counts
         run_ranges(
             lambda start, stop: kernels.prepare(block, *state, out, start, stop),
             block.shape[1],

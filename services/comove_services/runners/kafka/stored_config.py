@@ -30,6 +30,9 @@ def stored_settings(config: Config) -> StoredConfig:
     monitors: dict[str, dict[str, Any] | None] = {}
     for monitor in config.monitors:
         options = monitor.options() | {"streams": monitor.streams, "max_gap": monitor.gap}
+        # As a list, since the order counts.
+        table = [list(rule) for rule in monitor.transforms.items()]
+        options["transform"] = table if len(table) > 1 else monitor.longest_transform
         if isinstance(monitor, Correlation):
             options["spread.timeout"] = monitor.spread and monitor.spread_settings.timeout
         label = f"{type(monitor).__name__.lower()} '{monitor.name}'"
@@ -69,10 +72,10 @@ def has_state_topic(cluster: KafkaCluster) -> bool:
 
 def check_stored_config(cluster: KafkaCluster) -> bool:
     """Whether a config is stored. If this one does not fit it, an error says why. Nothing is written."""
-    return _stored_and_wanted(cluster)[0] is not None
+    return stored_and_wanted(cluster)[0] is not None
 
 
-def _stored_and_wanted(cluster: KafkaCluster) -> tuple[StoredConfig | None, StoredConfig]:
+def stored_and_wanted(cluster: KafkaCluster) -> tuple[StoredConfig | None, StoredConfig]:
     config = cluster.config
     # Asked first, since another service that is starting stores the config before anything else.
     others = [source for topic in STATEFUL if topic != messages.STATE for source in cluster.sources(topic)]
@@ -101,7 +104,7 @@ def _require_same_topics(config: Config, was: dict[str, str], now: dict[str, str
 
 def store_config(cluster: KafkaCluster) -> None:
     """Store what is new in the config, or raise an error that says why it does not fit."""
-    stored, wanted = _stored_and_wanted(cluster)
+    stored, wanted = stored_and_wanted(cluster)
     if wanted != stored:
         producer = cluster.producer()
         for output in state_outputs(CONFIG_PARTITION, {0: Block(wanted)}):

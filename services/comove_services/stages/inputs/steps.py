@@ -9,6 +9,8 @@ import numpy as np
 
 from comove.base.arrays import Floats, Ints, extended
 from comove.base.errors import InputError
+from comove.windows.transforms import Preparer, Transform
+from comove_services.config.monitors import Monitor
 from comove_services.protocol.blocks import Assembler, Block
 from comove_services.protocol.headers import StepsHeader
 from comove_services.protocol.messages import STEPS
@@ -122,6 +124,7 @@ class Selection:
     def __init__(self, matches: Callable[[str], object]) -> None:
         self._matches = matches
         self.vacated: list[int] = []
+        self._joined: list[int] = []
         self.column_of: dict[str, int] = {}
         self._free: list[int] = []
         self.names: list[str | None] = []
@@ -134,7 +137,7 @@ class Selection:
 
     def pick(self, steps: Steps) -> Floats:
         """The selected columns of `steps`. There may be more of them than last time."""
-        self.vacated = []
+        self.vacated, self._joined = [], []
         if steps.renamed:
             self._rename(steps.renamed)
         if not steps.values.shape[1]:
@@ -142,6 +145,17 @@ class Selection:
         picked = steps.values.take(self.slots, axis=1)
         picked[:, self.slots < 0] = np.nan
         return picked
+
+    def own_transforms(self, monitor: Monitor) -> dict[int, Transform]:
+        """By column, for the streams that joined in the last pick, if the monitor has more than one."""
+        joined = self._joined if len(monitor.transforms) > 1 else ()
+        return {column: monitor.transform_of(str(self.names[column])) for column in joined}
+
+    def update(self, preparer: Preparer, monitor: Monitor) -> None:
+        """Tell it who came and went in the last pick."""
+        if self.vacated or self._joined:
+            preparer.forget(self.vacated)
+            preparer.choose(self.own_transforms(monitor))
 
     def _rename(self, renamed: dict[int, str | None]) -> None:
         self.columns = extended(self.columns, max(len(self.columns), max(renamed) + 1), -1)
@@ -163,3 +177,4 @@ class Selection:
             column = self._free.pop()
             self.columns[slot], self.slots[column], self.names[column] = column, slot, name
             self.column_of[name] = column
+            self._joined.append(column)

@@ -48,7 +48,7 @@ class MonitorWindow:
     """A window over the streams that match, which begins with the first steps that it is given."""
 
     def __init__(self, monitor: Correlation, matches: Callable[[str], object], spreads: bool) -> None:
-        self._settings = monitor.settings
+        self._monitor, self._settings = monitor, monitor.settings
         self.selection = Selection(matches)
         self.window = Window(monitor.settings, 0)
         self._is_against = monitor.is_against if monitor.against else None
@@ -63,10 +63,10 @@ class MonitorWindow:
             self.window.grow(values.shape[1])
         if self._is_against and steps.renamed:
             self.against = np.array([bool(name and self._is_against(name)) for name in self.selection.names], np.bool_)
-        self.window.preparer.forget(self.selection.vacated)
+        self.selection.update(self.window.preparer, self._monitor)
         self.window.push(values, steps.elapsed)
         if self.levels:
-            self.levels.push(steps.first_step, values, steps.elapsed)
+            self.levels.push(steps.first_step, values, steps.elapsed, self.selection.own_transforms(self._monitor))
 
 
 class ShardWindows:

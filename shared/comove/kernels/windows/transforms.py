@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints
+from comove.base.arrays import Array, Floats, Ints
 from comove.kernels.jit import inner_kernel, kernel
 
 NONE, DIFF, RETURNS, LOG_RETURNS, RATE = range(5)
@@ -46,7 +46,7 @@ def _is_ordinary(block: Floats, step: int, columns: range, is_price: bool, memor
 def prepare(
     block: Floats,
     elapsed: Floats,
-    transform: int,
+    transforms: Array,
     max_gap: int,
     memory: Memory,
     counts: Ints,
@@ -56,20 +56,23 @@ def prepare(
 ) -> None:
     """Fill and transform columns `start:stop`. A hole comes out as NaN, and is never carried forward."""
     previous, missed, waited, rate, age = memory
-    is_price = transform in (RETURNS, LOG_RETURNS)
+    shared = transforms[start] if start < stop else NONE
+    for series in range(np.uint64(start), np.uint64(stop)):
+        shared = shared if transforms[series] == transforms[start] else RATE  # Which has no quick way either.
+    is_price = shared == RETURNS
     pieces = -(-(stop - start) // _PIECE)
     for piece in range(block.shape[0] * pieces):
         step, first = piece // pieces, start + piece % pieces * _PIECE
         spacing, columns = elapsed[step], range(np.uint64(first), np.uint64(min(first + _PIECE, stop)))
-        if transform <= RETURNS and spacing < np.inf and _is_ordinary(block, step, columns, is_price, memory):
+        if shared <= RETURNS and spacing < np.inf and _is_ordinary(block, step, columns, is_price, memory):
             for series in columns:
                 value, before = block[step, series], previous[series]
-                out[step, series] = value / before - 1 if is_price else value - before if transform == DIFF else value
+                out[step, series] = value / before - 1 if is_price else value - before if shared == DIFF else value
                 previous[series] = value
                 counts[PRESENT, series] += 1
             continue
         for series in columns:
-            value, before = block[step, series], previous[series]
+            value, before, transform = block[step, series], previous[series], transforms[series]
             span = 0.0  # Since the value that this one is compared with. 0 if there is no new change.
             if math.isnan(value):
                 missed[series] += 1
@@ -79,7 +82,7 @@ def prepare(
                     counts[CARRIED, series] += 1
             else:
                 counts[PRESENT, series] += 1
-                if abs(value) > LARGEST or (is_price and value <= 0) or (transform == RATE and value < 0):
+                if abs(value) > LARGEST or (transform >= RETURNS and (value < 0 if transform == RATE else value <= 0)):
                     value = np.nan
                     counts[UNUSABLE, series] += 1
                 span = waited[series] + spacing

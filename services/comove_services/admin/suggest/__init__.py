@@ -1,0 +1,1 @@
+"""Writing a first config from a sample of a feed."""
