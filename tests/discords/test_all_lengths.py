@@ -19,7 +19,7 @@ def faults():
     """A column for each fault, and the kind that it should be called."""
     block = cycles(series=4)
     block[AT, 0] += 3
-    block[:, 1] = np.random.default_rng(11).normal(size=len(block))
+    block[:, 1] = np.random.default_rng(1).normal(size=len(block))
     block[AT:, 1] += np.minimum(np.arange(len(block) - AT) / 6, 4)
     block[:, 2] = np.random.default_rng(2).normal(size=len(block))
     block[AT:, 2] = 0.1
@@ -49,6 +49,27 @@ def test_each_fault_alerts_once_with_its_kind(scale, offset, holes):
     assert all(alert.step < AT + 50 and alert.score > 1 for alert in alerts)
 
 
+def test_a_weak_alert_does_not_hide_a_strong_event_and_an_event_alerts_once():
+    values = cycles(2000)
+    values[1500] += 0.4
+    values[1540:] += 5 + np.random.default_rng(0).normal(size=(460, 1))
+    assert [alert.step for alert in DiscordWatch(1).update(values)] == [1500, 1540]
+
+
+def test_a_day_that_stays_at_its_nights_level_is_an_odd_shape():
+    days = 1.0 * (np.arange(3000) % 288 >= 144)
+    days[288 * 8 : 288 * 9] = 0
+    alerts = DiscordWatch(1).update(days[:, None] + np.random.default_rng(0).normal(0, 0.02, (3000, 1)))
+    (alert,) = [alert for alert in alerts if alert.step > 600]
+    assert 144 < alert.step - 288 * 8 < 200 and alert.kind == "shape" and len(alert.values) == 256
+
+
+def test_the_first_error_after_none_is_a_spike():
+    errors = np.zeros((1000, 1))
+    errors[800] = 1
+    assert [(alert.step, alert.kind) for alert in DiscordWatch(1).update(errors)] == [(800, "spike")]
+
+
 def test_scores_are_the_evidence_of_every_step():
     watch = DiscordWatch(4)
     alerts = watch.update(block := faults()[0])
@@ -67,13 +88,13 @@ def test_noise_seldom_alerts_and_clean_cycles_never():
     assert len(DiscordWatch(10).update(np.random.default_rng(5).normal(size=(20_000, 10)))) <= 40
     steps = np.arange(10_000)[:, None]
     periods = [7, 50, 137.3, 288, 1000.5, 1440]
-    waves = np.hstack([np.sin(steps * 2 * np.pi / periods), steps % 73.3, steps % 60 < 20, steps, 0 * steps])
+    waves = np.hstack([np.sin(steps * 2 * np.pi / periods), steps % [73.3, 1440], steps % 60 < 20, steps, 0 * steps])
     assert DiscordWatch(waves.shape[1]).update(waves) == []
 
 
 def test_the_last_history_steps_restore_alerts_and_scores():
     rng = np.random.default_rng(6)
-    block = eventful(3500, seed=6)
+    block = eventful(4200, seed=6)
     opens = rng.random(len(block)) < 0.003
     unbroken = DiscordWatch(5, window=300)
     alerts = unbroken.update(block, opens=opens)

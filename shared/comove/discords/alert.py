@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias, get_args
 from comove.base.arrays import Floats
 
 Kind: TypeAlias = Literal["spike", "shape", "level", "flat"]
-KINDS: tuple[Kind, ...] = get_args(Kind)  # In the kernels' order.
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from comove.base.arrays import Flags, Floats, Ints, extended
+from comove.base.arrays import Array, Flags, Floats, extended
 from comove.base.errors import InputError, require_count, require_memory
 from comove.base.threads import run_ranges
 from comove.discords.alert import KINDS, DiscordAlert
+from comove.discords.breaks import Sessions
 from comove.kernels.discords import scores as kernels
-from comove.kernels.discords.nearest import FLAT, LENGTHS, LONGEST, nearest_start
+from comove.kernels.discords.nearest import CYCLE, FLAT, LENGTHS, LONGEST, nearest_start
 
 DEFAULT_WINDOW, DEFAULT_GAP = 4096, LONGEST
 _LEAST_WINDOW, _MOST_WINDOW = 256, 1 << 20
@@ -17,8 +18,12 @@ PIECE = 256
 # The first steps of a session get no score: a quarter as many as the last session had, and at most a subsequence's.
 _OPENING_SHARE = 4
 
+_KIND_OF_VIEW: Array = np.array([KINDS.index(kind) for kind in ("spike", "shape", "level", "shape", "flat")], np.int8)
+
 RULE = kernels.Rule()
-SCORED_HISTORY = (kernels.PEAKS + 1) * kernels.STRETCH + kernels.RELEARNING + RULE.quiet + 2 * LONGEST
+SCORED_HISTORY = (
+    (kernels.PEAKS + 1) * kernels.STRETCH + max(kernels.RELEARNING) + kernels.QUIET + kernels.ONSET + LENGTHS[CYCLE]
+)
 """An alert depends on so many earlier steps' distances, and on the windows of those."""
 
 
@@ -38,18 +43,23 @@ class AllLengths:
             np.empty((0, window + 2 * PIECE)),
             np.empty((0, len(LENGTHS), kernels.STRETCH)),
             np.empty((0, kernels.STRETCH, len(LENGTHS), kernels.PEAKS)),
+            np.empty((0, kernels.QUIET)),
             np.empty((0, len(kernels.NEW_COUNTERS)), np.int64),
         )
 
     def grow(self, series: int) -> None:
-        values, distances, peaks, counters = self._past
+        values, distances, peaks, scores, counters = self._past
         if series > len(values):
             room = max(series, len(values) + len(values) // 4)
             each = sum(8 * int(np.prod(array.shape[1:])) for array in self._past)
             require_memory(f"watching {room:,} series for discords", room * each)
             counters = np.vstack([counters, np.tile(kernels.NEW_COUNTERS, (room - len(counters), 1))])
             self._past = kernels.Past(
-                extended(values, room, np.nan), extended(distances, room, np.nan), extended(peaks, room, -1), counters
+                extended(values, room, np.nan),
+                extended(distances, room, np.nan),
+                extended(peaks, room, -1),
+                extended(scores, room, 0),
+                counters,
             )
 
     def store(self, prepared: Floats) -> None:
@@ -62,31 +72,34 @@ class AllLengths:
         self._filled += len(prepared)
 
     def feed(
-        self, prepared: Floats, missing: Flags, ages: Ints, sessions: Ints, first_step: int, found: kernels.Scores
+        self, prepared: Floats, missing: Flags, sessions: Sessions, first_step: int, found: kernels.Scores
     ) -> list[DiscordAlert]:
+        """Fills in `found`, with a place in `KINDS` for each view."""
         self.store(prepared)
-        opening = ages <= np.minimum(sessions // _OPENING_SHARE, LONGEST - 1)
-        block = kernels.Block(self._filled, missing, ages, opening, first_step)
+        opening = np.minimum(sessions.before // _OPENING_SHARE, LONGEST - 1)
+        block = kernels.Block(self._filled, missing, sessions.own_ages, opening, first_step)
         run_ranges(
             lambda start, stop: kernels.score(block, self._window, RULE, self._past, found, start, stop),
             prepared.shape[1],
             work=2 * prepared.size * self._window,
         )
         alerts = np.zeros(prepared.shape, np.bool_)
-        kernels.mark_alerts(found.scores, first_step, self._least, RULE.quiet, self._past.counters, alerts)
-        return [self._alert(block, found, row, series) for row, series in np.argwhere(alerts).tolist()]
+        kernels.mark_alerts(found.scores, first_step, self._least, self._past, alerts)
+        raised = [self._alert(block, found, row, series) for row, series in np.argwhere(alerts).tolist()]
+        found.views[:] = _KIND_OF_VIEW[found.views]
+        return raised
 
     def _alert(self, block: kernels.Block, found: kernels.Scores, row: int, series: int) -> DiscordAlert:
-        score, kind, distance, baseline = (array[row, series].item() for array in found)
+        score, view, distance, baseline = (array[row, series].item() for array in found)
         end, step = block.stop - len(block.ages) + row + 1, block.first_step + row
         window = self._past.values[series, end - self._window : end]
-        if kind == FLAT:
+        if view == FLAT:
             length = int(distance)
             neighbor = kernels.longest_run(window[:-length])[1]
         else:
-            holes = np.flatnonzero(np.isnan(window[::-1][: LENGTHS[kind]]))
-            length = int(holes.min(initial=LENGTHS[kind]))
-            neighbor = nearest_start(window, length, kind)
+            holes = np.flatnonzero(np.isnan(window[::-1][: LENGTHS[view]]))
+            length = int(holes.min(initial=LENGTHS[view]))
+            neighbor = nearest_start(window, length, view)
         return DiscordAlert(
             series,
             step,
@@ -97,5 +110,5 @@ class AllLengths:
             values=window[-length:].copy(),
             neighbor_values=window[neighbor : neighbor + length].copy(),
             score=score,
-            kind=KINDS[kind],
+            kind=KINDS[_KIND_OF_VIEW[view]],
         )

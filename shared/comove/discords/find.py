@@ -85,13 +85,13 @@ class TableSearch:
         max_gap: int | None = None,
     ) -> None:
         steps, series = table.values.shape
-        self._length, self._breaks = length, None
+        self._length, self._sessions = length, None
         least = LEAST_STEPS if length is None else 2 * length
         if length is None:
             require_length(noise_floor, min_deviation, normalize, window=window is not None)
             length = VIEWS[0].length
             if table.elapsed is not None and np.isinf(table.elapsed).any():
-                self._breaks = Breaks().follow(table.elapsed)
+                self._sessions = Breaks().follow(table.elapsed, np.empty((steps, 0), np.bool_))
         self._metric = checked_metric(length, noise_floor, min_deviation, normalize)
         require_count("top", top, 1)
         if series == 0:
@@ -153,7 +153,7 @@ class TableSearch:
 
     def _search(self, values: Floats) -> list[Row]:
         if self._length is None:
-            found = voted_discords(values, self._breaks, self._top, self._epsilon)
+            found = voted_discords(values, self._sessions, self._top, self._epsilon)
         else:
             found = search(values, self._metric, self._top, self._epsilon)
         return [(len(values) - 1, *each) for each in found]

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.base.arrays import Array, Flags, Floats
 from comove.base.errors import require_memory
 from comove.base.threads import run_ranges
 from comove.discords.alert import KINDS, DiscordAlert
-from comove.discords.breaks import holes_at
+from comove.discords.breaks import SESSION_LENGTHS, Sessions
 from comove.discords.settings import slots_for
 from comove.kernels.discords import watch as kernels
 from comove.kernels.discords.distance import SHAPE_ROWS, VALUE
@@ -46,11 +46,10 @@ class OneLength:
         )
 
     def feed(
-        self, prepared: Floats, missing: Flags, ages: Ints, sessions: Ints, first_step: int, found: Scores
+        self, prepared: Floats, missing: Flags, sessions: Sessions, first_step: int, found: Scores
     ) -> list[DiscordAlert]:
         metric = self._rule.metric
-        holes = holes_at(ages, sessions, metric.length)
-        prepared[holes] = np.nan
+        prepared[sessions.holes(metric.length)] = np.nan
         parts = run_ranges(
             lambda start, stop: self._follow(prepared, first_step + len(prepared), start, stop),
             prepared.shape[1],
@@ -59,14 +58,15 @@ class OneLength:
         alerts = []
         for alert in sorted((each for part in parts for each in part), key=lambda each: (each.step, each.series)):
             row = alert.step - first_step
-            if not self._comes_from_break(alert, int(ages[row]), int(sessions[row])):
-                found.scores[row, alert.series], found.kinds[row, alert.series] = alert.score, KINDS.index(alert.kind)
+            if not self._comes_from_break(alert, sessions, row):
+                found.scores[row, alert.series], found.views[row, alert.series] = alert.score, KINDS.index(alert.kind)
                 alerts.append(alert)
         return alerts
 
-    def _comes_from_break(self, alert: DiscordAlert, age: int, session: int) -> bool:
+    def _comes_from_break(self, alert: DiscordAlert, sessions: Sessions, row: int) -> bool:
         length, normalize = self._rule.metric.length, self._rule.metric.normalize
-        if holes_at(np.array(0), np.array(session), length):
+        age, session = int(sessions.own_ages[row, alert.series]), int(sessions.before[row])
+        if session >= SESSION_LENGTHS * length or age < sessions.ages[row]:
             # Raw values at a new level have no near neighbour until two lengths have passed.
             return not normalize and age <= 2 * length
         # Sessions are so short that subsequences span them. An alert is theirs if its largest change is at an open.

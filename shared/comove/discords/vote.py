@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints
-from comove.discords.breaks import holes_at
+from comove.base.arrays import Floats
+from comove.discords.breaks import Sessions
 from comove.discords.settings import DEFAULT_NOISE_FLOOR
 from comove.kernels.discords.distance import LEVELS_PER_OCTAVE, SHAPE_ROWS, VALUE, Metric
 from comove.kernels.discords.search import whole_series
@@ -98,9 +98,9 @@ class Ballot:
 
 
 def ballots_of(
-    values: Floats, breaks: tuple[Ints, Ints] | None, top: int, epsilon: float, views: tuple[View, ...] = VIEWS
+    values: Floats, sessions: Sessions | None, top: int, epsilon: float, views: tuple[View, ...] = VIEWS
 ) -> list[Ballot]:
-    """For the views that fit the series. `breaks` are as `Breaks.follow` gives them."""
+    """For the views that fit the series."""
     known = values[~np.isnan(values)]
     if not len(known):
         return []
@@ -110,7 +110,7 @@ def ballots_of(
     for view in views:
         if len(values) >= _LEAST_LENGTHS * view.length:
             # Unlike a NaN, an infinite value is neither bridged nor left out of a mean.
-            cut = scaled if breaks is None else np.where(holes_at(*breaks, view.length), np.inf, scaled)
+            cut = scaled if sessions is None else np.where(sessions.holes(view.length), np.inf, scaled)
             with np.errstate(invalid="ignore"):
                 ballots.append(Ballot(view, cut, epsilon, VOTES + top + top // 2))
     return ballots
@@ -125,10 +125,10 @@ def elect(ballots: list[Ballot], top: int, count: int = VOTES) -> list[Candidate
     return taken
 
 
-def voted_discords(values: Floats, breaks: tuple[Ints, Ints] | None, top: int, epsilon: float) -> list[Candidate]:
+def voted_discords(values: Floats, sessions: Sessions | None, top: int, epsilon: float) -> list[Candidate]:
     """Views measure in units of their own, so `distance` is measured again: in the series' units, means taken out."""
     found = []
-    for each in elect(ballots_of(values, breaks, top, epsilon), top):
+    for each in elect(ballots_of(values, sessions, top, epsilon), top):
         apart = values[each.start : each.start + each.length] - values[each.neighbor : each.neighbor + each.length]
         apart = apart[~np.isnan(apart)]
         found.append(each._replace(distance=math.hypot(*apart - apart.mean()) if len(apart) else math.nan))

@@ -93,7 +93,7 @@ class DiscordWatch:
         self.scored_history = SCORED_HISTORY if length is None else self.history_with_breaks
         """The last steps of a restore, which may not be fed with `replay`."""
         self.longest = length or LONGEST
-        """The most steps that are compared at once."""
+        """Alerts that lie within so many steps of each other overlap."""
         self.warm_up = WARM_UP if length is None else self.window // 2
         """About how many steps a series needs before it can alert."""
         self.series = self.steps = 0
@@ -136,19 +136,21 @@ class DiscordWatch:
         All but the last `scored_history` steps of a restore may be fed with `replay`, which saves scoring them.
         """
         raw = self._columns.block(block, self.series)
-        ages, sessions = self._breaks.follow(as_elapsed(len(raw), elapsed, opens))
+        spacings = as_elapsed(len(raw), elapsed, opens)
         self.scores, self.kinds = np.zeros(raw.shape), np.zeros(raw.shape, np.int8)
         alerts: list[DiscordAlert] = []
         height = PIECE if isinstance(self._detector, AllLengths) else max(1, len(raw))
         for top in range(0, len(raw), height):
             rows = slice(top, top + height)
-            prepared = self.preparer.apply(raw[rows])
+            missing = np.isnan(raw[rows], order="C")
+            sessions = self._breaks.follow(spacings[rows], missing)
+            prepared = self.preparer.apply(raw[rows], spacings[rows])
+            prepared[sessions.own_ages < 0] = np.nan  # Nothing is carried across a break.
             if replay and isinstance(self._detector, AllLengths):
                 self._detector.store(prepared)
             else:
                 found = Scores(self.scores[rows], self.kinds[rows], *np.empty((2, *prepared.shape)))
-                missing = np.isnan(raw[rows], order="C")
-                alerts += self._detector.feed(prepared, missing, ages[rows], sessions[rows], self.steps, found)
+                alerts += self._detector.feed(prepared, missing, sessions, self.steps, found)
             self.steps += len(prepared)
         return alerts
 

@@ -1,4 +1,4 @@
-"""How far a series' latest steps are from the nearest earlier ones, at three lengths in one scan.
+"""How far a series' latest steps are from the nearest earlier ones, at several lengths.
 
 The scan is in float32, on values that are measured from the newest and scaled. Nothing is carried from one step to
 the next, so a distance depends on the window alone, and not on where feeding began.
@@ -11,12 +11,13 @@ import numpy as np
 
 from comove.base.arrays import Floats, Ints, Singles
 from comove.kernels.jit import inline_kernel, kernel
-from comove.kernels.lanes import LANES, lane, larger, load, multiply_add, plus, splat, times
+from comove.kernels.lanes import LANES, at_least, lane, larger, load, multiply_add, plus, splat, times
 
-SPIKE, SHAPE, LEVEL, FLAT = range(4)
-LENGTHS = (1, 16, 32)
-"""By kind. A shape is compared with its mean taken out, and the others as they are."""
+SPIKE, SHAPE, LEVEL, CYCLE, FLAT = range(5)
+LENGTHS = (1, 16, 32, 256)
+"""By view. A shape is compared with its mean taken out, and a cycle as the means of `PART` steps."""
 SHAPE_LENGTH, LONGEST = LENGTHS[SHAPE], LENGTHS[LEVEL]
+PART = LENGTHS[CYCLE] // LONGEST
 
 STRIDE, SEGMENT = 2 * LANES, 8 * LANES
 _FARTHEST = 1e17  # Its square still fits a float32.
@@ -51,6 +52,16 @@ def rescale(window: Floats, unit: float, out: Singles) -> None:
         out[step] = _FARTHEST if value > _FARTHEST else -_FARTHEST if value < -_FARTHEST else value
 
 
+@kernel
+def part_means(scaled: Singles, out: Singles) -> None:
+    """`scaled` has `PART` values for each of `out`."""
+    for part in range(np.uint64(len(out))):
+        total = np.float32(0)
+        for step in range(np.uint64(PART)):
+            total += scaled[part * np.uint64(PART) + step]
+        out[part] = total * np.float32(1 / PART)
+
+
 @inline_kernel
 def _largest(lanes: Any) -> float:
     top = -np.inf
@@ -83,7 +94,8 @@ def nearest_subsequences(
     lags, negated = query
     zero, minus = splat(np.float32(0)), splat(np.float32(-1))
     per_step, rounding = splat(np.float32(1 / shape_steps)), splat(np.float32(-_ROUNDING))
-    shape = level = splat(np.float32(-np.inf))
+    shape = level = never = splat(np.float32(-np.inf))
+    bar = splat(np.float32(-3e38))  # A level that is already farther than this is not summed to its end.
     for end in range(newest + 1 - LONGEST - STRIDE, first - STRIDE, -STRIDE):
         sum0 = sum1 = squares0 = squares1 = zero
         for index in range(np.uint64(shape_steps)):
@@ -93,11 +105,15 @@ def nearest_subsequences(
             squares0, squares1 = multiply_add(apart0, apart0, squares0), multiply_add(apart1, apart1, squares1)
         shape = larger(multiply_add(times(sum0, per_step), sum0, times(squares0, rounding)), shape)
         shape = larger(multiply_add(times(sum1, per_step), sum1, times(squares1, rounding)), shape)
+        if not at_least(larger(times(squares0, minus), larger(times(squares1, minus), never)), bar):
+            continue
         for index in range(np.uint64(shape_steps), np.uint64(level_steps)):
             at, own = end - lags[index], splat(negated[index])
             apart0, apart1 = plus(load(scaled, at), own), plus(load(scaled, at + LANES), own)
             squares0, squares1 = multiply_add(apart0, apart0, squares0), multiply_add(apart1, apart1, squares1)
         level = larger(times(squares0, minus), larger(times(squares1, minus), level))
+        if at_least(larger(times(squares0, minus), larger(times(squares1, minus), never)), bar):
+            bar = splat(np.float32(_largest(level)))
     return math.sqrt(_least(shape) / shape_steps), math.sqrt(_least(level) / level_steps)
 
 
@@ -124,17 +140,17 @@ def segment_sizes(scaled: Singles, first: int, out: Floats) -> int:
 
 
 @kernel
-def nearest_start(window: Floats, length: int, kind: int) -> int:
+def nearest_start(window: Floats, length: int, view: int) -> int:
     """Where the subsequence begins that is most like the last `length` values. Only alerts need to know."""
     own, unit = window[len(window) - length :], unit_of(window)
     least, best = np.inf, 0
-    for start in range(len(window) - length - (1 if kind == SPIKE else LONGEST), -1, -1):
-        offset = window[start] - own[0] if kind == SHAPE else 0.0
+    for start in range(len(window) - length - (1 if view == SPIKE else max(length, LONGEST)), -1, -1):
+        offset = window[start] - own[0] if view == SHAPE else 0.0
         total = squares = distance = 0.0
         for step in range(length):
             apart = (window[start + step] - own[step] - offset) / unit
             total, squares = total + apart, squares + apart * apart
-            distance = squares - total * total / (step + 1) if kind == SHAPE else squares
+            distance = squares - total * total / (step + 1) if view == SHAPE else squares
             if not distance < least:
                 break
         if distance < least:

@@ -8,10 +8,12 @@ import numpy as np
 from comove.base.arrays import Array, Flags, Floats, Ints, Singles
 from comove.kernels.discords.distance import signed
 from comove.kernels.discords.nearest import (
+    CYCLE,
     FLAT,
     LENGTHS,
     LEVEL,
     LONGEST,
+    PART,
     SEGMENT,
     SHAPE,
     SHAPE_LENGTH,
@@ -20,6 +22,7 @@ from comove.kernels.discords.nearest import (
     Query,
     nearest_subsequences,
     nearest_value,
+    part_means,
     rescale,
     segment_sizes,
     unit_of,
@@ -31,66 +34,80 @@ from comove.kernels.jit import kernel
 STRETCH, PEAKS = 32, 32
 _LEAST_PEAKS, _LEAST_VALUES = 3, 48
 WARM_UP = _LEAST_VALUES + _LEAST_PEAKS * STRETCH
-# After this long at a new level, enough of the peaks come from there.
-RELEARNING = 6 * STRETCH
+# After a break that moved a series, a view is silent for this long. By then enough of its peaks come from there.
+RELEARNING = (6 * STRETCH, 0, 6 * STRETCH, 3 * LENGTHS[CYCLE])
+_MOVED = 0.5
 MOST_SCORE = 100.0
 
-_GLITCH = 10.0
-_LEAST_TURNS, _YOUNG = 8, 1500
+# A cycle counts while its distance is still growing, and not for as long as a brief event lies within it.
+_GROWING = 1.05
+_LEAST_TURNS, _YOUNG, _STILL = 8, 1800, 750
 _LEAST_RUN, _LONGEST_RUN, _LEAST_CHANGES = 16, 2048, 16
-_MOVED = 0.5
+
+# An event ends when `QUIET` steps pass with no score above 1. Within one, a rise to `_STRONGER` times what was
+# reached over `ONSET` steps ago is a new event.
+QUIET, ONSET, _STRONGER = 100, 16, 3.0
 
 _PADDING = 2 * STRIDE + LONGEST
 
-# An event alerts a second time if it grows this strong later on.
-_STRONG = 8.0
-
-# A series' counters. PRESENT has a bit for each of the latest steps that had a value. The others are the last step
-# of its getting used to a new level, and the last at which it stood out, stood out strongly, and began an event.
-PRESENT, RELEARNS_UNTIL, STOOD_OUT, STOOD_OUT_STRONGLY, BEGAN = range(5)
-NEW_COUNTERS = (0, *[-(1 << 40)] * 4)
+# A series' counters: a bit for each of the latest steps that had a value, the last step of an event's onset, and
+# for each view the last step of its silence after a break.
+PRESENT, BEGINNING, SILENT_UNTIL = range(3)
+NEW_COUNTERS = (0, *[-(1 << 40)] * (1 + len(LENGTHS)))
 
 
 class Rule(NamedTuple):
-    """The constants that were chosen on labelled data. `benchmarks.discord_alerts` cross-validates them."""
+    """The constants that matter most on labelled data. `benchmarks.discord_alerts` cross-validates them."""
 
     # However regular its past, a value may stray by this share of the range, or of the mean change per step.
     of_range: float = 0.03
     of_change: float = 0.45
-    # A subsequence may stray less in each step: by that, over its length to this power.
-    power: float = 1 / 6
+    # The range counts up to so many times that of an ordinary segment, or one wild value would deafen a series.
+    most_range: float = 5.0
     # The quantile of the peaks that is a subsequence's baseline.
     high: float = 0.9
-    # An event goes on until this many steps pass in which nothing stands out.
-    quiet: int = 100
 
 
 class Past(NamedTuple):
     """Each array has a row for each series."""
 
     values: Floats
-    distances: Floats  # By kind, and step within a stretch.
-    peaks: Floats  # By step within a stretch, kind and stretch.
+    distances: Floats  # By view, and step within a stretch.
+    peaks: Floats  # By step within a stretch, view and stretch.
+    scores: Floats  # The last `QUIET`, in a ring.
     counters: Ints
 
 
 class Block(NamedTuple):
-    """Steps whose filled values end at slot `stop` of the past's. `ages` count the steps since the last break."""
+    """Steps whose filled values end at slot `stop` of the past's.
+
+    `ages` count each series' steps since it resumed after a break. Up to an age of `opening`, nothing is scored.
+    """
 
     stop: int
     missing: Flags
     ages: Ints
-    opening: Flags
+    opening: Ints
     first_step: int
 
 
 class Scores(NamedTuple):
-    """Steps by series: the highest score, its kind, and the distance and the baseline that gave it."""
+    """Steps by series: the highest score, and the view, the distance and the baseline that gave it."""
 
     scores: Floats
-    kinds: Array
+    views: Array
     distances: Floats
     baselines: Floats
+
+
+class _Scratch(NamedTuple):
+    """The window in float32 and the means of its parts, each after `_PADDING`; then the results by view."""
+
+    scaled: Singles
+    means: Singles
+    query: Query
+    distances: Floats
+    steps: Ints
 
 
 @kernel
@@ -113,28 +130,38 @@ def _run(window: Floats, most: int) -> int:
 
 
 @kernel
-def _measure(window: Floats, present: int, span: int, scaled: Singles, query: Query, out: Floats, steps: Ints) -> None:
-    """Each kind's distance, and how many steps it compares: those of the last `span` that had a value."""
-    newest, count = _PADDING + len(window) - 1, 0
+def _nearest(scaled: Singles, present: int, span: int, query: Query) -> tuple[float, float, int, int]:
+    """The distances of the shape and the level, and how many steps of `span` each found `present`."""
+    newest, first, shape_steps, steps = len(scaled) - 1, _PADDING, 0, 0
     for lag in range(min(span, LONGEST)):
-        if present >> lag & 1:
-            query.lags[count] = lag
-            count += 1
-        if lag < SHAPE_LENGTH:
-            steps[SHAPE] = count
-    steps[SPIKE], steps[LEVEL] = 1, count
-    if _run(window, 2 * LONGEST) == 2 * LONGEST:
-        out[:] = 0.0
-        return
-    unit = unit_of(window)
-    rescale(window, unit, scaled[_PADDING:])
-    for index in range(count):
-        query.negated[index] = -scaled[newest - query.lags[index]]
-    first = _PADDING
+        if present >> lag & 1 and not math.isnan(scaled[newest - lag]):
+            query.lags[steps], query.negated[steps] = lag, -scaled[newest - lag]
+            steps += 1
+            shape_steps += lag < SHAPE_LENGTH
+    if not shape_steps:
+        return np.nan, np.nan, 0, 0
     while math.isnan(scaled[first]):
         first += 1
-    shape, level = nearest_subsequences(scaled, first, newest, query, steps[SHAPE], count)
-    out[SPIKE], out[SHAPE], out[LEVEL] = nearest_value(scaled, first, newest) * unit, shape * unit, level * unit
+    shape, level = nearest_subsequences(scaled, first, newest, query, shape_steps, steps)
+    return shape, level, shape_steps, steps
+
+
+@kernel
+def _measure(window: Floats, present: int, span: int, scratch: _Scratch) -> None:
+    """Each view's distance, over the last `span` steps at most."""
+    scaled, means, query, out, steps = scratch
+    unit = unit_of(window)
+    rescale(window, unit, scaled[_PADDING:])
+    if _run(window, 2 * LONGEST) == 2 * LONGEST:
+        out[:] = 0.0
+    else:
+        out[SPIKE] = nearest_value(scaled, _PADDING, len(scaled) - 1)
+        out[SHAPE], out[LEVEL], steps[SHAPE], steps[LEVEL] = _nearest(scaled, present, span, query)
+    part_means(scaled[len(scaled) - PART * (len(means) - _PADDING) :], means[_PADDING:])
+    _, out[CYCLE], _, steps[CYCLE] = _nearest(means, signed(-1), span // PART, query)
+    steps[SPIKE] = 1
+    for view in range(len(out)):
+        out[view] *= unit
 
 
 @kernel
@@ -170,29 +197,32 @@ def _usual(peaks: Floats, share: float, distance: float) -> tuple[float, float]:
 
 @kernel
 def _in_first_cycles(window: Floats) -> bool:
-    """Whether a young series has seldom changed direction. A slow cycle is all new until it has come round."""
-    values = turns = 0
+    """Whether a young series has seldom changed direction. A slow cycle is all new until it has come round.
+
+    One that began by standing still for long is no cycle.
+    """
+    values = turns = still = 0
     direction = 0.0
     for back in range(1, len(window)):
         change = np.sign(window[-back] - window[-back - 1])
         values += not math.isnan(change)
+        still += change == 0
         if abs(change) == 1:
-            turns, direction = turns + (change == -direction), change
+            turns, direction, still = turns + (change == -direction), change, 0
         if turns == _LEAST_TURNS or values >= min(_YOUNG, len(window) // 2):
             return False
-    return True
+    return still < _STILL
 
 
 @kernel
 def _tolerance(scaled: Singles, rule: Rule, sizes: Floats) -> float:
-    """The least distance worth a word. One wild value raises it only so far, or the series would be deaf after it."""
+    """The least distance worth a word."""
     count = segment_sizes(scaled, _PADDING, sizes)
     highs, lows, changes = sizes[0, :count], sizes[1, :count], sizes[2, :count]
-    extent = highs.max() - lows.min()
-    # One event can straddle two segments.
-    ordinary = _ranked(highs, count - 3) - _ranked(lows, signed(2))
-    if count > 4 and ordinary > 0:
-        extent = min(extent, _GLITCH * ordinary)
+    extent = _ranked(highs, count - 1) - _ranked(lows, signed(0))
+    ordinary = _ranked(highs, count - 1 - count // 4) - _ranked(lows, count // 4)
+    if ordinary > 0:
+        extent = min(extent, rule.most_range * ordinary)
     return float(max(rule.of_range * extent, rule.of_change * _ranked(changes, count // 2)))
 
 
@@ -209,49 +239,60 @@ def longest_run(earlier: Floats) -> tuple[int, int]:
 
 
 @kernel
-def _keep(found: Scores, step: int, series: int, kind: int, distance: float, baseline: float, margin: float) -> None:
+def _keep(found: Scores, step: int, series: int, view: int, distance: float, baseline: float, margin: float) -> None:
     score = min((distance - baseline) / margin, MOST_SCORE)
     if score > found.scores[step, series]:
-        found.scores[step, series], found.kinds[step, series] = score, kind
+        found.scores[step, series], found.views[step, series] = score, view
         found.distances[step, series], found.baselines[step, series] = distance, baseline
 
 
 @kernel
 def score(block: Block, size: int, rule: Rule, past: Past, found: Scores, start: int, stop: int) -> None:
     """Score the block for series `start:stop`, whose windows have `size` steps."""
-    scaled = np.full(_PADDING + size, np.nan, np.float32)
-    query = Query(np.empty(LONGEST, np.int64), np.empty(LONGEST, np.float32))
-    newest, steps = np.empty(len(LENGTHS)), np.empty(len(LENGTHS), np.int64)
+    scratch = _Scratch(
+        np.full(_PADDING + size, np.nan, np.float32),
+        np.full(_PADDING + size // PART, np.nan, np.float32),
+        Query(np.empty(LONGEST, np.int64), np.empty(LONGEST, np.float32)),
+        np.empty(len(LENGTHS)),
+        np.empty(len(LENGTHS), np.int64),
+    )
     sizes = np.empty((3, size // SEGMENT))
     for series in range(start, stop):
         values, counters, distances = past.values[series], past.counters[series], past.distances[series]
         for step in range(len(block.ages)):
             end, now = block.stop - len(block.ages) + step + 1, block.first_step + step
-            window, age, opening = values[end - size : end], block.ages[step], block.opening[step]
+            window, age = values[end - size : end], block.ages[step, series]
+            opening = age <= block.opening[step]
             stretch, phase = divmod(now, STRETCH)
             present = not (block.missing[step, series] or math.isnan(window[-1]))
             counters[PRESENT] = (counters[PRESENT] << 1 | present) & ((1 << LONGEST) - 1)
             measured = present and _has_enough(window)
-            newest[:] = np.nan
+            scratch.distances[:] = np.nan
             if measured:
-                _measure(window, counters[PRESENT], age + 1, scaled, query, newest, steps)
+                _measure(window, counters[PRESENT], age + 1, scratch)
             tolerance = np.nan
-            for kind in range(len(LENGTHS)):
-                distance, peaks = newest[kind], past.peaks[series, phase, kind]
-                share = 0.5 if kind == SPIKE else rule.high
+            for view in range(len(LENGTHS)):
+                distance, peaks = scratch.distances[view], past.peaks[series, phase, view]
+                # Part of a cycle is nearer to the past than a whole one, and would make that stand out.
+                whole = view != CYCLE or scratch.steps[view] == LONGEST
+                share = 0.5 if view == SPIKE else rule.high
                 median, high = _usual(peaks, share, distance) if distance > 0 else (np.inf, np.inf)
                 if distance > high:
                     if math.isnan(tolerance):
                         young = _in_first_cycles(window)
-                        tolerance = np.inf if young else _tolerance(scaled, rule, sizes) * unit_of(window)
-                    margin = high - median + tolerance / steps[kind] ** rule.power
-                    after_break = opening or age < LENGTHS[kind]
-                    if kind != SHAPE and after_break and distance - high > _MOVED * margin:
-                        counters[RELEARNS_UNTIL] = now - age + RELEARNING
-                    if not (after_break or (kind != SHAPE and now <= counters[RELEARNS_UNTIL])):
-                        _keep(found, step, series, kind, distance, high, margin)
-                distances[kind, phase], peak = distance, -1.0
-                for earlier in distances[kind]:
+                        tolerance = np.inf if young else _tolerance(scratch.scaled, rule, sizes) * unit_of(window)
+                    # Noise averages out, so a subsequence may stray less. But a cycle's parts align only roughly.
+                    leeway = 2.0 if view == CYCLE else scratch.steps[view] ** (-1 / 6)
+                    margin = high - median + tolerance * leeway
+                    if opening or age < LENGTHS[view]:
+                        if distance - high > _MOVED * margin:
+                            counters[SILENT_UNTIL + view] = now - age + RELEARNING[view]
+                    elif now > counters[SILENT_UNTIL + view] and (
+                        view != CYCLE or (whole and distance > _GROWING * peaks[(stretch - 1) % PEAKS] >= 0)
+                    ):
+                        _keep(found, step, series, view, distance, high, margin)
+                distances[view, phase], peak = distance if whole else np.nan, -1.0
+                for earlier in distances[view]:
                     peak = earlier if earlier > peak else peak
                 peaks[stretch % PEAKS] = peak
             run = _run(window, min(size, age + 1)) if measured and not opening else 0
@@ -262,18 +303,19 @@ def score(block: Block, size: int, rule: Rule, past: Past, found: Scores, start:
 
 
 @kernel
-def mark_alerts(scores: Floats, first_step: int, least: float, quiet: int, counters: Ints, alerts: Flags) -> None:
+def mark_alerts(scores: Floats, first_step: int, least: float, past: Past, alerts: Flags) -> None:
+    recent, counters = past.scores, past.counters
     for step in range(len(scores)):
         now = first_step + step
         for series in range(scores.shape[1]):
             if scores[step, series] > least:
-                own = counters[series]
-                if now - own[STOOD_OUT] > quiet:
-                    alerts[step, series], own[BEGAN] = True, now
-                own[STOOD_OUT] = now
-                if scores[step, series] > _STRONG * least:
-                    alerts[step, series] |= now - own[STOOD_OUT_STRONGLY] > quiet and now - own[BEGAN] >= LONGEST
-                    own[STOOD_OUT_STRONGLY] = now
+                reached = 0.0
+                for back in range(ONSET, QUIET + 1):
+                    reached = max(reached, recent[series, (now - back) % QUIET])
+                if reached <= least or scores[step, series] > _STRONGER * reached:
+                    alerts[step, series] = now - counters[series, BEGINNING] > ONSET
+                    counters[series, BEGINNING] = now
+            recent[series, now % QUIET] = scores[step, series]
 
 
 @kernel
