@@ -1,6 +1,7 @@
 """Discord speed and alert quality: `COMOVE_DATA=... python -m benchmarks.discords [PART ...]`."""
 
 import math
+import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -8,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.discord_alerts import alerts
+from benchmarks.discord_alerts import nab, offline, quiet, ucr
 from benchmarks.discord_peers import HotSax, OneNeighbor
-from benchmarks.harness import run_parts, timed
+from benchmarks.harness import heading, peak_bytes, row, run_parts, timed
 from benchmarks.real_data import data_path, server_cpu
 from comove import DiscordMonitor, find_discords
 from comove.base.arrays import Floats
@@ -143,5 +144,32 @@ def watch() -> None:
         )
 
 
+def streams(count: str = "20000") -> None:
+    """A watch with no length, a step at a time. Times are of the CPU, summed over threads."""
+    series, steps = int(count), 20
+    size = DiscordWatch(0).window
+    DiscordWatch(1).update(np.zeros((1, 1)))
+    heading(f"{series:,} streams", "A step, ms", "At worst, ms", "In blocks, µs a value", "kB a stream")
+    for name, values in inputs(250_000).items():
+        starts = np.linspace(0, len(values) - size - 120, series).astype(int)
+
+        def fill(values: Floats = values, starts: Any = starts) -> DiscordWatch:
+            watcher = DiscordWatch(series)
+            for top in range(0, size, 16):
+                watcher.update(values[starts + np.arange(top, top + 16)[:, None]], replay=True)
+            return watcher
+
+        peak, watcher = peak_bytes(fill)
+        rows = values[starts + np.arange(size, size + 100 + steps)[:, None]]
+        clock = [time.process_time()]
+        for block in (rows[:-steps], *rows[-steps:]):
+            watcher.update(block)
+            clock.append(time.process_time())
+        restore, *each = np.diff(clock) * 1e3
+        cost = f"{restore * 1e3 / rows[:-steps].size:.1f}"
+        row(name, f"{np.mean(each):.0f}", f"{max(each):.0f}", cost, f"{peak / series / 1e3:.0f}")
+        del watcher
+
+
 if __name__ == "__main__":
-    run_parts(sliding, methods, whole, watch, alerts)
+    run_parts(sliding, methods, whole, watch, streams, nab, ucr, offline, quiet)

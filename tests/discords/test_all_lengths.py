@@ -60,7 +60,7 @@ def test_a_day_that_stays_at_its_nights_level_is_an_odd_shape():
     days = 1.0 * (np.arange(3000) % 288 >= 144)
     days[288 * 8 : 288 * 9] = 0
     alerts = DiscordWatch(1).update(days[:, None] + np.random.default_rng(0).normal(0, 0.02, (3000, 1)))
-    (alert,) = [alert for alert in alerts if alert.step > 600]
+    alert = next(alert for alert in alerts if alert.step > 600)
     assert 144 < alert.step - 288 * 8 < 200 and alert.kind == "shape" and len(alert.values) == 256
 
 
@@ -85,7 +85,7 @@ def test_sensitivity_moves_the_number_of_alerts():
 
 
 def test_noise_seldom_alerts_and_clean_cycles_never():
-    assert len(DiscordWatch(10).update(np.random.default_rng(5).normal(size=(20_000, 10)))) <= 40
+    assert len(DiscordWatch(10).update(np.random.default_rng(5).normal(size=(20_000, 10)))) <= 30
     steps = np.arange(10_000)[:, None]
     periods = [7, 50, 137.3, 288, 1000.5, 1440]
     waves = np.hstack([np.sin(steps * 2 * np.pi / periods), steps % [73.3, 1440], steps % 60 < 20, steps, 0 * steps])

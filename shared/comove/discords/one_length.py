@@ -68,7 +68,8 @@ class OneLength:
         age, session = int(sessions.own_ages[row, alert.series]), int(sessions.before[row])
         if session >= SESSION_LENGTHS * length or age < sessions.ages[row]:
             # Raw values at a new level have no near neighbour until two lengths have passed.
-            return not normalize and age <= 2 * length
+            apart = alert.values - alert.neighbor_values
+            return not normalize and age <= 2 * length and bool(abs(apart.mean()) > apart.std())
         # Sessions are so short that subsequences span them. An alert is theirs if its largest change is at an open.
         back = int(np.abs(np.diff(alert.values))[::-1].argmax()) if length > 1 else 0
         return age < length and back >= age and (back - age) % session == 0

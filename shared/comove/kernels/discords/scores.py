@@ -42,6 +42,7 @@ MOST_SCORE = 100.0
 # A cycle counts while its distance is still growing, and not for as long as a brief event lies within it.
 _GROWING = 1.05
 _LEAST_TURNS, _YOUNG, _STILL = 8, 1800, 750
+_MATURE = 32  # Segments.
 _LEAST_RUN, _LONGEST_RUN, _LEAST_CHANGES = 16, 2048, 16
 
 # An event ends when `QUIET` steps pass with no score above 1. Within one, a rise to `_STRONGER` times what was
@@ -223,7 +224,19 @@ def _tolerance(scaled: Singles, rule: Rule, sizes: Floats) -> float:
     ordinary = _ranked(highs, count - 1 - count // 4) - _ranked(lows, count // 4)
     if ordinary > 0:
         extent = min(extent, rule.most_range * ordinary)
-    return float(max(rule.of_range * extent, rule.of_change * _ranked(changes, count // 2)))
+    # Noise sets more records, and by more, while there are few values to hold it against.
+    youth = max(_MATURE / count, 1) ** 0.25
+    return float(max(rule.of_range * extent, youth * rule.of_change * _ranked(changes, count // 2)))
+
+
+@kernel
+def _misalignment(means: Singles) -> float:
+    """How far a cycle may be from its own repeat, which can lie half a part off."""
+    squares = 0.0
+    for back in range(1, LONGEST):
+        change = np.float64(means[-back] - means[-back - 1])
+        squares += 0.0 if math.isnan(change) else change * change
+    return math.sqrt(squares / LONGEST) / 2
 
 
 @kernel
@@ -281,9 +294,10 @@ def score(block: Block, size: int, rule: Rule, past: Past, found: Scores, start:
                     if math.isnan(tolerance):
                         young = _in_first_cycles(window)
                         tolerance = np.inf if young else _tolerance(scratch.scaled, rule, sizes) * unit_of(window)
-                    # Noise averages out, so a subsequence may stray less. But a cycle's parts align only roughly.
-                    leeway = 2.0 if view == CYCLE else scratch.steps[view] ** (-1 / 6)
-                    margin = high - median + tolerance * leeway
+                    # Noise averages out, so a subsequence may stray less in each step.
+                    margin = high - median + tolerance / scratch.steps[view] ** (1 / 6)
+                    if view == CYCLE:
+                        margin += _misalignment(scratch.means) * unit_of(window)
                     if opening or age < LENGTHS[view]:
                         if distance - high > _MOVED * margin:
                             counters[SILENT_UNTIL + view] = now - age + RELEARNING[view]
