@@ -102,10 +102,9 @@ def _read_pairs(path: str | None) -> list[tuple[str, ...]]:
     if path is None:
         return []
     try:
-        frame = (
-            pl.read_parquet(path) if path.endswith(".parquet") else pl.read_csv(path, infer_schema=False, glob=False)
-        )
-        return frame.select("a", "b").cast(pl.String).rows()
+        stored = Path(path).read_bytes()
+        frame = pl.read_parquet(stored) if path.endswith(".parquet") else pl.read_csv(stored, infer_schema=False)
+        return [row for row in frame.select("a", "b").cast(pl.String).rows() if any(row)]
     except (OSError, pl.exceptions.PolarsError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path} must be a UTF-8 CSV or a Parquet file with the columns a and b: {cause}") from error
