@@ -104,10 +104,15 @@ def _read_pairs(path: str | None) -> list[tuple[str, ...]]:
     try:
         stored = Path(path).read_bytes()
         frame = pl.read_parquet(stored) if path.endswith(".parquet") else pl.read_csv(stored, infer_schema=False)
-        return [row for row in frame.select("a", "b").cast(pl.String).rows() if any(row)]
+        names = frame.rename(lambda name: name.strip().lower()).select(
+            pl.col("a", "b").cast(pl.String).str.strip_chars()
+        )
+        return [row for row in names.fill_null("").rows() if any(row)]
     except (OSError, pl.exceptions.PolarsError) as error:
         cause = str(error).splitlines()[0]
-        raise InputError(f"{path} must be a UTF-8 CSV or a Parquet file with the columns a and b: {cause}") from error
+        raise InputError(
+            f"{path} must be comma-separated UTF-8, or Parquet, with the columns a and b: {cause}"
+        ) from error
 
 
 def _describe(found: Cointegration, rate: float) -> list[str]:

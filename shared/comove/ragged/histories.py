@@ -63,8 +63,8 @@ def prepared(table: Table, settings: WindowSettings, ragged: bool = True) -> tup
     If `ragged`, only gaps that end within `max_gap` steps are filled: a series that has ended is not carried on.
     """
     series = len(table.names)
-    preparer, gaps = Preparer(series, settings.transform, settings.gap), has_gaps(table.values, settings.transform)
-    if settings.transform == "none" and table.values.flags.forc and not gaps:
+    preparer = Preparer(series, settings.transform, settings.gap)
+    if settings.transform == "none" and table.values.flags.forc and not has_gaps(table.values, "none"):
         preparer.present[:] = len(table.values)
         return table.values, preparer
     raw = in_c_order(table.values)
