@@ -1,5 +1,6 @@
 """The rows of a file or a frame, read once to the end, and then given in time order: as ticks, or as steps."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
@@ -57,7 +58,14 @@ class Rows:
         self.names = np.array(list(source.names), object)
         self._places = np.arange(len(self.names), dtype=np.int32)
         if self._is_long:
+            self._note_lookalikes()
             self.names, self._places = np.sort(self.names), np.argsort(np.argsort(self.names)).astype(np.int32)
+
+    def _note_lookalikes(self) -> None:
+        plain: dict[str, str] = {}
+        for name in self._source.names:
+            if (other := plain.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+                return self.notes.say(f"{listed([other, name])} as different series")
 
     def _add(self, piece: Piece) -> None:
         self._runs.add([column for column in piece if column is not None], self._changes.is_only_repeated)
