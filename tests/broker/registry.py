@@ -4,19 +4,31 @@ import base64
 import json
 import re
 import threading
+import uuid
 from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from confluent_kafka.schema_registry import SchemaRegistryClient, topic_record_subject_name_strategy
+from confluent_kafka.schema_registry import (
+    SchemaRegistryClient,
+    header_schema_id_serializer,
+    topic_record_subject_name_strategy,
+)
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-_CONTEXT = SerializationContext("topic", MessageField.VALUE)
-_NAMING = {"subject.name.strategy": topic_record_subject_name_strategy}
+
+def _settings(in_headers):
+    naming = {"subject.name.strategy": topic_record_subject_name_strategy}
+    return naming | {"schema.id.serializer": header_schema_id_serializer} if in_headers else naming
+
+
+def _serialized(serializer, record, in_headers):
+    message = serializer(record, SerializationContext("topic", MessageField.VALUE, headers := []))
+    return (message, headers) if in_headers else message
 
 
 class Registry(ThreadingHTTPServer):
@@ -33,21 +45,26 @@ class Registry(ThreadingHTTPServer):
         self.serializes, self.lag = True, Counter()
         self.client = SchemaRegistryClient({"url": self.url})
 
-    def avro(self, schema):
-        """A function from a record to its message. `schema` is a dict, or a `Schema` with references."""
-        serializer = AvroSerializer(
-            self.client, json.dumps(schema) if isinstance(schema, dict) else schema, conf=_NAMING
-        )
-        return lambda record: serializer(record, _CONTEXT)
+    def avro(self, schema, in_headers=False):
+        """A function from a record to its message. `schema` is a dict, or a `Schema` with references.
 
-    def protobuf(self, kind):
-        serializer = ProtobufSerializer(kind, self.client, _NAMING)
-        return lambda record: serializer(kind(**record), _CONTEXT)
+        With the id `in_headers`, the function gives the message and its headers.
+        """
+        serializer = AvroSerializer(
+            self.client, json.dumps(schema) if isinstance(schema, dict) else schema, conf=_settings(in_headers)
+        )
+        return lambda record: _serialized(serializer, record, in_headers)
+
+    def protobuf(self, kind, in_headers=False):
+        serializer = ProtobufSerializer(kind, self.client, _settings(in_headers))
+        return lambda record: _serialized(serializer, kind(**record), in_headers)
 
     def answer(self, path, query, body):
         if self.lag[kind := path.split("/")[1]]:
             self.lag[kind] -= 1
             return 404, {"error_code": 40403 if kind == "schemas" else 40401, "message": "Not found"}
+        if found := re.fullmatch(r"/schemas/guids/(.+)", path):
+            path = f"/schemas/ids/{uuid.UUID(found[1]).int}"
         if found := re.fullmatch(r"/schemas/ids/(\d+)", path):
             if not 1 <= int(found[1]) <= len(self.schemas):
                 return 404, {"error_code": 40403, "message": "Schema not found"}
@@ -71,7 +88,7 @@ class Registry(ThreadingHTTPServer):
 
     def _served(self, number, query):
         """Like Confluent's, it does not name the type of an Avro schema, and gives Protobuf as text unless asked."""
-        schema = self.schemas[number - 1]
+        schema = self.schemas[number - 1] | {"guid": str(uuid.UUID(int=number))}
         if schema.get("schemaType") != "PROTOBUF":
             return {key: value for key, value in schema.items() if key != "schemaType"}
         serialized = self.serializes and query.get("format") == ["serialized"]

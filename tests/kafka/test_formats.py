@@ -19,7 +19,7 @@ from comove_services.runners.kafka.topics import create_topics
 from tests.broker.registry import running_registry
 from tests.kafka.deployment import wait_for
 from tests.pipeline import scenario
-from tests.pipeline.feeds import MONITOR, feeds
+from tests.pipeline.feeds import AVRO_TRADE, MONITOR, feeds
 from tests.pipeline.simulation import START, tick
 
 pytestmark = pytest.mark.xdist_group("broker")
@@ -150,6 +150,18 @@ def test_preview_explains_each_message_and_writes_nothing(deploy, registry, thei
     ]:
         assert expected in text
     assert "unwanted" not in text
+
+
+def test_a_schemas_id_comes_through_kafkas_headers(deploy, registry, theirs):
+    deployment = deploy(MONITOR + ticks_section(topic=theirs, **feeds(registry)["avro"].settings))
+    make_topics(deployment, theirs)
+    message, headers = registry.avro(AVRO_TRADE, in_headers=True)({"symbol": "a", "at": START, "price": 1.5})
+    producer = deployment.cluster.producer()
+    producer.produce(theirs, message, headers=headers)
+    assert producer.flush(30) == 0
+    text = previewed(deployment)
+    assert '{"symbol":"a",' in text
+    assert "-> avro.a " in text
 
 
 def test_preview_can_wait_for_new_messages_but_not_for_ever(deploy, theirs):

@@ -49,10 +49,10 @@ class Reading:
         self._names = NameIds(config.limits.name_bytes)
         self.parser = Parser("topic", TickFormat(**settings), config.limits, self._names.ids_of)
 
-    def of(self, *messages, key=b"key%d".__mod__, stamp=-1):
+    def of(self, *messages, key=b"key%d".__mod__, stamp=-1, headers=lambda _: None):
         """The ticks, as name, nanoseconds and value, and the dead letters."""
         values = [message if isinstance(message, bytes) else _json(message) for message in messages]
-        parsed = self.parser.parse(Batch(Source("ticks", 0), values, int, key, lambda _: stamp))
+        parsed = self.parser.parse(Batch(Source("ticks", 0), values, int, key, lambda _: stamp, headers))
         names = map(self._names.by_id.__getitem__, parsed.streams.tolist())
         return list(zip(names, parsed.times.tolist(), parsed.values.tolist(), strict=True)), parsed.refused
 

@@ -20,7 +20,7 @@ from comove_services.decoding import schema_registry
 from comove_services.protocol.messages import END_OF_REPLAY, PAIR_ALERTS
 from comove_services.protocol.stage import Unreachable
 from tests.broker.registry import message_classes, running_registry
-from tests.pipeline.feeds import AVRO_TRADE, EPOCH, MONITOR, Reading, feeds
+from tests.pipeline.feeds import AVRO_TRADE, EPOCH, MONITOR, PROTOBUF_TRADE, Reading, feeds
 from tests.pipeline.simulation import Simulation
 
 T = 1_700_000_000_000
@@ -183,6 +183,55 @@ def test_a_protobuf_schema_may_import_files_that_are_not_registered(registry):
     assert not ticks and all("their.Amount" in letter.detail for letter in letters)
 
 
+@pytest.mark.parametrize("encoding", ["avro", "protobuf"])
+def test_a_schemas_id_may_be_in_a_header(registry, encoding):
+    # A null comes first, so the Avro payload starts with a zero byte, as a frame does.
+    schema = (
+        record("R", note=["null", "string"], price="long")
+        if encoding == "avro"
+        else message_classes(PROTOBUF_TRADE)("Trade")
+    )
+    framed, headed = (getattr(registry, encoding)(schema, in_headers) for in_headers in (False, True))
+    (message, headers), (key, [(_, key_frame)]) = headed({"price": 3}), headed({"price": 7})
+    unknown = [("__value_schema_id", b"\1" + b"\7" * 16 + headers[0][1][17:])]
+    each = [[("trace", None), *headers, ("__key_schema_id", key_frame)], None, unknown, [("trace", b"1")]]
+    reading = Reading(encoding=encoding, registry=registry.url, stream="$key", time="$timestamp", value="price")
+    keys = [key, b"b", b"c", b"d"]
+    ticks, letters = reading.of(
+        message, framed({"price": 4}), message, b"\x08\x03", stamp=T, key=keys.__getitem__, headers=each.__getitem__
+    )
+    assert [tick[1:] for tick in ticks] == [(NS, 3), (NS, 4)]
+    assert "price=7" in ticks[0][0]
+    assert "07070707-0707-0707-0707-070707070707, which the registry does not know" in letters[0].detail
+    assert "has none in a header" in letters[1].detail
+
+
+def test_a_union_of_referred_avro_records(registry):
+    kinds = {name: record(name, stream="string", ts="long", value="double") | {"namespace": "feed"} for name in "AB"}
+    for name, kind in kinds.items():
+        registry.client.register_schema(name, Schema(json.dumps(kind)))
+    union = Schema('["feed.A", "feed.B"]', references=[SchemaReference(f"feed.{name}", name, 1) for name in kinds])
+    frame = registry.client.register_schema("either", union).to_bytes(5)
+    payload = registry.avro(kinds["B"])({"stream": "a", "ts": T, "value": 2.0})[5:]
+    assert Reading(encoding="avro", registry=registry.url).of(frame + b"\2" + payload) == ([("a", NS, 2)], [])
+
+
+@pytest.mark.parametrize("frame", [b"\0\0\0\0\x7b", b"\1" + b"{" * 16])
+def test_json_under_a_schema_needs_no_registry(frame):
+    good, keys = b'{"ts":%d,"value":1}' % T, [frame + b'"a"', b'{"id":5}', b"plain", b"plain"]
+    headers = [None, [("__key_schema_id", frame)], None, None]
+    ticks, [letter] = Reading(stream="$key").of(
+        frame + good,
+        good,
+        frame + b"[%s]" % good,
+        frame + b'{"ts":1}',
+        key=keys.__getitem__,
+        headers=headers.__getitem__,
+    )
+    assert ticks == [(name, NS, 1) for name in ("a", "id=5", "plain")]
+    assert (letter.detail, letter.payload) == ("`value` is missing", '{"ts":1}')
+
+
 def test_a_registry_node_that_lags_costs_no_message(registry, feed):
     settings, good = feed
     registry.lag["schemas"] = 2
@@ -305,6 +354,6 @@ def test_wrong_settings_are_named_at_the_start_but_not_shown(table, complaint):
 
 def test_the_missing_extra_is_named_at_the_start(monkeypatch):
     monkeypatch.delitem(sys.modules, "comove_services.decoding.avro", raising=False)
-    monkeypatch.setitem(sys.modules, "confluent_kafka.schema_registry.avro", None)
+    monkeypatch.setitem(sys.modules, "fastavro", None)
     with pytest.raises(InputError, match=r"comove\[registry\]"):
         Reading(encoding="avro", registry="http://127.0.0.1")

@@ -83,9 +83,8 @@ class Narrator:
         self._seen: set[tuple[int, int]] = set()
 
     def lines(self, place: str, message: Batch) -> Iterator[str]:
-        parsed = self._parser.parse(message)
-        key = self._parser.encoding.keys([message.key(0)])[0]
-        text = self._parser.encoding.as_json(message.values[0] or b"")
+        parsed, encoding = self._parser.parse(message), self._parser.encoding
+        [key], text = encoding.keys(message, [0]), encoding.as_json(encoding.framed(message).values[0] or b"")
         keyed = f", key {key[:PAYLOAD_BYTES]}" if isinstance(key, str) else ""
         yield place + keyed
         yield f"  {' '.join(shown(text).split()) or '(empty)'}{' ...' if len(text) > PAYLOAD_BYTES else ''}"

@@ -139,7 +139,7 @@ class TickFormat(Section, kw_only=True):
         if self.mapping.time == (Mark.TIMESTAMP,) and self.time_unit != "ms":
             raise InputError("$timestamp is in milliseconds: leave time_unit out")
         if self.registry and self.encoding == "json":
-            raise InputError('a registry is for encoding = "avro" or "protobuf"')
+            raise InputError('a registry is for encoding = "avro" or "protobuf". JSON needs none, even under a schema')
 
     def __repr__(self) -> str:
         return f"TickFormat(topic={self.topic!r}, encoding={self.encoding!r})"  # `registry` holds secrets.

@@ -1,19 +1,65 @@
 """Avro records, each read with the schema that it was written with."""
 
+import json
+from collections.abc import Callable
+from io import BytesIO
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
-from confluent_kafka.schema_registry.avro import AvroDeserializer
+import fastavro
+from confluent_kafka.schema_registry import Schema
+from fastavro.read import LOGICAL_READERS
+from fastavro.repository import AbstractSchemaRepository, SchemaRepositoryError
+from fastavro.schema import load_schema
 
-from comove_services.config.ticks import TickFormat
-from comove_services.decoding.schema_registry import Registered
+from comove_services.decoding.scalars import Instant
+from comove_services.decoding.schema_registry import Reader, Registered
+
+# Making a datetime takes as long as reading the rest of a record, so ticks have these types under other names.
+_INSTANTS = {f"{local}timestamp-{unit}": f"comove-{unit}" for local in ("", "local-") for unit in ("millis", "micros")}
+LOGICAL_READERS["long-comove-millis"] = lambda count, *_: Instant(count * 10**6)
+LOGICAL_READERS["long-comove-micros"] = lambda count, *_: Instant(count * 10**3)
+
+
+class _Schemas(AbstractSchemaRepository):
+    def __init__(self, texts: dict[str, str], renamed: dict[str, str]) -> None:
+        self._texts, self._renamed = texts, renamed
+
+    def load(self, name: str) -> Any:
+        if name not in self._texts:
+            raise SchemaRepositoryError(f"it lacks the type {name}")
+        return json.loads(self._texts[name], object_hook=self._rename)
+
+    def _rename(self, part: dict[str, Any]) -> dict[str, Any]:
+        other = part.get("type") == "long" and self._renamed.get(str(part.get("logicalType")))
+        return part | {"logicalType": other} if other else part
 
 
 class Avro(Registered):
     schema_type = "AVRO"
 
-    def __init__(self, form: TickFormat) -> None:
-        super().__init__(form)
-        self._deserialize = AvroDeserializer(self.client)
+    def reader(self, schema: Schema, place: list[int]) -> Reader:
+        texts = {"": schema.schema_str or ""} | self._referred(schema)
+        fast, whole = (_read_with(load_schema("", repo=_Schemas(texts, renamed))) for renamed in (_INSTANTS, {}))
+        return Reader(fast, lambda payload: whole([payload])[0])
 
-    def record(self, message: bytes) -> Any:
-        return self._deserialize(message)
+    def _referred(self, schema: Schema) -> dict[str, str]:
+        texts: dict[str, str] = {}
+        for reference in schema.references or ():
+            found = self.client.get_version(reference.subject, reference.version, True).schema
+            text = texts[reference.name or ""] = found.schema_str or ""
+            if isinstance(named := json.loads(text), dict) and "namespace" in named:
+                texts[f"{named['namespace']}.{named.get('name')}"] = text
+            texts |= self._referred(found)
+        return texts
+
+
+def _read_with(schema: Any) -> Callable[[list[bytes]], list[Any]]:
+    if isinstance(schema, dict) and schema["type"] == "record":
+        return lambda payloads: list(map(fastavro.schemaless_reader, map(BytesIO, payloads), repeat(schema)))
+    # fastavro would parse any other schema again for each message.
+    read = _read_with(
+        fastavro.parse_schema({"type": "record", "name": "comove.Whole", "fields": [{"name": "all", "type": schema}]})
+    )
+    return lambda payloads: list(map(itemgetter("all"), read(payloads)))

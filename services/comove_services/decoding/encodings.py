@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -10,8 +12,20 @@ from msgspec import Raw
 from comove_services.config.paths import Path
 from comove_services.decoding.field_tree import FieldTree
 from comove_services.decoding.scalars import MISSING, Fault, Faults
+from comove_services.decoding.stream_names import labels_text
+from comove_services.protocol.stage import Batch, Headers
 
+# A registry's serializers put a frame before a payload, or in a header: a 0 and the schema's id, or a 1 and its GUID.
+FRAME_BYTES = {b"\0": 5, b"\1": 17}
+KEY_HEADER, VALUE_HEADER = "__key_schema_id", "__value_schema_id"
 _split = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
+
+
+def with_frame(payload: bytes | None, headers: Headers, name: str) -> bytes | None:
+    for header, frame in headers or ():
+        if header == name and frame and payload is not None:
+            return frame + payload
+    return payload
 
 
 class Encoding(ABC):
@@ -19,9 +33,25 @@ class Encoding(ABC):
     def decode(self, messages: Sequence[bytes]) -> tuple[list[Any], Faults]:
         """A node for each message, and which could not be decoded."""
 
-    def keys(self, keys: list[bytes | None]) -> list[Any]:
+    def framed(self, batch: Batch) -> Batch:
+        """With the frames that are in headers put before their messages, if they are needed."""
+        return batch
+
+    def keys(self, batch: Batch, indices: list[int]) -> list[Any]:
         """Cells for `$key`."""
-        return [MISSING if key is None else _utf8(key) for key in keys]
+        keys: list[Any] = list(map(batch.key, indices))
+        if any(headers := list(map(batch.headers, indices))):
+            keys = list(map(with_frame, keys, headers, repeat(KEY_HEADER)))
+        with suppress(TypeError, ValueError):
+            if min(keys) > b"\2":  # None has a frame.
+                return list(map(bytes.decode, keys))
+        return list(map({key: MISSING if key is None else self.key(key) for key in set(keys)}.get, keys))
+
+    def key(self, key: bytes) -> Any:
+        try:
+            return key.decode()
+        except UnicodeDecodeError:
+            return Fault("is not UTF-8")
 
     def as_json(self, message: bytes) -> bytes:
         """For people to read. What cannot be decoded stays as it is."""
@@ -44,13 +74,6 @@ class Encoding(ABC):
             yield memoryview(part)
 
 
-def _utf8(key: bytes) -> str | Fault:
-    try:
-        return key.decode()
-    except UnicodeDecodeError:
-        return Fault("is not UTF-8")
-
-
 class Json(Encoding):
     def __init__(self, tree: FieldTree) -> None:
         self._expected, self._forgiving = (
@@ -58,11 +81,25 @@ class Json(Encoding):
         )
 
     def decode(self, messages: Sequence[bytes]) -> tuple[list[Any], Faults]:
-        try:
+        with suppress(ValueError, RecursionError):
             return list(map(self._expected, messages)), {}
-        except (ValueError, RecursionError):
-            nodes = list(map(self._salvage, messages))
-            return nodes, {index: node for index, node in enumerate(nodes) if type(node) is Fault}
+        messages = list(map(self.as_json, messages))
+        with suppress(ValueError, RecursionError):
+            return list(map(self._expected, messages)), {}
+        nodes = list(map(self._salvage, messages))
+        return nodes, {index: node for index, node in enumerate(nodes) if type(node) is Fault}
+
+    def as_json(self, message: bytes) -> bytes:
+        """Without the frame of a JSON Schema serializer. JSON names its own fields, so the schema is not needed."""
+        payload = message[FRAME_BYTES.get(message[:1], 0) :]
+        return payload if payload[:1] + payload[-1:] in (b"{}", b"[]", b'""') else message
+
+    def key(self, key: bytes) -> Any:
+        if key[:1] in FRAME_BYTES:
+            with suppress(ValueError, RecursionError):
+                found = msgspec.json.decode(key[FRAME_BYTES[key[:1]] :])
+                return labels_text(found) if type(found) is dict else found
+        return super().key(key)
 
     def _salvage(self, message: bytes) -> Any:
         """One bad tick does not spoil its array, and what is not a tick at all gets as far as `where`."""

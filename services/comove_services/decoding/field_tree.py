@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
+from itertools import repeat
 from operator import attrgetter, or_
 from typing import Any
 
@@ -93,8 +94,15 @@ class FieldTree:
             try:
                 nodes = tree._take(nodes)
             except AttributeError:
-                nodes = [_child(node, step, tree.attribute) for node in nodes]
+                nodes = _children(nodes, step, tree.attribute)
         return nodes
+
+
+def _children(nodes: list[Any], step: Step, attribute: str) -> list[Any]:
+    try:
+        return list(map(dict.get, nodes, repeat(step), repeat(MISSING)))
+    except TypeError:
+        return [_child(node, step, attribute) for node in nodes]
 
 
 def _child(node: Any, step: Step, attribute: str) -> Any:

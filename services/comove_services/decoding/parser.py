@@ -92,6 +92,7 @@ class Parser:
 
     def parse(self, batch: Batch) -> Parsed:
         """Raises `InputError` or `Unreachable` if a schema registry refuses or fails, and sets nothing aside for it."""
+        batch = self.encoding.framed(batch)
         letters, groups = DeadLetters(self._topic, self.encoding, batch), []
         for letters.first, messages, size in _groups(batch.values):
             records = self._decoded(messages, size, letters)

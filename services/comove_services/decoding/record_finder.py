@@ -78,7 +78,7 @@ class RecordFinder:
 
     def _from_kafka(self, path: Path, batch: Batch, indices: list[int]) -> list[Any]:
         if path[0] is Mark.KEY:
-            return self._encoding.keys(list(map(batch.key, indices)))
+            return self._encoding.keys(batch, indices)
         if path[0] is Mark.TIMESTAMP:
             return [MISSING if stamp < 0 else stamp for stamp in map(batch.timestamp, indices)]
         return [self._topic] * len(indices)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 from uuid import UUID
 
 import msgspec
@@ -26,7 +26,7 @@ class Fault:
     reason: Refusal = "malformed"
 
 
-class Instant(NamedTuple):
+class Instant(msgspec.Struct, gc=False):
     nanoseconds: int
 
 
@@ -87,6 +87,8 @@ def text_of(item: Any) -> str | Fault:
     item = _opened(item)
     if isinstance(item, str | Fault):
         return item
+    if type(item) is Instant and abs(item.nanoseconds) < _FARTHEST:
+        return str(_EPOCH + item.nanoseconds // 1000 * _MICROSECOND)
     if isinstance(item, bool):
         return str(item).lower()
     if isinstance(item, int | float | Decimal | UUID | date):
@@ -126,6 +128,10 @@ def _number_of(item: Any) -> float | Fault:
 def nanoseconds(column: list[Any], unit_name: str) -> tuple[Ints, Faults]:
     unit = NANOSECONDS[unit_name]
     epochs = _uniform(column)
+    if column and type(column[0]) is Instant:
+        with suppress(AttributeError, struct.error):
+            if _all_within(exact := packed([item.nanoseconds for item in column], "q"), _FARTHEST):
+                return exact, {}
     if epochs is None:
         with suppress(ValueError, struct.error):
             epochs = packed(msgspec.convert(column, _INTS, strict=False), "q")

@@ -1,4 +1,4 @@
-"""Messages whose first five bytes name their schema in a registry.
+"""Messages whose first bytes, or a header, name their schema in a registry.
 
 No message is set aside for a failure of the registry, and its address and credentials appear in no error.
 """
@@ -6,23 +6,28 @@ No message is set aside for a failure of the registry, and its address and crede
 import logging
 import time
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from typing import Any
+from io import BytesIO
+from itertools import repeat
+from operator import itemgetter
+from typing import Any, NamedTuple
+from uuid import UUID
 
 import msgspec
 from confluent_kafka.schema_registry import RegisteredSchema, Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
+from confluent_kafka.schema_registry.serde import SchemaId
 
 from comove.base.errors import InputError
 from comove_services.config.ticks import TickFormat
-from comove_services.decoding.encodings import Encoding
+from comove_services.decoding.encodings import FRAME_BYTES, VALUE_HEADER, Encoding, with_frame
 from comove_services.decoding.scalars import Fault, Faults
 from comove_services.decoding.stream_names import labels_text
-from comove_services.protocol.stage import Unreachable
+from comove_services.protocol.stage import Batch, Unreachable
 
-HEADER_BYTES = 5
 _SCHEMA_NOT_FOUND, _REFERENCE_NOT_FOUND = 40403, (40401, 40402)
 # A node may not have heard yet of a schema that another has just registered. These are the pauses between tries.
 _LAG_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.5, 2.0)
@@ -31,7 +36,7 @@ _MOST_UNKNOWN, _UNKNOWN_FOR = 4, 600.0
 # The client would wait for ever. The Kafka loop does the patient retrying.
 _DEFAULTS = {"timeout": 5, "max.retries": 1, "retries.wait.ms": 200}
 _NUMERIC = ("timeout", "retries", "capacity", ".ms", ".sec")
-_NOT_FRAMED = Fault("does not start with a zero byte and a schema id, as a registry's serializers write them")
+_NOT_FRAMED = Fault("does not start with a zero byte and a schema id, and has none in a header")
 _to_json = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 for _library in ("httpx", "httpx2"):
@@ -61,27 +66,30 @@ def _asking(by_id: bool) -> Iterator[None]:
 
 
 class _Client(SchemaRegistryClient):
-    """The deserializers call it too, so this is the one place that can tell its failures from a message's."""
+    """Tells the registry's failures from a message's."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__(settings)
-        self._given_up: dict[int, float] = {}
+        self._given_up: dict[int | UUID, float] = {}
 
-    def get_schema(self, schema_id: int, *arguments: Any, **options: Any) -> Schema:
-        try:
-            with _asking(by_id=True):
-                return super().get_schema(schema_id, *arguments, **options)
-        except _UnknownSchema:
-            now = time.monotonic()
-            self._given_up = {number: at for number, at in self._given_up.items() if now < at + _UNKNOWN_FOR}
-            if schema_id in self._given_up or len(self._given_up) >= _MOST_UNKNOWN:
-                raise
-        for pause in _LAG_PAUSES:
+    def find(self, name: int | UUID, form: str | None) -> Schema | None:
+        # A registry's ids are signed, and it answers a larger one as it would a wrong address.
+        if isinstance(name, int) and name >= 1 << 31:
+            return None
+        now = time.monotonic()
+        self._given_up = {other: at for other, at in self._given_up.items() if now < at + _UNKNOWN_FOR}
+        is_patient = name not in self._given_up and len(self._given_up) < _MOST_UNKNOWN
+        for pause in (0, *_LAG_PAUSES) if is_patient else (0,):
             time.sleep(pause)
             with suppress(_UnknownSchema), _asking(by_id=True):
-                return super().get_schema(schema_id, *arguments, **options)
-        self._given_up[schema_id] = now
-        raise _UnknownSchema
+                return (
+                    self.get_schema(name, fmt=form)
+                    if isinstance(name, int)
+                    else self.get_schema_by_guid(str(name), form)
+                )
+        if is_patient:
+            self._given_up[name] = now
+        return None
 
     def get_version(self, *arguments: Any, **options: Any) -> RegisteredSchema:
         with _asking(by_id=False):
@@ -109,67 +117,115 @@ def _connect(form: TickFormat) -> _Client:
         raise InputError(f"a schema registry setting is wrong: {cause}") from None
 
 
+class Reader(NamedTuple):
+    """Of one schema's payloads. `records` has at least what the mapping reads, and `whole` is plain dicts and lists."""
+
+    records: Callable[[list[bytes]], list[Any]]
+    whole: Callable[[bytes], Any]
+
+
 class Registered(Encoding):
-    """`schema_type` is the registry's name for the encoding."""
+    """`schema_type` is the registry's name for the encoding, and `schema_format` the form to ask for its schemas in."""
 
     schema_type: str
+    schema_format: str | None = None
 
     def __init__(self, form: TickFormat) -> None:
         self.client = _connect(form)
-        self._checked: set[bytes] = set()
+        self._readers: dict[bytes, Reader] = {}
         # Forgotten with each group of messages, because the id may have been registered since.
         self._unusable: dict[bytes, Fault] = {}
 
     @abstractmethod
-    def record(self, message: bytes) -> Any:
-        """As dicts and lists, with at least what the mapping reads."""
+    def reader(self, schema: Schema, place: list[int]) -> Reader:
+        """`place` is that of a Protobuf message's type in its file."""
 
-    def whole_record(self, message: bytes) -> Any:
-        return self.record(message)
-
-    def schema(self, message: bytes) -> Schema:
-        return self.client.get_schema(int.from_bytes(message[1:HEADER_BYTES]))
+    def framed(self, batch: Batch) -> Batch:
+        found = list(map(batch.headers, range(len(batch.values))))
+        if not any(found):
+            return batch
+        return batch._replace(values=list(map(with_frame, batch.values, found, repeat(VALUE_HEADER))))
 
     def decode(self, messages: Sequence[bytes]) -> tuple[list[Any], Faults]:
         self._unusable.clear()
-        nodes = [self._read(message, self.record) for message in messages]
+        frame = self._frame(messages[0])
+        if frame in self._readers and all(map(bytes.startswith, messages, repeat(frame))):
+            with suppress(Exception):
+                return self._readers[frame].records(list(map(itemgetter(slice(len(frame), None)), messages))), {}
+        groups, nodes = defaultdict(list), list[Any](messages)
+        for index, message in enumerate(messages):
+            groups[self._frame(message)].append(index)
+        for frame, indices in groups.items():
+            for index, node in zip(indices, self._records(frame, [messages[at] for at in indices]), strict=True):
+                nodes[index] = node
         return nodes, {index: node for index, node in enumerate(nodes) if type(node) is Fault}
 
-    def keys(self, keys: list[bytes | None]) -> list[Any]:
-        framed: dict[bytes | None, Any] = {
-            key: self._read(key, self.whole_record) for key in set(keys) if key and key.startswith(b"\0")
-        }
-        texts = {key: labels_text(found) if type(found) is dict else found for key, found in framed.items()}
-        return [texts.get(key, plain) for key, plain in zip(keys, super().keys(keys), strict=True)]
+    def _records(self, frame: bytes, messages: list[bytes]) -> list[Any]:
+        if isinstance(reader := self._reader(frame), Fault):
+            return [reader] * len(messages)
+        try:
+            return reader.records([message[len(frame) :] for message in messages])
+        except Exception as error:  # Corrupt bytes raise anything from EOFError to OverflowError.
+            if len(messages) == 1:
+                return [_unfit(frame, error)]
+        return [self._records(frame, [message])[0] for message in messages]
+
+    def key(self, key: bytes) -> Any:
+        if key[:1] not in FRAME_BYTES:
+            return super().key(key)
+        return labels_text(found) if type(found := self._whole(key)) is dict else found
 
     def as_json(self, message: bytes) -> bytes:
-        record = self._read(message, lambda framed: _to_json(self.whole_record(framed)))
-        return record if isinstance(record, bytes) else message
+        with suppress(ValueError, TypeError, RecursionError):
+            return message if type(record := self._whole(message)) is Fault else _to_json(record)
+        return message
 
-    def _read(self, message: bytes, read: Callable[[bytes], Any]) -> Any:
-        header = message[:HEADER_BYTES]
-        if header not in self._checked and (fault := self._unusable.get(header) or self._check(header)):
-            self._unusable[header] = fault
-            return fault
+    def _whole(self, message: bytes) -> Any:
+        if isinstance(reader := self._reader(frame := self._frame(message)), Fault):
+            return reader
         try:
-            return read(message)
+            return reader.whole(message[len(frame) :])
+        except Exception as error:
+            return _unfit(frame, error)
+
+    def _frame(self, message: bytes) -> bytes:
+        """What comes before the payload. In Protobuf the id is followed by a place: a zero byte for the first."""
+        end = FRAME_BYTES.get(message[:1], 0)
+        if self.schema_type == "PROTOBUF" and message[end : end + 1] == b"\0":
+            return message[: end + 1]
+        if self.schema_type == "PROTOBUF":
+            with suppress(Exception):  # Which is met again, and reported, in looking for a reader.
+                end = SchemaId(self.schema_type).from_bytes(BytesIO(message)).tell()
+        return message[:end]
+
+    def _reader(self, frame: bytes) -> Reader | Fault:
+        if known := self._readers.get(frame) or self._unusable.get(named := frame[: FRAME_BYTES.get(frame[:1], 0)]):
+            return known
+        if isinstance(schema := self._schema(named), Fault):
+            self._unusable[named] = schema
+            return schema
+        try:
+            (place := SchemaId(self.schema_type)).from_bytes(BytesIO(frame))
+            return self._readers.setdefault(frame, self.reader(schema, place.message_indexes or [0]))
         except InputError:
             raise
-        except Exception as error:  # Corrupt bytes raise anything from EOFError to OverflowError.
-            return Fault(f"does not fit schema {int.from_bytes(header[1:])}: {str(error) or type(error).__name__}")
+        except Exception as error:
+            return _unfit(frame, error)
 
-    def _check(self, header: bytes) -> Fault | None:
-        if len(header) < HEADER_BYTES or header[0]:
+    def _schema(self, frame: bytes) -> Schema | Fault:
+        if len(frame) != FRAME_BYTES.get(frame[:1]):
             return _NOT_FRAMED
-        number = int.from_bytes(header[1:])
-        try:
-            # A registry's ids are signed, and it answers a larger one as it would a wrong address.
-            found = self.schema(header).schema_type or "AVRO" if number < 1 << 31 else None
-        except _UnknownSchema:
-            found = None
-        if found is None:
-            return Fault(f"has schema id {number}, which the registry does not know")
-        if found != self.schema_type:
-            return Fault(f"has schema id {number}, which is {found}: check ticks.encoding")
-        self._checked.add(header)
-        return None
+        if (schema := self.client.find(name := _id_in(frame), self.schema_format)) is None:
+            return Fault(f"has schema id {name}, which the registry does not know")
+        if (found := schema.schema_type or "AVRO") != self.schema_type:
+            return Fault(f"has schema id {name}, which is {found}: check ticks.encoding")
+        return schema
+
+
+def _id_in(frame: bytes) -> int | UUID:
+    name = frame[1 : FRAME_BYTES[frame[:1]]]
+    return UUID(bytes=name) if frame[0] else int.from_bytes(name)
+
+
+def _unfit(frame: bytes, error: Exception) -> Fault:
+    return Fault(f"does not fit schema {_id_in(frame)}: {str(error) or type(error).__name__}")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -29,8 +29,11 @@ class Source(NamedTuple):
     partition: int
 
 
+Headers: TypeAlias = Sequence[tuple[str, bytes | None]] | None
+
+
 class Batch(NamedTuple):
-    """Consecutive messages of one source. The functions take a message's index, and few formats need the last two.
+    """Consecutive messages of one source. The functions take a message's index, and few formats need the last three.
 
     `timestamp` is Kafka's own, in epoch milliseconds, or -1 for none.
     """
@@ -40,6 +43,7 @@ class Batch(NamedTuple):
     offset: Callable[[int], int]
     key: Callable[[int], bytes | None] = lambda index: None
     timestamp: Callable[[int], int] = lambda index: -1
+    headers: Callable[[int], Headers] = lambda index: None
 
 
 class Output(NamedTuple):

@@ -22,6 +22,7 @@ def batch_of(source: Source, run: list[Any]) -> Batch:
         lambda index: run[index].offset(),
         lambda index: run[index].key(),
         lambda index: run[index].timestamp()[1],
+        lambda index: run[index].headers(),
     )
 
 
