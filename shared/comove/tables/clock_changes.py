@@ -8,7 +8,7 @@ import polars as pl
 
 from comove.base.arrays import Array
 from comove.base.errors import InputError
-from comove.tables.sheets.pieces import Piece
+from comove.tables.pieces import Piece
 
 _HALF_HOUR = np.timedelta64(30, "m")
 

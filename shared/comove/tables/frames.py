@@ -12,10 +12,10 @@ import polars as pl
 
 from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError, require_choice
+from comove.tables.pieces import Pieces
 from comove.tables.rows import Rows
 from comove.tables.sheets.columns import TIMELY
 from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.pieces import Pieces
 from comove.tables.sheets.sheet import TypedSheet, in_zone, is_dated
 from comove.tables.steps import Grid, Ticks
 from comove.windows.transforms import as_numbers

@@ -11,9 +11,9 @@ from comove.base.errors import InputError
 from comove.tables.clock_changes import ClockChanges
 from comove.tables.hours import CLOSED, Hours, hours_for, opening, require_zone
 from comove.tables.periods import between
+from comove.tables.pieces import Piece, Pieces
 from comove.tables.sheets.external_sort import ExternalSort
 from comove.tables.sheets.layout import listed, quoted
-from comove.tables.sheets.pieces import Piece, Pieces
 from comove.tables.sheets.spill import SpillFile, piece_height, require_room
 from comove.tables.sheets.times import as_nanoseconds
 from comove.tables.steps import (

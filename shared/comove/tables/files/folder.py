@@ -11,8 +11,8 @@ from comove.base.errors import InputError
 from comove.tables.files.parquet import ScanSheet
 from comove.tables.files.sources import Source, opened
 from comove.tables.files.text import TextSheet
+from comove.tables.pieces import Piece, Pieces, tidied
 from comove.tables.sheets.layout import listed, quoted
-from comove.tables.sheets.pieces import Piece, Pieces, tidied
 from comove.tables.sheets.roles import could_be_long, roles_of
 from comove.tables.sheets.sheet import Sheet
 

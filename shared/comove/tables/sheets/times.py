@@ -12,7 +12,6 @@ import polars as pl
 from comove.base.arrays import Array
 from comove.base.errors import InputError, require_choice
 from comove.tables.sheets.layout import Layout, Notes, quoted
-from comove.tables.steps import DAY, NANOSECONDS, SECOND
 
 DATE = (
     r"\d{1,4}[-/.](\d\d?|[^\W\d]{3,9})[-/.]\d{1,4}|\d\d?:\d\d|^\d{4}-\d\d$"
@@ -31,7 +30,8 @@ _DAYS = [_ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%B %Y", "%B-%Y", "%y-%m-%d", "%
 _CLOCKS = ["%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M:%S%.f %p", "%I:%M %p"]
 _OFFSET = r" ?(?:Z|[-+]\d\d(?::?\d\d)?|(UTC|GMT))$"
 _DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_UNITS = NANOSECONDS | {"excel": DAY}
+_SECOND, _DAY = 10**9, 86400 * 10**9
+_UNITS = {"s": _SECOND, "ms": 10**6, "us": 10**3, "ns": 1, "excel": _DAY}
 _SPANS = {"week": 7 * 86400, "hour": 3600, "minute": 60, "second": 1, "digits": 1}
 _YEAR_1000, _EXCEL_EPOCH = -970 * 365 * 86400 * 10**6, 25569
 
@@ -76,7 +76,7 @@ class TimeParser:
         elif "date" in self.name.lower() and typical and numbers.is_between(10_000, 80_000).all():
             self._unit = "excel"
             self._notes.say(f"{quoted(self.name)} in a spreadsheet's days")
-        self.is_absolute = self._unit in NANOSECONDS and typical * _UNITS[self._unit] >= LEAST_EPOCH * SECOND
+        self.is_absolute = self._unit != "excel" and typical * _UNITS.get(self._unit or "", 0) >= LEAST_EPOCH * _SECOND
 
     def _choose_spellings(self, text: pl.Series) -> None:
         """By a cell of the usual shape. Exports drop the seconds, or the time of day, where that is 0."""
@@ -161,13 +161,13 @@ class TimeParser:
         if not self._layout.time_unit and cast(float, size.max() or 0) > 100 * cast(float, size.min() or 0):
             powers = (size / 1e9).log(1000)  # An export may change its unit, but then each time is one since 2001.
             if ((powers % 1 < 0.2) & powers.is_between(0, 4)).all():
-                unit = (SECOND / 1000 ** powers.floor()).round().cast(pl.Int64)
+                unit = (_SECOND / 1000 ** powers.floor()).round().cast(pl.Int64)
         if ((size * unit).abs() >= 2**63).any():
             raise InputError(f"column {quoted(self.name)}, in {self._unit}, goes past the year 2262; check --time-unit")
         if cells.dtype.is_float() or whole.null_count() > size.null_count():
-            finest = SECOND if self._unit == "excel" else 1000
+            finest = _SECOND if self._unit == "excel" else 1000
             whole, unit = (size * (unit / finest)).round().cast(pl.Int64, strict=False), finest
-        return (whole * unit - _EXCEL_EPOCH * DAY * (self._unit == "excel")).cast(pl.Datetime("ns"))
+        return (whole * unit - _EXCEL_EPOCH * _DAY * (self._unit == "excel")).cast(pl.Datetime("ns"))
 
     def _dates(self, cells: pl.Series, times: pl.Series) -> pl.Series | None:
         """If the times are all midnights: as they are spelled, in their own zone, or in the one that was named."""
