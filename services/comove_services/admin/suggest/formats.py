@@ -13,6 +13,7 @@ from comove.base.errors import InputError
 from comove_services.config.paths import Mark, Path, spelled
 from comove_services.config.sections import Limits
 from comove_services.config.ticks import TickFormat
+from comove_services.decoding.encodings import FRAME_BYTES, VALUE_HEADER, with_frame
 from comove_services.decoding.parser import Parser
 from comove_services.decoding.scalars import EARLY_1970
 from comove_services.decoding.stream_names import NameIds
@@ -63,7 +64,7 @@ def format_of(sample: Batch, registry: str | None) -> Format:
                 parsed = _parsed(batch, keys := keys | {"time_unit": unit})
         if len(parsed.times) and len(parsed.refused) <= _MOST_REFUSED * len(parsed.times):
             return Format(name, keys)
-    framed = not registry and (batch.values[0] or b"").startswith(b"\0")
+    framed = not registry and (with_frame(batch.values[0], batch.headers(0), VALUE_HEADER) or b"")[:1] in FRAME_BYTES
     raise InputError(
         "the messages name their schemas: give the registry's URL with --registry"
         if framed
@@ -78,14 +79,14 @@ def _parsed(batch: Batch, keys: Keys) -> Parsed:
 def _candidates(batch: Batch, registry: str | None) -> Iterator[tuple[str, Keys]]:
     framings: list[Keys] = [{}]
     if registry:
-        framings = [{"encoding": encoding, "registry": registry} for encoding in ("avro", "protobuf", "json")]
+        framings = [{"encoding": encoding, "registry": registry} for encoding in ("avro", "protobuf")] + framings
     else:
         yield from _KNOWN.items()
     for framing in framings:
-        as_json, fields = parser_of(framing, NameIds(0)).encoding.as_json, defaultdict(list)
-        for message in batch.values:
+        encoding, fields = parser_of(framing, NameIds(0)).encoding, defaultdict(list)
+        for message in encoding.framed(batch).values:
             with suppress(ValueError, RecursionError):
-                for path, cell in _leaves(msgspec.json.decode(as_json(message or b"")), ()):
+                for path, cell in _leaves(msgspec.json.decode(encoding.as_json(message or b"")), ()):
                     fields[path].append(cell)
         if keys := _guessed(fields, batch):
             yield "", framing | keys
