@@ -49,3 +49,14 @@ def test_a_watch_with_a_length_is_restored_across_breaks():
         )
         expected = [alert for alert in alerts if alert.step == cut]
         assert exactly([alert for alert in found if alert.step == history], cut - history) == exactly(expected)
+
+
+@pytest.mark.parametrize("transform", ["diff", "rate"])
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_a_counter_that_ran_on_overnight_raises_no_alert_but_one_that_stalls_does(settings, transform):
+    rates, opens = 10 + np.sin(np.arange(2400) / 4)[:, None].repeat(3, axis=1), np.arange(2400) % 1100 == 0
+    rates[opens], rates[1700, 0] = 5000, 0
+    counters = rates.cumsum(axis=0)
+    counters[1100:1105, 1] = np.nan
+    alerts = DiscordWatch(3, transform=transform, **settings).update(counters, opens=opens)
+    assert [(alert.series, alert.step) for alert in alerts] == [(0, 1700)]

@@ -18,7 +18,7 @@ from comove.pairs.drift import DriftSettings
 from comove.pairs.filters.parameters import GridParameters
 from comove.pairs.filters.settings import Method, PairSettings, Wavelet, settings_for
 from comove.windows.settings import Measure, Sign, listed
-from comove.windows.transforms import TRANSFORMS, Transform, default_gap, steps_recalled
+from comove.windows.transforms import TRANSFORMS, Transform, default_gap
 from comove_services.config.sections import Name, Section
 
 
@@ -174,9 +174,6 @@ class Discord(Monitor, kw_only=True):
         """A watch of no series, which knows what the settings come to."""
         return DiscordWatch(0, **self.options())
 
-    def options(self) -> dict[str, Any]:
-        return {key: value for key, value in super().options().items() if key != "transform"}
-
     @property
     def rise_steps(self) -> int:
         """For incidents, a score counts by how far it has risen over those of so many steps before it."""
@@ -184,8 +181,7 @@ class Discord(Monitor, kw_only=True):
 
     @property
     def history(self) -> int:
-        recalled = steps_recalled(self.longest_transform, self.gap) * (self.longest_transform != "none")
-        return self.blank.history_with_breaks + self.rise_steps + recalled
+        return self.blank.history_with_breaks + self.rise_steps
 
     @property
     def gap(self) -> int:

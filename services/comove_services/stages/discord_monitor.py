@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints
+from comove.base.arrays import Ints
 from comove.discords import DiscordWatch
-from comove.windows.transforms import Preparer
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import AlertsHeader, AlertSummary, Checkpoint, Report
@@ -50,11 +49,7 @@ class _Shard:
         self._history = max(monitor.history for monitor in config.discord)
         self._times: deque[int] = deque(maxlen=self._history + _STEPS_PER_YIELD)
         self._watches = {m.name: (Selection(m.matches), DiscordWatch(0, **m.options())) for m in config.discord}
-        self._preparers = {
-            m.name: (m, Preparer(0, m.longest_transform, m.gap))
-            for m in config.discord
-            if m.longest_transform != "none"
-        }
+        self._monitors = {monitor.name: monitor for monitor in config.discord}
         self._totals = {name: saved.totals(name) for name in self._watches}
         self._rises = {monitor.name: Rises(monitor.rise_steps) for monitor in config.discord}
         # For the tally that is being made: each monitor's rises, and the places of the streams that they name.
@@ -75,9 +70,10 @@ class _Shard:
     def _watch(self, steps: Steps) -> Iterator[tuple[int, DiscordAlert]]:
         self._times.extend(steps.times.tolist())
         for name, (selection, watch) in self._watches.items():
-            values = self._transformed(name, selection, steps)
+            values = selection.pick(steps)
             if len(selection) > watch.series:
                 watch.grow(len(selection))
+            selection.update(watch.transformer, self._monitors[name])
             watch.preparer.forget(selection.vacated)
             first_step = steps.first_step - watch.steps
             replay = steps.first_step + len(values) <= self._done - watch.scored_history - self._rises[name].steps
@@ -107,17 +103,6 @@ class _Shard:
                 yield first_step + found.step, alert
             self._note_rises(name, steps.first_step)
         self._done = max(self._done, self.reader.read_through)
-
-    def _transformed(self, name: str, selection: Selection, steps: Steps) -> Floats:
-        values = selection.pick(steps)
-        if name not in self._preparers:
-            return values
-        monitor, preparer = self._preparers[name]
-        if len(selection) > len(preparer.transforms):
-            preparer.grow(len(selection))
-        selection.update(preparer, monitor)
-        # A gap stays one, for the watch to treat as it does any other.
-        return np.where(np.isnan(values), np.nan, preparer.apply(values, steps.elapsed))
 
     def _note_rises(self, monitor: str, first_step: int) -> None:
         (selection, watch), places = self._watches[monitor], self._places

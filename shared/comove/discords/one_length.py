@@ -50,6 +50,8 @@ class OneLength:
     ) -> list[DiscordAlert]:
         metric = self._rule.metric
         prepared[sessions.holes(metric.length)] = np.nan
+        if (late := sessions.own_ages == 0).any():
+            prepared[late & (sessions.ages > 0)[:, None]] = np.nan  # No change is known for a series' first value.
         parts = run_ranges(
             lambda start, stop: self._follow(prepared, first_step + len(prepared), start, stop),
             prepared.shape[1],

@@ -24,7 +24,7 @@ from comove.kernels.discords.scores import WARM_UP, Scores
 from comove.kernels.discords.watch import Rule
 from comove.tables.named_columns import NamedColumns
 from comove.windows.gaps import as_elapsed
-from comove.windows.transforms import Preparer
+from comove.windows.transforms import Preparer, Transform, steps_recalled
 
 _WINDOW_LENGTHS = 20
 
@@ -34,7 +34,7 @@ class DiscordWatch:
     """Alerts when a series does something that stands out from its own past. An event alerts once, as it begins.
 
     With no `length` it finds spikes, level shifts, flat lines and odd shapes, and a higher `sensitivity` gives more
-    alerts.
+    alerts. Give counters the `transform` "rate", and prices "returns".
 
     >>> import numpy as np
     >>> block = np.sin(np.arange(1000) / 5)[:, None].repeat(3, axis=1)
@@ -68,6 +68,7 @@ class DiscordWatch:
         window: int | None = None,
         *,
         sensitivity: float = 1.0,
+        transform: Transform = "none",
         noise_floor: float = DEFAULT_NOISE_FLOOR,
         min_deviation: float = 0.0,
         normalize: bool = True,
@@ -87,7 +88,8 @@ class DiscordWatch:
             metric = checked_metric(length, noise_floor, min_deviation, normalize)
             margin = default_margin(length) if margin is None else non_negative("margin", margin)
             self._detector = OneLength(Rule(metric, self.window, margin / sensitivity))
-        self.history = self.history_for(length, window, max_gap)
+        self.transformer, self._is_transformed = Preparer(0, transform, self.max_gap), transform != "none"
+        self.history = self.history_for(length, window, max_gap, transform)
         self.history_with_breaks = self.history + SESSION_LENGTHS * (length or 0)
         """The `history` of a feed that has sessions or long gaps."""
         self.scored_history = SCORED_HISTORY if length is None else self.history_with_breaks
@@ -104,9 +106,13 @@ class DiscordWatch:
         self.grow(series)
 
     @staticmethod
-    def history_for(length: int | None = None, window: int | None = None, max_gap: int | None = None) -> int:
+    def history_for(
+        length: int | None = None, window: int | None = None, max_gap: int | None = None, transform: Transform = "none"
+    ) -> int:
         """The `history` of a watch with these settings."""
-        return sum(_window_and_gap(length, window, max_gap)) + (SCORED_HISTORY if length is None else int(length))
+        window, gap = _window_and_gap(length, window, max_gap)
+        recalled = 0 if transform == "none" else steps_recalled(transform, gap)
+        return recalled + window + gap + (SCORED_HISTORY if length is None else int(length))
 
     @property
     def names(self) -> Array:
@@ -118,6 +124,7 @@ class DiscordWatch:
         """Watch `series` series in all. The added ones have had no value so far."""
         require_count("series", series, self.series)
         self._detector.grow(series)
+        self.transformer.grow(series)
         self.preparer.grow(series)
         self.series = int(series)
 
@@ -142,9 +149,12 @@ class DiscordWatch:
         height = PIECE if isinstance(self._detector, AllLengths) else max(1, len(raw))
         for top in range(0, len(raw), height):
             rows = slice(top, top + height)
-            missing = np.isnan(raw[rows], order="C")
+            values, missing = raw[rows], np.isnan(raw[rows], order="C")
+            if self._is_transformed:
+                # A gap stays one. Filled first, it would be a change of 0.
+                values = np.where(missing, np.nan, self.transformer.apply(values, spacings[rows]))
             sessions = self._breaks.follow(spacings[rows], missing)
-            prepared = self.preparer.apply(raw[rows], spacings[rows])
+            prepared = self.preparer.apply(values, spacings[rows])
             prepared[sessions.own_ages < 0] = np.nan  # Nothing is carried across a break.
             if replay and isinstance(self._detector, AllLengths):
                 self._detector.store(prepared)
