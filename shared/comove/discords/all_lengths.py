@@ -8,7 +8,7 @@ from comove.base.threads import run_ranges
 from comove.discords.alert import KINDS, DiscordAlert
 from comove.discords.breaks import Sessions
 from comove.kernels.discords import scores as kernels
-from comove.kernels.discords.nearest import CYCLE, FLAT, LENGTHS, LONGEST, nearest_start
+from comove.kernels.discords.nearest import CYCLE, FLAT, LENGTHS, LONG_SHAPE, LONGEST, nearest_start
 
 DEFAULT_WINDOW, DEFAULT_GAP = 4096, LONGEST
 _LEAST_WINDOW, _MOST_WINDOW = 256, 1 << 20
@@ -18,7 +18,9 @@ PIECE = 256
 # The first steps of a session get no score: a quarter as many as the last session had, and at most a subsequence's.
 _OPENING_SHARE = 4
 
-_KIND_OF_VIEW: Array = np.array([KINDS.index(kind) for kind in ("spike", "shape", "level", "shape", "flat")], np.int8)
+_KIND_OF_VIEW: Array = np.array(
+    [KINDS.index(kind) for kind in ("spike", "shape", "level", "shape", "flat", "shape")], np.int8
+)
 
 RULE = kernels.Rule()
 SCORED_HISTORY = (
@@ -79,7 +81,9 @@ class AllLengths:
         opening = np.minimum(sessions.before // _OPENING_SHARE, LONGEST - 1)
         block = kernels.Block(self._filled, missing, sessions.own_ages, opening, first_step)
         run_ranges(
-            lambda start, stop: kernels.score(block, self._window, RULE, self._past, found, start, stop),
+            lambda start, stop: kernels.score(
+                block, self._window, RULE, self._past, found, kernels.scratch_for(self._window), start, stop
+            ),
             prepared.shape[1],
             work=2 * prepared.size * self._window,
         )
@@ -97,8 +101,8 @@ class AllLengths:
             length = int(distance)
             neighbor = kernels.longest_run(window[:-length])[1]
         else:
-            holes = np.flatnonzero(np.isnan(window[::-1][: LENGTHS[view]]))
-            length = int(holes.min(initial=LENGTHS[view]))
+            length = LONGEST if view == LONG_SHAPE else LENGTHS[view]
+            length = int(np.flatnonzero(np.isnan(window[::-1][:length])).min(initial=length))
             neighbor = nearest_start(window, length, view)
         return DiscordAlert(
             series,

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comove.base.arrays import Floats, Ints, Singles
-from comove.kernels.jit import inline_kernel, kernel
+from comove.kernels.jit import inline_kernel, inner_kernel, loop_kernel
 from comove.kernels.lanes import LANES, at_least, lane, larger, load, multiply_add, plus, splat, times
 
-SPIKE, SHAPE, LEVEL, CYCLE, FLAT = range(5)
+SPIKE, SHAPE, LEVEL, CYCLE, FLAT, LONG_SHAPE = range(6)
 LENGTHS = (1, 16, 32, 256)
 """By view. A shape is compared with its mean taken out, and a cycle as the means of `PART` steps."""
 SHAPE_LENGTH, LONGEST = LENGTHS[SHAPE], LENGTHS[LEVEL]
@@ -32,7 +32,7 @@ class Query(NamedTuple):
     negated: Singles
 
 
-@kernel
+@inner_kernel
 def unit_of(window: Floats) -> float:
     """The size of the latest values, or of all if those are zero."""
     size = 0.0
@@ -44,7 +44,7 @@ def unit_of(window: Floats) -> float:
     return max(size, 1e-290)
 
 
-@kernel
+@inner_kernel
 def rescale(window: Floats, unit: float, out: Singles) -> None:
     newest, scale = window[-1], 1 / unit
     for step in range(np.uint64(len(window))):
@@ -52,7 +52,7 @@ def rescale(window: Floats, unit: float, out: Singles) -> None:
         out[step] = _FARTHEST if value > _FARTHEST else -_FARTHEST if value < -_FARTHEST else value
 
 
-@kernel
+@inner_kernel
 def part_means(scaled: Singles, out: Singles) -> None:
     """`scaled` has `PART` values for each of `out`."""
     for part in range(np.uint64(len(out))):
@@ -76,7 +76,7 @@ def _least(negated: Any) -> float:
     return max(-top, 0.0) if top > -np.inf else np.nan
 
 
-@kernel
+@inner_kernel
 def nearest_value(scaled: Singles, first: int, newest: int) -> float:
     """The distance from the newest value, which is 0, to the nearest of those from `first` on."""
     best, minus = splat(np.float32(-np.inf)), splat(np.float32(-1))
@@ -86,7 +86,7 @@ def nearest_value(scaled: Singles, first: int, newest: int) -> float:
     return math.sqrt(_least(best))
 
 
-@kernel
+@inner_kernel
 def nearest_subsequences(
     scaled: Singles, first: int, newest: int, query: Query, shape_steps: int, level_steps: int
 ) -> tuple[float, float]:
@@ -117,7 +117,7 @@ def nearest_subsequences(
     return math.sqrt(_least(shape) / shape_steps), math.sqrt(_least(level) / level_steps)
 
 
-@kernel
+@inner_kernel
 def segment_sizes(scaled: Singles, first: int, out: Floats) -> int:
     """For each segment with a value, newest first: its highest, its lowest and its mean change. Returns how many."""
     zero, one, minus = splat(np.float32(0)), splat(np.float32(1)), splat(np.float32(-1))
@@ -139,7 +139,7 @@ def segment_sizes(scaled: Singles, first: int, out: Floats) -> int:
     return count
 
 
-@kernel
+@loop_kernel
 def nearest_start(window: Floats, length: int, view: int) -> int:
     """Where the subsequence begins that is most like the last `length` values. Only alerts need to know."""
     own, unit = window[len(window) - length :], unit_of(window)

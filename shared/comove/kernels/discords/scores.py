@@ -12,6 +12,7 @@ from comove.kernels.discords.nearest import (
     FLAT,
     LENGTHS,
     LEVEL,
+    LONG_SHAPE,
     LONGEST,
     PART,
     SEGMENT,
@@ -28,7 +29,7 @@ from comove.kernels.discords.nearest import (
     unit_of,
 )
 from comove.kernels.discords.search import drop_oldest
-from comove.kernels.jit import kernel
+from comove.kernels.jit import inner_kernel, kernel, loop_kernel
 
 # The past that a distance is held against is the peak of each of `PEAKS` stretches of `STRETCH` steps.
 STRETCH, PEAKS = 32, 32
@@ -101,17 +102,29 @@ class Scores(NamedTuple):
     baselines: Floats
 
 
-class _Scratch(NamedTuple):
-    """The window in float32 and the means of its parts, each after `_PADDING`; then the results by view."""
+class Scratch(NamedTuple):
+    """The window in float32 and the means of its parts, each after `_PADDING`; the results by view; segments."""
 
     scaled: Singles
     means: Singles
     query: Query
     distances: Floats
     steps: Ints
+    sizes: Floats
 
 
-@kernel
+def scratch_for(size: int) -> Scratch:
+    return Scratch(
+        np.full(_PADDING + size, np.nan, np.float32),
+        np.full(_PADDING + size // PART, np.nan, np.float32),
+        Query(np.empty(LONGEST, np.int64), np.empty(LONGEST, np.float32)),
+        np.empty(len(LENGTHS)),
+        np.empty(len(LENGTHS), np.int64),
+        np.empty((3, size // SEGMENT)),
+    )
+
+
+@inner_kernel
 def _has_enough(window: Floats) -> bool:
     count = 0
     for back in range(1, len(window) + 1):
@@ -121,7 +134,7 @@ def _has_enough(window: Floats) -> bool:
     return False
 
 
-@kernel
+@inner_kernel
 def _run(window: Floats, most: int) -> int:
     """For how many steps it has had its newest value."""
     steps = 1
@@ -130,7 +143,7 @@ def _run(window: Floats, most: int) -> int:
     return steps
 
 
-@kernel
+@loop_kernel
 def _nearest(scaled: Singles, present: int, span: int, query: Query) -> tuple[float, float, int, int]:
     """The distances of the shape and the level, and how many steps of `span` each found `present`."""
     newest, first, shape_steps, steps = len(scaled) - 1, _PADDING, 0, 0
@@ -147,10 +160,10 @@ def _nearest(scaled: Singles, present: int, span: int, query: Query) -> tuple[fl
     return shape, level, shape_steps, steps
 
 
-@kernel
-def _measure(window: Floats, present: int, span: int, scratch: _Scratch) -> None:
+@inner_kernel
+def _measure(window: Floats, present: int, span: int, scratch: Scratch) -> None:
     """Each view's distance, over the last `span` steps at most."""
-    scaled, means, query, out, steps = scratch
+    scaled, means, query, out, steps, _ = scratch
     unit = unit_of(window)
     rescale(window, unit, scaled[_PADDING:])
     if _run(window, 2 * LONGEST) == 2 * LONGEST:
@@ -165,7 +178,7 @@ def _measure(window: Floats, present: int, span: int, scratch: _Scratch) -> None
         out[view] *= unit
 
 
-@kernel
+@loop_kernel
 def _ranked(values: Floats, rank: int) -> float:
     """`sorted(values)[rank]`. For so few, counting in vectors beats sorting."""
     found = -np.inf
@@ -177,14 +190,14 @@ def _ranked(values: Floats, rank: int) -> float:
     return found
 
 
-@kernel
+@inner_kernel
 def _quantile(peaks: Floats, known: int, share: float) -> float:
     place, unknown = share * (known - 1), len(peaks) - known
     below = _ranked(peaks, unknown + int(place))
     return below + (place - int(place)) * (_ranked(peaks, unknown + int(place) + 1) - below)
 
 
-@kernel
+@inner_kernel
 def _usual(peaks: Floats, share: float, distance: float) -> tuple[float, float]:
     """The peaks' median, and their quantile at `share`. Both are infinite where `distance` is plainly below that."""
     known = higher = 0
@@ -196,7 +209,7 @@ def _usual(peaks: Floats, share: float, distance: float) -> tuple[float, float]:
     return _quantile(peaks, known, 0.5), _quantile(peaks, known, share)
 
 
-@kernel
+@inner_kernel
 def _in_first_cycles(window: Floats) -> bool:
     """Whether a young series has seldom changed direction. A slow cycle is all new until it has come round.
 
@@ -215,7 +228,7 @@ def _in_first_cycles(window: Floats) -> bool:
     return still < _STILL
 
 
-@kernel
+@inner_kernel
 def _tolerance(scaled: Singles, rule: Rule, sizes: Floats) -> float:
     """The least distance worth a word."""
     count = segment_sizes(scaled, _PADDING, sizes)
@@ -229,7 +242,7 @@ def _tolerance(scaled: Singles, rule: Rule, sizes: Floats) -> float:
     return float(max(rule.of_range * extent, youth * rule.of_change * _ranked(changes, count // 2)))
 
 
-@kernel
+@inner_kernel
 def _misalignment(means: Singles) -> float:
     """How far a cycle may be from its own repeat, which can lie half a part off."""
     squares = 0.0
@@ -239,7 +252,7 @@ def _misalignment(means: Singles) -> float:
     return math.sqrt(squares / LONGEST) / 2
 
 
-@kernel
+@loop_kernel
 def longest_run(earlier: Floats) -> tuple[int, int]:
     """The most steps in a row with one value, and the first of them. None counts in a series that seldom moves."""
     longest = start = run = changes = 0
@@ -251,7 +264,7 @@ def longest_run(earlier: Floats) -> tuple[int, int]:
     return (longest, start) if changes >= _LEAST_CHANGES else (_LONGEST_RUN, 0)
 
 
-@kernel
+@inner_kernel
 def _keep(found: Scores, step: int, series: int, view: int, distance: float, baseline: float, margin: float) -> None:
     score = min((distance - baseline) / margin, MOST_SCORE)
     if score > found.scores[step, series]:
@@ -259,17 +272,19 @@ def _keep(found: Scores, step: int, series: int, view: int, distance: float, bas
         found.distances[step, series], found.baselines[step, series] = distance, baseline
 
 
-@kernel
-def score(block: Block, size: int, rule: Rule, past: Past, found: Scores, start: int, stop: int) -> None:
+@inner_kernel
+def _named(view: int, scratch: Scratch) -> int:
+    """A level's distance is that of a shape if half of it remains in the newest steps with their mean taken out."""
+    distances, steps = scratch.distances, scratch.steps
+    is_shape = distances[SHAPE] * math.sqrt(2 * steps[SHAPE]) > distances[LEVEL] * math.sqrt(steps[LEVEL])
+    return LONG_SHAPE if view == LEVEL and is_shape else view
+
+
+@loop_kernel
+def score(
+    block: Block, size: int, rule: Rule, past: Past, found: Scores, scratch: Scratch, start: int, stop: int
+) -> None:
     """Score the block for series `start:stop`, whose windows have `size` steps."""
-    scratch = _Scratch(
-        np.full(_PADDING + size, np.nan, np.float32),
-        np.full(_PADDING + size // PART, np.nan, np.float32),
-        Query(np.empty(LONGEST, np.int64), np.empty(LONGEST, np.float32)),
-        np.empty(len(LENGTHS)),
-        np.empty(len(LENGTHS), np.int64),
-    )
-    sizes = np.empty((3, size // SEGMENT))
     for series in range(start, stop):
         values, counters, distances = past.values[series], past.counters[series], past.distances[series]
         for step in range(len(block.ages)):
@@ -293,7 +308,9 @@ def score(block: Block, size: int, rule: Rule, past: Past, found: Scores, start:
                 if distance > high:
                     if math.isnan(tolerance):
                         young = _in_first_cycles(window)
-                        tolerance = np.inf if young else _tolerance(scratch.scaled, rule, sizes) * unit_of(window)
+                        tolerance = (
+                            np.inf if young else _tolerance(scratch.scaled, rule, scratch.sizes) * unit_of(window)
+                        )
                     # Noise averages out, so a subsequence may stray less in each step.
                     margin = high - median + tolerance / scratch.steps[view] ** (1 / 6)
                     if view == CYCLE:
@@ -304,7 +321,7 @@ def score(block: Block, size: int, rule: Rule, past: Past, found: Scores, start:
                     elif now > counters[SILENT_UNTIL + view] and (
                         view != CYCLE or (whole and distance > _GROWING * peaks[(stretch - 1) % PEAKS] >= 0)
                     ):
-                        _keep(found, step, series, view, distance, high, margin)
+                        _keep(found, step, series, _named(view, scratch), distance, high, margin)
                 distances[view, phase], peak = distance if whole else np.nan, -1.0
                 for earlier in distances[view]:
                     peak = earlier if earlier > peak else peak
