@@ -70,6 +70,21 @@ def test_the_first_error_after_none_is_a_spike():
     assert [(alert.step, alert.kind) for alert in DiscordWatch(1).update(errors)] == [(800, "spike")]
 
 
+def test_an_alert_has_the_distance_and_neighbour_that_brute_force_finds():
+    block, checked = eventful(3000, seed=10), set()
+    block[np.isnan(block)] = 0.5
+    for alert in DiscordWatch(5, window=512, sensitivity=3).update(block):
+        length, first = len(alert.values), max(0, alert.step - 511)
+        if alert.kind != "flat" and length <= 32:
+            past = block[first : alert.step + 1 - (1 if length == 1 else 32), alert.series]
+            apart = np.lib.stride_tricks.sliding_window_view(past, length) - alert.values
+            distances = apart.std(axis=1) if length == 16 else np.sqrt((apart**2).mean(axis=1))
+            assert alert.distance == pytest.approx(distances.min(), rel=1e-2)
+            assert distances[alert.neighbor - first] == pytest.approx(distances.min())
+            checked.add(length)
+    assert checked == {1, 16, 32}
+
+
 def test_scores_are_the_evidence_of_every_step():
     watch = DiscordWatch(4)
     alerts = watch.update(block := faults()[0])
