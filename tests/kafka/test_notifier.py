@@ -5,13 +5,15 @@ import json
 import subprocess
 import time
 import urllib.request
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain, islice
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
 from prometheus_client import CollectorRegistry
 
 from comove_services.admin.status import status_lines
+from comove_services.admin.tail import committed_messages
 from comove_services.notifier.receivers import Metrics, receivers_for
 from comove_services.protocol import messages
 from comove_services.runners.kafka.topics import prepare
@@ -177,3 +179,15 @@ def test_only_committed_news_is_delivered_with_the_client_settings_of_any_servic
     wait_for(lambda: committed(deployment) == 9, 60, deployment.log.read_text)
     assert [body["id"] for body in hook.taken("/")] == ["first", "second"]
     assert "notifier: 1 running." in status_lines(deployment.cluster)
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_tail_shows_the_incidents_first(deploy, follow):
+    deployment = deploy(MONITOR)
+    prepare(deployment.cluster)
+    alert = messages.encode(messages.PairAlert("alert", "pair.formed", "c", 0, "a", "b", 1.0, False))
+    publish(deployment, deployment.config.topic(messages.PAIR_ALERTS), [alert])
+    publish(deployment, deployment.config.topic(messages.INCIDENTS), [message("one"), message("two")])
+    batches = committed_messages(deployment.cluster, [messages.PAIR_ALERTS, messages.INCIDENTS], False, follow, print)
+    with closing(batches):
+        assert list(islice(chain.from_iterable(batches), 3)) == [message("one"), message("two"), alert]
