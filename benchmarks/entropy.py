@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from benchmarks import release
 from benchmarks.harness import peak_bytes, run_parts, timed
 from benchmarks.real_data import ALL_STOCKS, TOP_STOCKS, data_path, stock_closes
 from comove import EntropyMonitor, find_entropy
@@ -60,6 +61,9 @@ def speed() -> None:
         print(
             f"{transform:10}{len(ours):8}{peer:8.0f}{mean:8.1f}{peer / mean:7.1f}x{worst:8.0f}{max(differences):20.0e}"
         )
+        if release.PYTHON:
+            theirs = release.seconds_in_release("EntropyMonitor", prices, thread_count(), every=1, **settings)[2:]
+            print(f"{'':10}The release takes {1e3 * np.mean(theirs):.1f}")
     peak, _ = peak_bytes(lambda: EntropyMonitor(STOCKS, WINDOW, threshold=THRESHOLD).update(prices[500:565]))
     print(f"Peak memory on prices in March 2020: {peak / 1e6:.0f} MB")
 

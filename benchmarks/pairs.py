@@ -1,22 +1,24 @@
 """The pair engine beside its peers: `COMOVE_DATA=... python -m benchmarks.pairs [PART ...]`.
 
-The parts are headline, table, recall, lags and growth. `table:3-9` runs some rows of the table.
+The parts are headline, table, planner, crash, recall, lags and growth. `table:3-9,12` runs some rows of the table, and
+likewise `planner`. If `COMOVE_RELEASE` names the Python of another installation, that is timed too.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
 import comove
-from benchmarks import pair_lags, pair_recall
+from benchmarks import pair_lags, pair_recall, release
 from benchmarks.harness import heading, peak_bytes, row, run_parts
 from benchmarks.pair_race import WARM_UP, Cell, Run, agreement, peers_for, run_comove, run_peer
 from benchmarks.real_data import has_data
+from comove.base.arrays import Floats
 
-# Enough evaluations to include an audit.
-HEADLINE = Cell("returns", 50_000, 3616, 32, 0.9, 2, 226)
+HEADLINE = Cell("returns", 50_000, 3616, 32, 0.9, 2)
 STOCKS = 4000  # More than there are, so all of them.
+_SHAPE = "Data", "Series", "Window", "Every", "r", "Threads"
 
 TABLE = [
     Cell("returns", 1000, 64, 1, 0.7, 1, 128),
@@ -65,37 +67,96 @@ TABLE = [
 
 def milliseconds(run: Run | None) -> str:
     """A star marks a time that was scaled up from a sample of the bands."""
-    return f"{1e3 * run.mean:,.{int(run.mean < 0.1)}f}{'*' * (run.share < 1)}" if run else ""
+    return f"{1e3 * run.mean:,.{int(run.mean < 0.1) + int(run.mean < 0.003)}f}{'*' * (run.share < 1)}" if run else ""
+
+
+def _chosen(rows: str) -> Iterator[Cell]:
+    for first, _, last in (span.partition("-") for span in rows.split(",")):
+        yield from (cell for cell in TABLE[int(first) - 1 : int(last or first)] if has_data() or not cell.is_real)
+
+
+def _named(cell: Cell, values: Floats) -> tuple[object, ...]:
+    return cell.kind, f"{values.shape[1]:,}", f"{cell.window:,}", cell.every, cell.threshold, cell.threads
+
+
+def run_release(cell: Cell, values: Floats) -> Run | None:
+    if not release.PYTHON:
+        return None
+    shape = {"window": cell.window, "every": cell.every, "threshold": cell.threshold}
+    return Run(release.seconds_in_release("PairMonitor", values, cell.threads, **shape)[WARM_UP:])
 
 
 def table(rows: str = f"1-{len(TABLE)}") -> None:
-    first, _, last = rows.partition("-")
     names = "corrcoef", "tiled", "incremental"
-    heading("Data", "Series", "Window", "Every", "r", "Threads", "Qualify", "Method", "auto", *names, "Gain", "Recall")
+    heading(*_SHAPE, "Qualify", "Method", "auto", "Slowest", "Release", *names, "Gain", "Recall")
     worst = dict.fromkeys(names, 0.0)
-    for cell in TABLE[int(first) - 1 : int(last or first)]:
-        if cell.kind.startswith("stock") and not has_data():
-            continue
-        values = cell.values()
-        ours, peers = run_comove(cell, values), {name: run_peer(name, cell, values) for name in peers_for(cell)}
+    for cell in _chosen(rows):
+        ours, values = run_comove(cell, values := cell.values(cycles=True)), cell.shortened(values)
+        peers = {name: run_peer(name, cell, values) for name in peers_for(cell)}
         agreements = {name: agreement(ours, run) for name, run in peers.items()}
         for name, agreed in agreements.items():
-            assert not agreed.extra, f"{name} lacks {agreed.extra} of comove's pairs in {cell}"
+            # Over years of real prices, float32 sums that are never refreshed drift enough to lose pairs.
+            assert not agreed.extra or (name == "incremental" and cell.is_real), (
+                f"{name} lacks {agreed.extra} of comove's pairs in {cell}"
+            )
             worst[name] = max(worst[name], agreed.error)
         true, found, *_ = max(agreements.values())
         series, gain = values.shape[1], min(run.mean for run in peers.values()) / ours.mean
         row(
-            *(cell.kind, f"{series:,}", f"{cell.window:,}", cell.every, cell.threshold, cell.threads),
+            *_named(cell, values),
             f"{ours.pairs / len(ours.seconds) / (series * (series - 1) / 2):.3%}",
-            *(ours.method, milliseconds(ours), *(milliseconds(peers.get(name)) for name in names), f"{gain:.2f}"),
+            *(ours.method, milliseconds(ours), f"{1e3 * ours.slowest:,.1f}", milliseconds(run_release(cell, values))),
+            *(*(milliseconds(peers.get(name)) for name in names), f"{gain:.2f}"),
             f"{found / true:.5f}".rstrip("0").rstrip(".") if true else "no pairs",
         )
     print("\nThe most that a peer's r differed:", ", ".join(f"{name} {error:.1e}" for name, error in worst.items()))
 
 
+def planner(rows: str = f"1-{len(TABLE)}") -> None:
+    """`auto` should be within 15% of the best method. A bound is tried on smooth data, and `dense` where pairs abound."""
+    methods = "exact", "dense", "dft", "dwt", "sketch"
+    heading(*_SHAPE, "Method", "auto", *methods, "Times the best", "")
+    for cell in _chosen(rows):
+        ours = run_comove(cell, values := cell.values(cycles=True))
+        abound, smooth = ours.pairs / len(ours.seconds) > 0.005 * values.shape[1] ** 2 / 2, "returns" not in cell.kind
+        tried = [method for method in methods if {"dense": abound, "dft": smooth, "dwt": smooth}.get(method, True)]
+        limit = 0.5 + 3 * sum(ours.seconds)
+        runs = {method: run_comove(cell, values, limit, method=method) for method in tried}
+        ratio = ours.mean / min(run.mean for run in runs.values())
+        times = (milliseconds(run) for run in (ours, *map(runs.get, methods)))
+        row(*_named(cell, values), ours.method, *times, f"{ratio:.2f}", "too slow" * (ratio > 1.15))
+
+
+def crash() -> None:
+    """Sixty evaluations from the start of twenty steps in which the market moves so many times as much, or of 2020's."""
+    heading("Data", "Market", "ms", "Slowest", "Release")
+    cell, cases = Cell("returns", 10_000, 256, 1, 0.8, 2, 100), []
+    for size in (4, 8):
+        values = cell.values()
+        values[-60:-40] += (size - 1) * values[-60:-40].mean(axis=1, keepdims=True)
+        cases.append((cell, f"{size} times", values))
+    if has_data():
+        cell = cell._replace(kind="stock returns", series=STOCKS, evaluations=339)
+        cases.append((cell, "From 20 February 2020", cell.values()))
+    for cell, market, values in cases:
+        seconds = release.seconds_of("PairMonitor", values, cell.threads, cell.window, 1, threshold=cell.threshold)[
+            -60:
+        ]
+        theirs = run_release(cell, values)
+        times = (
+            milliseconds(Run(seconds)),
+            f"{1e3 * max(seconds):.0f}",
+            milliseconds(theirs and Run(theirs.seconds[-60:])),
+        )
+        row(cell.kind, market, *times)
+
+
 def headline() -> None:
-    cell, values = HEADLINE, HEADLINE.values()
-    ours = run_comove(cell, values)
+    cell, values = HEADLINE, HEADLINE.values(cycles=True)
+    heading("Threads", "ms", "Release")
+    for threads in (1, 2):
+        ours = run_comove(cell := cell._replace(threads=threads), values)
+        row(threads, milliseconds(ours), milliseconds(run_release(cell, cell.shortened(values))))
     # Tracing memory slows Python down, so that is a run of its own.
     peak, _ = peak_bytes(partial(run_comove, cell, values[: cell.window + 3 * cell.every]))
     heading("", "ms", "Times comove's", "Pairs found", "Largest difference in r", "Peak GB")
@@ -147,8 +208,10 @@ def load_kernels() -> None:
             run_peer(name, cell, values)
     for method in ("exact", "dense", "dft", "sketch"):
         comove.find_pairs(Cell("prices", 6000, 40, 8, 0.95, 1, 0).values(), 0.95, window=40, every=8, method=method)
+    for kind, method in (("prices", "dwt"), ("returns", "exact"), ("returns", "sketch")):
+        run_comove(cell := Cell(kind, 3000, 256, 1, 0.9, 1, 40), cell.values(), method=method)
 
 
 if __name__ == "__main__":
     load_kernels()
-    run_parts(headline, table, recall, lags, growth)
+    run_parts(headline, table, planner, crash, recall, lags, growth)

@@ -26,15 +26,17 @@ from comove.windows.window import Window
 
 # The cores that are tried: the share of the window's steps outside them, and that of a series' sum of squares,
 # as a share of the most that leaves any cut.
-_STEPS_OUTSIDE = np.array([0, 1 / 128, 1 / 64, 1 / 32, 1 / 16, 0.09, 0.13, 0.19, 0.25, 0.33, 0.42, 0.5, 0.6, 0.7, 0.8])
-_SQUARES_OUTSIDE = np.array([0.002, 0.04, 0.08, 0.13, 0.2, 0.28, 0.36, 0.44, 0.52, 0.6, 0.68, 0.76, 0.84, 0.9])
-_SHORTEST_CORE = 8
+_STEPS_OUTSIDE = np.array(
+    [0, 1 / 128, 1 / 64, 1 / 32, 0.045, 1 / 16, 0.09, 0.13, 0.19, 0.25, 0.33, 0.42, 0.5, 0.6, 0.7, 0.8]
+)
+_SQUARES_OUTSIDE = np.array([0.002, 0.04, 0.08, 0.13, 0.18, 0.24, 0.3, 0.37, 0.44, 0.52, 0.6, 0.68, 0.76, 0.84, 0.9])
+_SHORTEST_CORE, _LONGEST_LEAD = 8, 0.3
 _LEAST_GRIDS = 30
 _FEWEST_BLOCKS, _MOST_BLOCKS = 24, 256
 # A review of a core that serves well tries so many longer and shorter ones.
 _NEIGHBORS = 2
 # A pass may add to an evaluation this share of a product without cores, or so many nanoseconds. It is cut finer.
-_PIECE_SHARE, _SMALL_PIECE, _FINER = 0.45, 3e6, 4
+_PIECE_SHARE, _SMALL_PIECE, _FINER = 0.38, 3e6, 4
 # How far below a cut the bound on a narrow product reaches.
 _NARROW_SLACK = 0.015 if VNNI else 0.0
 # A bound is of no use unless its coefficients hold this share of the series.
@@ -269,9 +271,10 @@ class Estimator:
         # The pairs of series that are not covered are likelier than others to qualify.
         uncovered = (load.uncovered(outside * load.series) + outside * true * 4 * costs.CANDIDATE).mean(axis=0)
         steady = found * (costs.follow(settings) if settings.slides else costs.check(settings)) + uncovered
-        # A pass is spread, so that no evaluation takes long; but not if that would shorten the cycle by much.
+        # A pass is spread, so that no evaluation takes long. That shortens the cycle.
         piece = max(_SMALL_PIECE, _PIECE_SHARE * min(each.evaluation for each in self._product("exact")))
-        lead = np.where(renewal // piece < 0.4 * lasting, renewal // piece, 0)
+        lead = np.ceil(renewal / piece - 0.5) * (renewal > piece)
+        lead = np.minimum(lead, np.floor(_LONGEST_LEAD * lasting))
         total = renewal / (lasting - lead) + steady + load.calls(6)
         block, row, column = best = np.unravel_index(total.argmin(), total.shape)
         pieces = tuple(math.ceil(_FINER * phase[best] / piece + 1e-9) if lead[best] else 1 for phase in phases)

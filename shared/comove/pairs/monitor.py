@@ -173,6 +173,7 @@ class PairMonitor:
             if self._against is None:
                 request = self._planner.choose(None if summary.pairs else strongest, engine.candidates)
                 engine.evaluate(request)
+                summary.cores += bool(request.cycle and request.cycle.number == self._window.evaluations)
             else:
                 across = candidates_across(self.settings, self._window, self._window, (self._against,) * 2)
                 engine.evaluate(request := Request("exact"), across)

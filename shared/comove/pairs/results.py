@@ -70,7 +70,9 @@ class Run(NamedTuple):
 
 @dataclass
 class PairSummary:
-    """`methods` counts windows by filter. `strongest` is `(a, b, r)`, and is kept until the first pair.
+    """`methods` counts windows by filter, and `cores` its passes over a core.
+
+    `strongest` is `(a, b, r)`, and is kept until the first pair.
 
     `audit` has the recall that was measured in windows whose filter could miss a pair. Under `support`,
     `unsupported` counts the pairs that were left out for resting on one step.
@@ -81,6 +83,7 @@ class PairSummary:
     unsupported: int = 0
     candidates: int = 0
     methods: Counter[str] = field(default_factory=Counter)
+    cores: int = 0
     audit: Audit = field(default_factory=Audit)
     strongest: tuple[int, int, float] | None = None
 

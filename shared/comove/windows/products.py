@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from comove.base.arrays import Array, Ints, Singles
-from comove.base.threads import run_tasks, serial_blas
+from comove.base.threads import run_tasks, serial_blas, thread_count
 from comove.kernels import narrow
 from comove.kernels.narrow import Rounded
 from comove.kernels.tiles import BAND
@@ -15,7 +15,7 @@ from comove.windows.view import View
 Result = TypeVar("Result")
 State = TypeVar("State")
 
-_CACHED_VALUES = 1 << 16
+_CACHED_VALUES, _CHUNK_VALUES = 1 << 16, 3 << 16
 
 
 def float32_error(roundings: float) -> float:
@@ -74,7 +74,7 @@ def run_with_state(
 
 def in_chunks(visit: Callable[[int, Ints], None], rows: Ints, length: int) -> None:
     """Call `visit(first, some)` for as many of `rows` at a time as stay in cache, at `length` values each."""
-    height = max(8, _CACHED_VALUES // length)
+    height = max(8, min(_CHUNK_VALUES // length, len(rows) // thread_count() + 1))
     run_tasks(lambda top: visit(top, rows[top : top + height]), range(0, len(rows), height), 2 * len(rows) * length)
 
 

@@ -14,6 +14,8 @@ from comove.kernels.windows.moments import FRESH, LOADING, SCALE, Ring, Side, ce
 _ERROR = 1e-7
 # A sum of squares beyond this, either way, is taken again with the values scaled by it.
 _SAFE = 2.0**600
+# So many of the next series' values are asked for while one is worked on.
+_PREFETCHED = 1024
 
 
 class Sizes(NamedTuple):
@@ -75,8 +77,9 @@ def standardise(
     turn = min(len(values), length - first)
     for place in range(len(rows)):
         row, window = rows[place], window_of(ring, rows[place], scratch[:length])
-        for offset in range(0, 64, 8):
-            prefetch(ring.values, (row + 2) * length + first + offset)
+        following = rows[min(place + 1, len(rows) - 1)] * length
+        for offset in range(first, first + min(len(values), _PREFETCHED), 8):
+            prefetch(ring.values, following + offset - length * (offset >= length))
         earlier, later = window[first : first + turn], window[: len(values) - turn]
         sizes.along[row], sizes.length[row] = _standardise(earlier, later, factor, values, out[place])
 

@@ -77,12 +77,11 @@ class _Pass:
 
     def advance(self, hurry: bool) -> Proposal:
         """Do this evaluation's pieces, or all that are left. The last proposal replaces the earlier candidates."""
-        count, keys = -(-len(self._pieces) // (1 if hurry else self._evaluations_left)), []
-        due, self._pieces, self._evaluations_left = (
-            self._pieces[:count],
-            self._pieces[count:],
-            self._evaluations_left - 1,
-        )
+        # The first evaluation does less, since it also pays for the plan.
+        turns = 1 if hurry else self._evaluations_left * (1 + (0 < self.cycle.lead < self._evaluations_left))
+        count, keys = -(-len(self._pieces) // turns), []
+        due, self._pieces = self._pieces[:count], self._pieces[count:]
+        self._evaluations_left -= 1
         for phase, part in due:
             if phase < 2:
                 (self._reduce, self._search)[phase](part)

@@ -18,16 +18,16 @@ _NARROWER = 1 if AVX512 else 2 if AVX2 else 4
 CALL = 3000.0  # one trip from Python into a kernel
 MULTIPLY = 0.011 * _NARROWER  # one float32 multiply-add in a matrix product
 NARROW = (0.0024 if VNNI else 0.0056) * _NARROWER  # one in narrow integers
-SCAN = 0.04 * _NARROWER  # looking at one entry of a product
+SCAN = 0.05 * _NARROWER  # looking at one entry of a product
 RUNNING_SUM = 0.13  # reading one float32 sum from memory and writing it back
-READ = 0.4  # standardising one value of a window
+READ = 0.5  # standardising one value of a window
 ROUND = 0.15  # and rounding it to an integer
 PLACING = 14.0  # putting one series into its cell
 CELL = 0.6  # one cell, full or empty
 MEETING = 0.25  # comparing the first halves of two signatures
 CLOSE_MEETING = 22.0  # comparing the rest, and finding the first grid that they share
 CANDIDATE = 6.0  # listing and merging one candidate
-REFINING = 12.0  # listing one pair of a coarse product, and taking a finer one of it
+REFINING = 18.0  # listing one pair of a coarse product, and taking a finer one of it
 SORTING = 6.0  # sorting one candidate
 DENSE_ENTRY = 0.9  # keeping one float64 sum, and looking at it
 SETTLED = 3.0  # listing one pair whose r is known
@@ -41,7 +41,7 @@ RESTLESS, FLICKERING = 5.0, 12.0
 
 def check(settings: WindowSettings) -> float:
     """One pair's r from its windows. Longer ones come from farther away."""
-    return 6 + settings.window * (0.2 if settings.window > 128 else 0.1)
+    return 6 + settings.window * (0.25 if settings.window > 128 else 0.12)
 
 
 def follow(settings: WindowSettings) -> float:
