@@ -18,7 +18,7 @@ from benchmarks.harness import heading, row, run_parts, timed
 from benchmarks.pair_data import generate
 from comove.base.arrays import Floats
 
-THRESHOLD, WINDOW, LENGTH = 0.8, 60, 8
+THRESHOLD, WINDOW, LENGTH, LAGS = 0.8, 60, 8, 5
 # Steps x series.
 SHAPES = [(365, 4), (1000, 100), (1_000_000, 3), (20, 10_000), (20, 300_000), (1000, 3000)]
 FORMS: dict[str, Callable[[Floats], Any]] = {
@@ -39,14 +39,26 @@ def _pairs(values: Floats) -> Any:
     return np.flatnonzero(np.abs(np.corrcoef(values, rowvar=False)) >= THRESHOLD)
 
 
-def _sliding(values: Floats) -> Any:
-    return [_pairs(values[stop - WINDOW : stop]) for stop in range(WINDOW, len(values) + 1)]
-
-
 def _outliers(values: Floats) -> Any:
     matrix = np.corrcoef(values, rowvar=False)
     np.fill_diagonal(matrix, -1)
     return np.argsort(matrix.max(axis=1))[:10]
+
+
+def _lagged(values: Floats) -> Any:
+    """Of the last window, at its best lag."""
+    latest = _units(values[LAGS:])
+    sizes = np.abs([_units(values[LAGS - lag :][:WINDOW]).T @ latest for lag in range(LAGS + 1)]).max(axis=0)
+    return np.flatnonzero(np.maximum(sizes, sizes.T) >= THRESHOLD)
+
+
+def _residuals(values: Floats) -> Any:
+    factor = _units(values.mean(axis=1, keepdims=True))
+    return _pairs(values - factor @ (factor.T @ values))
+
+
+def _each_window(job: Callable[[Floats], Any], length: int, values: Floats) -> Any:
+    return [job(values[stop - length : stop]) for stop in range(length, len(values) + 1)]
 
 
 def _similar(values: Floats) -> Any:
@@ -94,9 +106,18 @@ def _slides(steps: int, series: int) -> bool:
     return WINDOW < steps <= 1000 and series <= 100
 
 
+_sliding = partial(_each_window, _pairs, WINDOW)
+_sliding_pairs = partial(comove.find_pairs, threshold=THRESHOLD, window=WINDOW)
+
 JOBS = {
     "find_pairs": Job(partial(comove.find_pairs, threshold=THRESHOLD), _pairs, _squared),
-    "find_pairs, sliding": Job(partial(comove.find_pairs, threshold=THRESHOLD, window=WINDOW), _sliding, _slides),
+    "find_pairs, sliding": Job(_sliding_pairs, _sliding, _slides),
+    "find_pairs, sliding, lags": Job(
+        partial(_sliding_pairs, max_lag=LAGS), partial(_each_window, _lagged, WINDOW + LAGS), _slides
+    ),
+    "find_pairs, sliding, remove": Job(
+        partial(_sliding_pairs, remove="mean"), partial(_each_window, _residuals, WINDOW), _slides
+    ),
     "find_entropy": Job(partial(comove.find_entropy, threshold=THRESHOLD, window=WINDOW), _sliding, _slides),
     "find_clusters": Job(partial(comove.find_clusters, threshold=THRESHOLD), _pairs, _squared),
     "find_outliers": Job(comove.find_outliers, _outliers, _squared),
@@ -150,22 +171,24 @@ def _race(job: Job, data: Any, values: Floats) -> str:
 
 
 def monitors() -> None:
-    """A step at a time, once the window is full. NumPy's time is that of `np.corrcoef` on the window."""
+    """A step at a time, once the window is full. NumPy is handed the window, and for entropy only finds pairs."""
     counts, steps = (4, 100, 1000), 200
     heading("Microseconds a step (NumPy)", *(f"{series:,} series" for series in counts))
     inputs = [generate("returns", WINDOW + steps, series, THRESHOLD) for series in counts]
-    for new, options in (
-        (comove.PairMonitor, {"threshold": THRESHOLD}),
-        (comove.EntropyMonitor, {"threshold": THRESHOLD}),
-        (comove.OutlierMonitor, {}),
+    for name, options, plain in (
+        ("PairMonitor", {"threshold": THRESHOLD}, _pairs),
+        ("PairMonitor", {"threshold": THRESHOLD, "max_lag": LAGS}, _lagged),
+        ("PairMonitor", {"threshold": THRESHOLD, "remove": "mean"}, _residuals),
+        ("EntropyMonitor", {"threshold": THRESHOLD}, _pairs),
+        ("OutlierMonitor", {}, _outliers),
     ):
-        cells = []
+        cells, length = [], WINDOW + LAGS * (plain is _lagged)
         for values in inputs:
-            monitor = new(values.shape[1], WINDOW, **options)
-            monitor.update(values[:WINDOW])
+            monitor = getattr(comove, name)(values.shape[1], WINDOW, **options)
+            monitor.update(values[:length])
             ours = milliseconds(partial(_step_by_step, monitor, values[WINDOW:])) / steps
-            cells.append(_cell(1e3 * ours, 1e3 * milliseconds(partial(_pairs, values[:WINDOW]))))
-        row(f"`{new.__name__}`", *cells)
+            cells.append(_cell(1e3 * ours, 1e3 * milliseconds(partial(plain, values[:length]))))
+        row(", ".join([f"`{name}`", *options.keys() - {"threshold"}]), *cells)
 
 
 def _step_by_step(monitor: Any, values: Floats) -> None:

@@ -113,7 +113,7 @@ def table(rows: str = f"1-{len(TABLE)}") -> None:
 
 
 def planner(rows: str = f"1-{len(TABLE)}") -> None:
-    """`auto` should be within 15% of the best method. A bound is tried on smooth data, and `dense` where pairs abound."""
+    """`auto` should be within 15% of the best method. Bounds are tried on smooth data, `dense` on many pairs."""
     methods = "exact", "dense", "dft", "dwt", "sketch"
     heading(*_SHAPE, "Method", "auto", *methods, "Times the best", "")
     for cell in _chosen(rows):
@@ -128,7 +128,7 @@ def planner(rows: str = f"1-{len(TABLE)}") -> None:
 
 
 def crash() -> None:
-    """Sixty evaluations from the start of twenty steps in which the market moves so many times as much, or of 2020's."""
+    """Sixty evaluations from the start of 2020's, or of twenty steps in which the market moves more."""
     heading("Data", "Market", "ms", "Slowest", "Release")
     cell, cases = Cell("returns", 10_000, 256, 1, 0.8, 2, 100), []
     for size in (4, 8):

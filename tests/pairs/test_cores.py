@@ -6,12 +6,18 @@ import numpy as np
 import pytest
 
 import comove
+from comove.entropy import structure
 from comove.kernels import narrow
 from comove.pairs import monitor as monitors
 from comove.pairs.filters import core as core_filter
+from comove.pairs.filters.exhaustive import EveryPair
 from comove.pairs.filters.scan import NarrowScan
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.filters.sketch import narrow_signatures_of, random_basis
+from comove.windows.core import Core
 from comove.windows.keys import from_keys, to_keys
 from comove.windows.settings import SIGNS
+from comove.windows.window import Window
 from tests import oracles
 from tests.pairs.plans import plan_at_random
 from tests.samples import coming_and_going, delayed, grouped, in_blocks, roughened, with_market
@@ -60,6 +66,8 @@ def test_any_core_gives_the_pairs_of_every_window(seed, monkeypatch):
     methods = [["exact"], ["dft", "dwt"], ["sketch"], ["exact", "dense", "dft", "dwt"]][seed % 4]
     plan_at_random(monkeypatch, random, methods)
     monkeypatch.setattr(monitors, "is_small_set", lambda *_: False)
+    monkeypatch.setattr(monitors, "needs_no_filter", lambda *_: False)
+    monkeypatch.setattr(EveryPair, "suits", lambda *_: False)
     series, remove = int(random.choice([6, 40, 40, 280])), [None, "mean", 0][seed % 3]
     shape = {
         "window": int(random.choice([16, 50, 97])),
@@ -94,3 +102,25 @@ def test_a_pair_that_the_core_hides_is_found_when_both_series_jump(monkeypatch):
         [(0, 1), (700, 1400)]
     ] * 100
     assert 1 <= len(passes) <= 4
+
+
+def test_a_cores_signatures_are_the_signs_of_its_projections():
+    values = np.random.default_rng(0).standard_normal((400, 300))
+    values[-1, :20] = 1000
+    window = Window(PairSettings(window=400, threshold=0.9), 300)
+    list(window.feed(values))
+    projections = oracles.standardised(values[-301:]).T @ random_basis(400)[:301]
+    signatures = narrow_signatures_of(Core(window, 301), np.arange(300))
+    differing = np.unpackbits(signatures.view(np.uint8), axis=1, bitorder="little") != (projections < 0)
+    assert differing.mean() < 0.006 and np.abs(projections[differing]).max(initial=0) < 0.05
+
+
+@pytest.mark.parametrize("remove", [None, "mean"])
+def test_entropy_is_the_same_on_cores(monkeypatch, remove):
+    random = np.random.default_rng(5)
+    values, options = eventful(random, 150, 200, 0), {"window": 50, "threshold": 0.85, "remove": remove}
+    expected = comove.EntropyMonitor(200, **options).update(values)
+    plan_at_random(monkeypatch, random, ["exact", "dwt"])
+    monkeypatch.setattr(structure, "_FEW", 0)
+    found = comove.EntropyMonitor(200, **options).update(values)
+    assert [point.labels.tolist() for point in found] == [point.labels.tolist() for point in expected]

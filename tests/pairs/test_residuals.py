@@ -210,7 +210,7 @@ def test_auto_plans_for_the_residuals():
     values = with_market(random, random.standard_normal((256, 6000)), 9)
     monitor = comove.PairMonitor(6000, 256, 32, threshold=0.9, remove="mean")
     monitor.update(values)
-    assert list(monitor.summary.methods) in (["exact"], ["sketch"])  # With the market in, it would be dense.
+    assert "dense" not in monitor.summary.methods  # As it would be, with the market in.
 
 
 def test_a_frame_names_the_series_to_remove():

@@ -5,7 +5,7 @@ import numpy as np
 from comove.base.arrays import Ints
 from comove.pairs.audit import Audit, audit_due
 from comove.pairs.filters.core import CoreFilter
-from comove.pairs.filters.exhaustive import ExhaustiveFilter
+from comove.pairs.filters.exhaustive import EveryPair, ExhaustiveFilter
 from comove.pairs.filters.proposal import Filter, Proposal, Request
 from comove.pairs.filters.settings import MAY_MISS, PairSettings
 from comove.pairs.filters.sketch import SketchFilter
@@ -48,7 +48,7 @@ class PairEngine:
             keys = merged(keys, union(proposal.closest))
         watched = self.watch.update()
         self.verifier.verify(proposal._replace(keys=merged(keys, watched) if method in MAY_MISS else keys), method)
-        self.candidates = len(self.verifier.verified().keys if request.cycle else proposal.keys)
+        self.candidates = len(self.verifier.verified().keys if request.cycle or proposal.adds else proposal.keys)
         self._audit_due = method in MAY_MISS and audit_due(self.settings, self._left.next_step - 1)
 
     def pairs(self) -> tuple[Reaching, int]:
@@ -67,9 +67,17 @@ class PairEngine:
 
     def _filter(self, request: Request) -> Filter:
         """Only the latest filter is kept. One on cores takes any method, so that it can change without a pause."""
-        name = "core" if request.cycle else request.method
+        name: str = "core" if request.cycle else request.method
+        if (
+            name == "exact"
+            and self.settings.method == "auto"
+            and EveryPair.suits(self.settings, self._left, self._right)
+        ):
+            name = "every pair"
         if name not in self._filters:
-            self._filters = {name: self._new_filter(request)}
+            self._filters = {
+                name: EveryPair(self._left, self._right) if name == "every pair" else self._new_filter(request)
+            }
         return self._filters[name]
 
     def _new_filter(self, request: Request) -> Filter:

@@ -236,7 +236,7 @@ class Estimator:
     def _cored(self, method: Method, to_beat: float) -> Iterator[Estimate]:
         """Arrays here are blocks x lengths x shares."""
         load, settings, lengths, lasting = self._load, self._settings, self._lengths, self._lasting
-        multiplying = BITS * costs.MULTIPLY if method == "sketch" else costs.ROUND
+        multiplying = costs.ROUND + BITS * costs.NARROW * (method == "sketch")
         reducing = load.series * load.views * lengths * (costs.READ + multiplying) + load.calls(30)
         least = reducing + (method == "sketch") * (_LEAST_GRIDS * costs.PLACING * load.series + 150 * costs.CALL)
         may_win = (least / lasting < to_beat) & ((method != "sketch") | (least < load.narrow(lengths)))

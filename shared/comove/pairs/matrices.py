@@ -28,6 +28,7 @@ _BAND, _CACHED_CELLS, _MOST_IN_FLOAT64 = 96, 1 << 15, 500
 # Nearer than this to the threshold, an r is settled as in the verifier.
 _DOUBT = 1e-7
 _MOST_ON_THE_SHORT_SIDE = 100
+_TINY = 2000
 
 
 def as_flags(against: Sequence[int], series: int) -> Flags | None:
@@ -41,11 +42,15 @@ def as_flags(against: Sequence[int], series: int) -> Flags | None:
     return flags
 
 
-def needs_no_filter(settings: PairSettings, series: int, against: Flags | None) -> bool:
-    """Whether standardising each window is most of the work. Only the verifier judges support."""
+def needs_no_filter(settings: PairSettings, series: int, against: Flags | None, in_bulk: bool) -> bool:
+    """Whether standardising each window is most of the work. Only the verifier judges support.
+
+    If steps come `in_bulk`, a few series under a lag or a factor are also spared the engine's calls for each window.
+    """
+    is_tiny = in_bulk and bool(settings.max_lag or settings.factors) and series * settings.window <= _TINY
     if against is not None:
         series = int(min(np.count_nonzero(against), np.count_nonzero(~against)))
-    elif settings.method != "auto" or not (settings.is_derived or settings.min_lag):
+    elif settings.method != "auto" or not (settings.is_derived or settings.min_lag or is_tiny):
         return False
     return series <= _MOST_ON_THE_SHORT_SIDE and not settings.support
 

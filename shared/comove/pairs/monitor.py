@@ -91,7 +91,7 @@ class PairMonitor:
             is_small = is_small_set(settings, series, horizon)
         if is_small and not top:
             self._small_set = SmallSet(settings, self._window, self._engine.watch.keys, self._against)
-        elif top or needs_no_filter(settings, series, self._against):
+        elif top or needs_no_filter(settings, series, self._against, steps is not None):
             self._matrices = Unfiltered(settings, self._window, Wanted(threshold, top, self._against), self.watch)
 
     @property

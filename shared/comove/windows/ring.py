@@ -54,4 +54,4 @@ class Rings:
 
 
 def _last(count: int, *columns: Floats) -> Floats:
-    return np.ascontiguousarray(np.hstack([some[:, -count:] for some in columns])[:, -count:])
+    return np.ascontiguousarray(np.concatenate([some[:, -count:] for some in columns], axis=1)[:, -count:])

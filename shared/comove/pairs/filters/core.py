@@ -19,7 +19,7 @@ from comove.pairs.filters.proposal import Proposal, Request
 from comove.pairs.filters.scan import NarrowScan
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.filters.sign_grid import grid_at
-from comove.pairs.filters.sketch import close_pairs, signatures_of
+from comove.pairs.filters.sketch import close_pairs, narrow_signatures_of
 from comove.windows.core import Core, cut_for, in_blocks, whole_blocks
 from comove.windows.keys import NO_KEYS, joined, merged, union
 from comove.windows.products import float32_error, in_chunks, rounded
@@ -190,7 +190,7 @@ class _Signatures:
         self._core, self.words = core, np.empty((len(core.rows), WORDS), np.uint64)
 
     def fill(self, span: slice) -> None:
-        self.words[span] = signatures_of(self._core, self._core.rows[span])
+        self.words[span] = narrow_signatures_of(self._core, self._core.rows[span])
 
 
 def _reduce(core: Core, kind: int | Literal["sketch"], part: Share) -> None:

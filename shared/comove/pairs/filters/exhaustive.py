@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
+from comove.pairs.filters import costs
 from comove.pairs.filters.bound import BoundFilter
 from comove.pairs.filters.dense import DenseFilter
 from comove.pairs.filters.exact import ExactFilter, sums_fit
 from comove.pairs.filters.proposal import Filter, Proposal, Request
 from comove.pairs.filters.settings import Method, PairSettings
-from comove.windows.keys import NO_KEYS, joined, lower_first, union
+from comove.windows.keys import NO_KEYS, joined, lower_first, to_keys, union
 from comove.windows.view import View
 from comove.windows.window import Window, views_at
+
+_FEW_CALLS = 5 * costs.CALL
 
 
 class ExhaustiveFilter:
@@ -39,6 +44,24 @@ class ExhaustiveFilter:
         if not self._settings.max_lag:
             return self._by_lag[0].propose(request)
         return over_lags((at_lag.propose(request) for at_lag in self._by_lag), self._left is self._right)
+
+
+class EveryPair:
+    """No filter at all: following a few thousand pairs takes less than Python's share of a scan."""
+
+    def __init__(self, left: Window, right: Window) -> None:
+        self._left, self._right, self._shape = left, right, (0, 0)
+
+    @staticmethod
+    def suits(settings: PairSettings, left: Window, right: Window) -> bool:
+        pairs = len(left) * len(right) / (1 + (left is right))
+        return settings.slides and pairs * costs.follow(settings) < _FEW_CALLS and pairs * costs.check(settings) < 1e6
+
+    def propose(self, request: Request) -> Proposal:
+        if self._shape == (shape := (len(self._left), len(self._right))):
+            return Proposal(NO_KEYS, adds=True)
+        self._shape, chosen = shape, np.ones(shape, np.bool_)
+        return Proposal(to_keys(*np.nonzero(np.triu(chosen, 1) if self._left is self._right else chosen)))
 
 
 def views_by_lag(left: Window, right: Window, for_sums: bool = False) -> list[tuple[View, View]]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from comove.base.arrays import Ints, Singles, Words
 from comove.base.errors import require_memory
-from comove.kernels import tiles
+from comove.kernels import narrow, tiles
+from comove.kernels.narrow import Rounded
 from comove.kernels.pairs.sign_grid import BITS, EVERYTHING, WORDS, Share
-from comove.kernels.tiles import Operand, Search
+from comove.kernels.tiles import BAND, Operand, Search
 from comove.pairs.filters.projection import Projection, Slider, band_height
 from comove.pairs.filters.proposal import Proposal, Request
 from comove.pairs.filters.scan import ALL_PANELS, DEEPEST, NO_SUMS, NOTHING, in_panels
@@ -23,6 +24,8 @@ from comove.windows.view import View
 from comove.windows.window import Window
 
 _TINY = 1e-30
+# Rounding a series by this much takes about its square off an r.
+_MOST_ROUNDING = 0.02
 
 
 @lru_cache(maxsize=4)
@@ -56,6 +59,32 @@ def signatures_of(view: View | Core, rows: Ints) -> Words:
 
     for_each_band(sign, len(rows), len(rows) * BITS * (1 + length / 8), band_height(length))
     return signatures
+
+
+@lru_cache(maxsize=4)
+def _rounded_basis(window: int, length: int) -> Rounded:
+    vectors = np.ascontiguousarray(random_basis(window)[:length].T)
+    narrow.round_rows(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), out := narrow.room_for(BITS, length), 0)
+    out.error[:] = 0
+    return out
+
+
+def narrow_signatures_of(core: Core, rows: Ints) -> Words:
+    """`signatures_of` in narrow integers. Rounding is noise that all but spiky series hardly notice."""
+    basis, out = _rounded_basis(core.view.length, core.length), np.empty((len(rows), WORDS), np.uint64)
+    errors = np.empty(len(rows), np.float32)
+
+    def sign(band: slice) -> None:
+        narrow.round_rows(core.standardised(rows[band]), series := narrow.room_for(len(rows[band]), core.length), 0)
+        errors[band], series.error[:] = series.error, 0
+        out[band] = np.hstack(
+            [narrow.mark(basis, top, series, False, -1, _TINY, NOTHING) for top in range(0, BITS, BAND)]
+        )
+
+    for_each_band(sign, len(rows), 4 * len(rows) * core.length)
+    if len(spiky := np.flatnonzero(errors > _MOST_ROUNDING)):
+        out[spiky] = signatures_of(core, rows[spiky])
+    return out
 
 
 class Sketcher(Projection):
