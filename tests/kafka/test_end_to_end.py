@@ -86,13 +86,25 @@ def test_a_day_of_exchange_ticks_with_two_verifiers(data, deploy):
     assert up.wait(60) == 0
 
 
+def test_a_desks_options_give_the_same_alerts_as_in_process(deploy, tmp_path):
+    deployment, (names, values) = deploy(DESK, shards=2), scenario.market(1)
+    file, expected = as_file(tmp_path, names, values), {}
+    deployment.start("up", "--listen", 0)
+    deployment.command("replay", file)
+    for topic in (messages.PAIR_ALERTS, messages.INCIDENTS):
+        expected[topic] = json_lines(deployment.command("run", file, "--topic", topic).stdout)
+    deployment.wait_until_finished(len(values))
+    assert {alert["type"] for alert in expected[messages.PAIR_ALERTS]} >= {"pair.formed", "drift.diverged"}
+    for topic, published in expected.items():
+        assert scenario.by_id(deployment.read(topic)) == scenario.by_id(published) != scenario.by_id([])
+
+
 def test_faults_in_all_services_change_no_alert(broker, deploy, tmp_path):
-    deployment = deploy(scenario.MONITORS.format(method="exact") + DESK, top=TOP, client=IMPATIENT)
+    deployment = deploy(scenario.MONITORS.format(method="exact"), top=TOP, client=IMPATIENT)
     names, values = scenario.market(1)
     Faults(deployment, broker, seed=1).run(names, values, count=9)
     expected = json_lines(deployment.command("run", as_file(tmp_path, names, values)).stdout)
-    assert {alert["type"].split(".")[0] for alert in expected} == {"pair", "drift", "discord", "entropy"}
-    assert sum(alert["monitor"] == "desk" for alert in expected) > 50
+    assert {alert["type"].split(".")[0] for alert in expected} == {"pair", "discord", "entropy"}
     assert scenario.by_id(deployment.read()) == scenario.by_id(expected)
     digests = deployment.command("run", tmp_path / "market.parquet", "--topic", "digest").stdout
     assert scenario.by_id(deployment.read(messages.DIGEST)) == scenario.by_id(json_lines(digests))
