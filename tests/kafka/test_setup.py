@@ -1,3 +1,4 @@
+import signal
 import threading
 
 import pytest
@@ -83,3 +84,17 @@ def test_a_service_gets_past_a_commit_that_never_returns(deploy, monkeypatch):
         service.join()
     assert not stuck
     assert len(deployment.read("dead-letters")) == 1
+
+
+def test_a_service_stops_at_a_signal_that_reaches_another_thread(deploy):
+    """As one may that is sent while the process is frozen."""
+    stop, cluster = threading.Event(), deploy(PLAIN).cluster
+    before = signal.signal(signal.SIGUSR1, lambda *_: stop.set())
+    threading.Timer(0.5, lambda: signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)).start()
+    (rescue := threading.Timer(60, stop.set)).start()
+    try:
+        task.serve(cluster, NORMALIZER, Health(), stop)
+        assert rescue.is_alive() and not rescue.finished.is_set()
+    finally:
+        rescue.cancel()
+        signal.signal(signal.SIGUSR1, before)

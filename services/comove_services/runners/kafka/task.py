@@ -8,7 +8,7 @@ import gc
 import threading
 import time
 from collections import deque
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import closing
 
 import structlog
@@ -45,7 +45,9 @@ def serve(cluster: KafkaCluster, service: Service, health: Health, stop: threadi
         health.beat(part.name, ready=False)
     with ThreadPoolExecutor() as pool:
         outcomes = [pool.submit(_keep_serving, cluster, part, service, health, stop) for part in parts]
-        wait(outcomes, return_when=FIRST_EXCEPTION)
+        # In short waits: a signal that reaches another thread is acted on only when this one wakes.
+        while not wait(outcomes, 0.2, FIRST_COMPLETED).done:
+            pass
         stop.set()
     for outcome in outcomes:
         outcome.result()
