@@ -152,7 +152,7 @@ def _race(job: Job, series: int, window: int) -> str:
 
 
 def drift() -> None:
-    """Half of 500 real stocks, each with the next; and made-up pairs at 0.5, which hold or else fall to 0."""
+    """500 real stocks in pairs; and made-up pairs at 0.5, which hold or else fall to 0."""
     returns = returns_of(pd.read_parquet(data_path(TOP_STOCKS)).select_dtypes("number").to_numpy(float))
     pairs, random = np.arange(returns.shape[1]).reshape(-1, 2), np.random.default_rng(0)
     heading(
