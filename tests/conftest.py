@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -33,27 +34,37 @@ def lacking():
     return pytest.fail if os.environ.get("CI") else pytest.skip
 
 
-@pytest.fixture
-def page(lacking):
-    """A Chromium page on which any script error, dialog or outside request fails the test."""
+@pytest.fixture(scope="module")
+def browser(lacking):
+    """For a module at most, since Playwright keeps this thread's event loop while it runs."""
     from playwright.sync_api import sync_playwright
 
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not program:
         lacking("the page tests need Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+
+
+@contextmanager
+def checked_page(browser, **device):
+    """A page on which any script error, dialog or outside request fails the test."""
     faults = []
 
     def check_request(request):
         if not request.url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:")):
             faults.append(request.url)
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
-        opened = browser.new_page(viewport={"width": 1440, "height": 1130})
-        opened.set_default_timeout(90_000)
-        opened.on("pageerror", lambda error: faults.append(error))
-        opened.on("dialog", lambda dialog: faults.append(dialog.message))
-        opened.on("request", check_request)
-        yield opened
-        browser.close()
+    with browser.new_context(**{"viewport": {"width": 1440, "height": 900}} | device) as context:
+        context.set_default_timeout(60_000)
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("dialog", lambda dialog: faults.append(dialog.message))
+        context.on("request", check_request)
+        yield context.new_page()
     assert not faults
+
+
+@pytest.fixture
+def page(browser):
+    with checked_page(browser) as opened:
+        yield opened

@@ -73,7 +73,7 @@ def test_an_overview_chooses_the_transform_and_keeps_the_sessions(case):
     assert found.transform == transform
     expected = overview(seen, "none", threshold=0.8)
     np.testing.assert_allclose(found.correlogram, expected.correlogram, atol=1e-5)
-    np.testing.assert_allclose(found.entropy.entropy, expected.entropy.entropy)
+    np.testing.assert_allclose(found.curve.found.entropy, expected.curve.found.entropy)
 
 
 def test_the_spread_of_counters_is_of_their_rates():

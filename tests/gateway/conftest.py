@@ -1,5 +1,8 @@
 import asyncio
+import json
 import threading
+import urllib.parse
+import urllib.request
 from contextlib import AsyncExitStack
 
 import numpy as np
@@ -24,19 +27,24 @@ watch = [["plain", "other"]]
 
 
 class Gateway:
-    """The API over an in-process pipeline in which `HOSTILE` and `plain` are a pair."""
+    """The API over an in-process pipeline. In the one that is the default, `HOSTILE` and `plain` are a pair."""
 
-    def __init__(self):
-        pipeline = InProcessPipeline(parse_config(CONFIG))
-        self.view = MaterializedView(pipeline.config)
+    def __init__(self, config=CONFIG, names=(HOSTILE, "plain", "other"), values=None, port=0):
+        if values is None:
+            values = np.random.default_rng(0).standard_normal((100, 2)).cumsum(axis=0)[:, [0, 0, 1]] * [1, -2, 1]
+        pipeline = InProcessPipeline(parse_config(config))
+        self.values, self.view = values, MaterializedView(pipeline.config)
         self.loop, self._stack = asyncio.new_event_loop(), AsyncExitStack()
-        self.values = np.random.default_rng(0).standard_normal((100, 2)).cumsum(axis=0)[:, [0, 0, 1]] * [1, -2, 1]
-        steps, streams = np.indices(self.values.shape).reshape(2, -1)
-        ticks = Ticks.of(streams, steps * SECOND, self.values.ravel())
+        steps, streams = np.indices(values.shape).reshape(2, -1)
+        ticks, last = Ticks.of(streams, steps * SECOND, values.ravel()), len(values) - 1
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
-        for part in (steps < 98, steps == 98, steps == 99):
-            self.take(pipeline.take(np.array([HOSTILE, "plain", "other"], object), ticks.select(part)))
-        self.url = self._run(self._stack.enter_async_context(serving(self.view, pipeline, "0")))
+        for part in (steps < last - 1, steps == last - 1, steps == last):
+            self.take(pipeline.take(np.array(names, object), ticks.select(part)))
+        self.url = self._run(self._stack.enter_async_context(serving(self.view, pipeline, str(port))))
+
+    def get(self, path, **query):
+        with urllib.request.urlopen(f"{self.url}api/{path}?{urllib.parse.urlencode(query, doseq=True)}") as response:
+            return json.load(response)
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
@@ -57,5 +65,58 @@ class Gateway:
 def gateway(request, monkeypatch):
     monkeypatch.setenv("COMOVE_GATEWAY_TOKEN", getattr(request, "param", ""))
     running = Gateway()
+    yield running
+    running.close()
+
+
+MARKET = """
+step = "1s"
+[[correlation]]
+name = "stocks"
+streams = ["s*"]
+window = 40
+every = 4
+threshold = 0.9
+transform = "diff"
+spread = {}
+[[correlation]]
+name = "lagged"
+streams = ["le*", "fo*"]
+window = 40
+every = 4
+max_lag = 4
+threshold = 0.9
+transform = "diff"
+[[discord]]
+name = "volume"
+streams = ["volume*"]
+length = 20
+window = 200
+[[entropy]]
+name = "market"
+streams = ["s*"]
+window = 40
+every = 2
+threshold = 0.8
+transform = "diff"
+"""
+LONG = [f"volume{{cluster=production-europe-west,namespace=payments,pod=api-{letter}}}" for letter in "ab"]
+STOCKS = [f"s{number:02}" for number in range(30)]
+
+
+def market_values():
+    """s01 ~ s02 until step 150, and all stocks from 500. `follower` is 3 steps late. A volume is odd from 401."""
+    random = np.random.default_rng(3)
+    moves = random.standard_normal((600, 32))
+    moves[:150, 2], moves[:, 31] = moves[:150, 1] + 0.1 * moves[:150, 2], np.roll(moves[:, 30], 3)
+    moves[500:, :30] += 3 * random.standard_normal((100, 1))
+    volumes = 100 + 20 * np.sin(np.arange(600)[:, None] / [3, 4]) + random.standard_normal((600, 2)) / 3
+    volumes[401:416, 1] = np.linspace(40, 160, 15)
+    return np.hstack([1000 + moves.cumsum(axis=0), volumes])
+
+
+@pytest.fixture(scope="session")
+def market():
+    running = Gateway(MARKET, [*STOCKS, "leader", "follower", *LONG], market_values())
     yield running
     running.close()

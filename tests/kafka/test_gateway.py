@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 
@@ -10,11 +11,13 @@ from cryptography.hazmat.primitives import hashes, serialization
 from msgspec.structs import replace
 
 from comove_services.config.ticks import TICKS
+from comove_services.gateway.service import KafkaPipeline
 from comove_services.protocol import messages
 from comove_services.protocol.stage import Source
 from comove_services.runners.kafka.stored import read_to_end
 from comove_services.runners.kafka.topics import prepare
 from tests.broker import free_port
+from tests.gateway.pages import card, chart
 from tests.kafka.deployment import wait_for
 from tests.kafka.test_end_to_end import fetch
 from tests.pipeline.simulation import pair_record, tick
@@ -40,15 +43,17 @@ def pairs_at(port):
     return [(pair["a"], pair["b"]) for pair in json.loads(fetch(port, "/api/pairs"))["pairs"]]
 
 
-def test_an_event_arrives_live_and_a_killed_gateway_comes_back_the_same(deploy, page):
-    deployment, port = (
-        deploy(f"[[correlation]]\n{SHAPE}[[entropy]]\n{SHAPE}", top='step = "1s"\nidle = "1s"\nlateness = "0s"'),
-        free_port(),
-    )
-    deployment.start_all()
+def test_a_notifications_link_through_catching_up_a_restart_and_an_outage(broker, deploy, hook, page):
+    port, monitors = free_port(), f"[[correlation]]\n{SHAPE}[[entropy]]\n{SHAPE}"
+    linked = f'[incidents]\ndashboard = "http://127.0.0.1:{port}"\n[[notify]]\nwebhook = "{hook.url}/hook"\n'
+    deployment = deploy(monitors + linked, top='step = "1s"\nidle = "1s"\nlateness = "0s"')
     deployment.start("gateway", "--listen", port)
-    wait_for(lambda: fetch(port, "/readyz"), explain=deployment.log.read_text)
+    wait_for(lambda: fetch(port, "/healthz"), explain=deployment.log.read_text)
     page.goto(f"http://127.0.0.1:{port}/")
+    page.locator("#state", has_text="catching up").wait_for()
+    deployment.start_all()
+    deployment.start("notifier")
+    wait_for(lambda: fetch(port, "/readyz"), explain=deployment.log.read_text)
     page.get_by_text("No alerts yet").wait_for()
 
     aborted = deployment.cluster.producer("aborting")
@@ -59,34 +64,55 @@ def test_an_event_arrives_live_and_a_killed_gateway_comes_back_the_same(deploy, 
     aborted.flush()
     aborted.abort_transaction()
 
-    values = np.random.default_rng(0).standard_normal((90, 4))
-    values[:40, 1], values[50:, 3] = values[:40, 0], -values[50:, 2]
-    producer = deployment.cluster.producer()
-    for second, row in enumerate(values):
-        for name, value in zip("abcd", row, strict=True):
-            producer.produce(deployment.config.topic(TICKS), tick(name, second, value), partition=0)
-    producer.flush()
-    page.locator("#alerts tr", has_text="c ~ d").click()
-    page.locator("#detail .js-line").nth(1).wait_for()
-    assert page.locator("#detail .legendtext").all_text_contents() == ["c", "d"]
-    page.locator("#progress", has_text="verifier: 1 running").wait_for()
+    # a ~ b at first. From step 150 all move as one, and ten times as far.
+    values, names = np.random.default_rng(0).standard_normal((180, 8)), "abcdefgh"
+    values[:40, 1], values[150:] = values[:40, 0], values[150:] / 10 + 10 * values[150:, :1]
+    with deployment.cluster.producer() as producer:
+        for second, row in enumerate(values):
+            for name, value in zip(names, row, strict=True):
+                producer.produce(deployment.config.topic(TICKS), tick(name, second, value), partition=0)
+    card(page, "Latest alerts").locator(".row").first.wait_for()
+    deployment.wait_until_finished(180)
+    [notification, *_] = wait_for(lambda: hook.taken("/hook"), explain=deployment.explain)
+    page.goto(re.search(r"http://[^ \"|>]+#/incident/\w+", json.dumps(notification))[0])
+    [line] = chart(card(page, "Streams most involved"))["data"]
+    assert line["y"][-1] in values[-1]
+    card(page, "Changed most").locator(".sparkline").first.wait_for()
+    assert json.loads(fetch(port, "/api/series?monitor=m&stream=d"))["d"]["values"] == values[160:, 3].tolist()
 
-    deployment.wait_until_finished(90)
-    wait_for(lambda: len(json.loads(fetch(port, "/api/entropy"))["m"]) == 71)
-    series = json.loads(fetch(port, "/api/series?monitor=m&stream=d"))
-    assert series["d"]["values"] == values[70:, 3].tolist()
+    period = "--from", "2023-11-14T22:15:50", "--to", "2023-11-14T22:16"
+    assert "of 8 series, over 30 steps, against the 150 before" in deployment.command("changes", *period).stderr
+    assert "\nb,1.0,0,40\n" in deployment.command("search", "--like", "a", "--to", "2023-11-14T22:13:59").stdout
 
     def state():
-        return [json.loads(fetch(port, f"/api/{path}")) for path in ("pairs", "alerts", "entropy", "network?monitor=m")]
+        paths = "pairs", "alerts", "entropy", "incidents", "network?monitor=m"
+        return [json.loads(fetch(port, f"/api/{path}")) for path in paths]
 
     before = state()
-    assert [(pair["a"], pair["b"]) for pair in before[0]["pairs"]] == [("c", "d")]
+    assert before[0]["total"] == 28
     killed = deployment.replicas["gateway"].pop()
     killed.kill()
     killed.wait()
+    page.locator("#warning", has_text="does not answer").wait_for()
     revived = deployment.start("gateway", "--listen", port)
     wait_for(lambda: fetch(port, "/readyz"), explain=deployment.log.read_text)
     assert state() == before
+    assert (
+        KafkaPipeline(deployment.cluster).messages_with(messages.ALERTS, before[1][-1]["id"])[0].b == before[1][-1]["b"]
+    )
+
+    broker.kill()
+    try:
+        page.locator("#warning", has_text="cannot reach Kafka").wait_for()
+        assert not fetch(port, "/readyz") and json.loads(fetch(port, "/api/summary"))["ready"] is False
+        page.goto(f"http://127.0.0.1:{port}/#/stream?name=d")
+        card(page, "Values").get_by_text("cannot reach Kafka").wait_for()
+    finally:
+        broker.start()
+    assert chart(card(page, "Values"))["data"][0]["y"] == values[:, 3].tolist()
+    with deployment.cluster.producer() as producer:
+        store(deployment, producer, replace(PAIR, b="later"))
+    wait_for(lambda: fetch(port, "/readyz") and ("a", "later") in pairs_at(port), 60, deployment.log.read_text)
     revived.terminate()
     assert revived.wait(30) == 0
 
@@ -144,21 +170,6 @@ def test_it_takes_the_client_settings_that_every_service_takes(broker, authority
     with deployment.cluster.producer() as producer:
         store(deployment, producer, PAIR)
     assert pairs_at(ready_gateway(deployment)) == [("a", "b")]
-
-
-def test_it_is_not_ready_while_the_broker_is_away(broker, deploy):
-    deployment = deploy(f"[[correlation]]\n{SHAPE}")
-    prepare(deployment.cluster)
-    port = ready_gateway(deployment)
-    broker.kill()
-    try:
-        wait_for(lambda: not fetch(port, "/readyz"), 20)
-        assert json.loads(fetch(port, "/api/summary"))["ready"] is False
-    finally:
-        broker.start()
-    with deployment.cluster.producer() as producer:
-        store(deployment, producer, PAIR)
-    wait_for(lambda: fetch(port, "/readyz") and pairs_at(port) == [("a", "b")], 60, deployment.log.read_text)
 
 
 def test_stray_messages_stop_neither_a_verifier_nor_the_gateway(deploy):

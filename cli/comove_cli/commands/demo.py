@@ -30,6 +30,7 @@ def demo(web: bool, listen: str | None, path: str | None) -> None:
             for names, ticks in market.live(after=publisher.latest_time()):
                 publisher.send(names, ticks)
     elif web:
+        note(market.STORY + market.LIVE_STORY)
         announce_compiling()
         config = load_config(str(market.CONFIG))
         asyncio.run(serve_locally(config, market.live(), listen, lambda url: note(f"The dashboard is at {url}")))

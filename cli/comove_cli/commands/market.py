@@ -19,6 +19,10 @@ STORY = """\
   09:49           volume.B takes a shape that it has never had
   09:55 on        the whole market moves as one
 """
+LIVE_STORY = """\
+  throughout      small groups from stock.400 on gather and disperse
+It runs at ten times real time, and starts over every three minutes.
+"""
 
 _OPEN = int(np.datetime64("2025-03-03T09:30:00", "ns").astype(np.int64))
 _STOCKS, _SECTORS, _STEPS = 500, 10, 1800

@@ -87,10 +87,11 @@ def values(
     shown = history.around(*span)
     steps = history.widened(shown, monitor.history if monitor else 0)
     table, lead = history.streams(steps, streams), shown.start - steps.start
-    columns, found = {"values": table.values}, {}
+    columns = {"values": table.values}
+    found: dict[str, Any] = {}
     if monitor:
         prepared = _prepared(table, monitor)
-        columns["transformed"] = prepared.values
+        columns["transformed"], found["transforms"] = prepared.values, list(map(monitor.transform_of, streams))
         if len(streams) == 2:
             moment = history.around(None, span.last).start - steps.start
             ends, r = _rolling_correlation(history, steps, prepared, monitor, lag, moment)

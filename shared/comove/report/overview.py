@@ -1,45 +1,60 @@
 """Everything that a first look at a table needs, with settings chosen from the data where none are given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from comove.base.arrays import Floats, Ints
-from comove.clusters.find import Clusters, find_clusters
+from comove.base.errors import require_count, require_threshold
+from comove.clusters.find import find_clusters
 from comove.clusters.tree import SpanningTree
 from comove.discords.find import Discords, find_discords
 from comove.entropy.find import EntropyCurve, find_entropy
 from comove.pairs.find import FoundPairs, find_pairs
-from comove.ragged.histories import Histories, standardised
-from comove.ragged.tiles import Tile, for_each_tile
+from comove.ragged.histories import Histories
+from comove.report.correlogram import groups_of, mean_correlations
 from comove.tables.table import Table
 from comove.tables.wandering import suitable_transform
+from comove.windows.attendance import Attendance
+from comove.windows.keys import NO_KEYS
 from comove.windows.settings import WindowSettings
 from comove.windows.transforms import Transform, steps_used
 
 PAIRS_SHOWN = 50
-_CELLS = 150
-_CURVE_POINTS = 300
-# In a short series, every shape is far from its few neighbours.
-_SHARE_FOR_DISCORDS = 0.9
+FEWEST_FOR_ENTROPY, FEWEST_FOR_DISCORDS = 20, 40
+_CURVE_POINTS, _WINDOWS_SAMPLED, _DISCORDS_OF_FEW = 300, 15, 5
+# Of the longest series' steps. In a short series, every shape is far from its few neighbours.
+_SHARE_FOR_DISCORDS = 0.75
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Entropy in each `window`, at a `threshold` that suits one. The `found` times are steps."""
+
+    window: int
+    threshold: float
+    found: EntropyCurve
 
 
 @dataclass(frozen=True)
 class Overview:
     """`correlogram` has the mean r between `groups` of neighbouring series, or of single ones if they are few.
 
-    `pairs` and `discords` name series by their column, and times by their step.
+    Series are named by their column, and times by their step. Only the members of `tree` take part, and of those only
+    the `searched` have discords.
     """
 
     transform: Transform
+    max_gap: int
     threshold: float
-    window: int
-    length: int
-    clusters: Clusters
+    tree: SpanningTree
+    attendance: Attendance
     groups: list[Ints]
     correlogram: Floats
     pairs: FoundPairs | None
-    entropy: EntropyCurve | None
+    curve: Curve | None
+    searched: Ints
     discords: Discords | None
 
 
@@ -49,46 +64,66 @@ def overview(
     threshold: float | None = None,
     window: int | None = None,
     length: int | None = None,
+    max_gap: int | None = None,
     min_overlap: int | None = None,
 ) -> Overview:
+    for name, given, least in (("window", window, 2), ("length", length, 1)):
+        if given is not None:
+            require_count(name, given, least)
+    if threshold is not None:
+        require_threshold(threshold)
     steps, series = table.values.shape
     table = Table(table.values, np.arange(series), np.arange(steps), elapsed=table.elapsed)
     transform = transform or suitable_transform(table.values)
     usable = steps - steps_used(transform)
-    clusters = find_clusters(table, 1.0, transform=transform, method="exact", min_overlap=min_overlap)
-    assert clusters.tree is not None
-    strengths = clusters.tree.strength
-    threshold = _suitable_threshold(strengths) if threshold is None else threshold
-    pairs = entropy = discords = None
-    if len(strengths):
+    require_count("the number of steps to compare", usable, 2)
+    settings = WindowSettings(window=usable, transform=transform, max_gap=max_gap)
+    histories, pairs, curve = Histories(table, settings, min_overlap), None, None
+    exactly: dict[str, Any] = {
+        "transform": transform,
+        "method": "exact",
+        "max_gap": max_gap,
+        "min_overlap": min_overlap,
+    }
+    tree, attendance = _linked(table, histories, exactly)
+    if len(tree.a):
         # A tree has only some of the strongest pairs, but shows how strong the weakest to be listed must be.
-        least = strengths[PAIRS_SHOWN - 1] if len(strengths) >= PAIRS_SHOWN else 0.0
-        pairs = find_pairs(table, max(1e-9, least - 1e-7), transform=transform, method="exact", min_overlap=min_overlap)
-    if window or usable >= 20:
-        window = window or int(np.clip(usable // 6, 10, 60))
-        every = 1 + max(0, usable - window) // _CURVE_POINTS
-        entropy = find_entropy(table, threshold, window=window, every=every, transform=transform)
-    members, attendance = clusters.tree.members, clusters.attendance
-    members = members[(attendance.present + attendance.carried)[members] >= _SHARE_FOR_DISCORDS * steps]
-    if len(members) and (length or steps >= 40):
-        length = length or int(np.clip(steps // 40, 8, 100))
-        discords = find_discords(Table(table.values[:, members], members, table.times), length)
-    groups = np.array_split(_leaf_order(clusters.tree), max(1, min(_CELLS, len(clusters.tree.members))))
-    correlogram = _mean_correlations(
-        Histories(table, WindowSettings(window=usable, transform=transform), min_overlap), groups
-    )
+        least_r = max(1e-9, tree.strength[PAIRS_SHOWN - 1] - 1e-7 if len(tree.a) >= PAIRS_SHOWN else 0)
+        pairs = find_pairs(table, least_r, **exactly)
+        if window or usable >= FEWEST_FOR_ENTROPY:
+            window = window or int(np.clip(usable // 6, 10, 60))
+            curve = _curve(_only(table, tree.members), window, threshold, transform, max_gap)
+    coverage = (attendance.present + attendance.carried)[tree.members]
+    searched, discords = tree.members[coverage >= _SHARE_FOR_DISCORDS * coverage.max(initial=0)], None
+    if len(searched) and (length or steps >= FEWEST_FOR_DISCORDS):
+        length, top = length or int(np.clip(steps // 40, 8, 100)), max(1, _DISCORDS_OF_FEW // len(searched))
+        discords = find_discords(_only(table, searched), length, top=top, max_gap=max_gap)
+    groups = groups_of(tree)
     return Overview(
         transform,
-        threshold,
-        window or 0,
-        length or 0,
-        clusters.cut(threshold),
+        settings.gap,
+        threshold or _suitable_threshold(tree.strength),
+        tree,
+        attendance,
         groups,
-        correlogram,
+        mean_correlations(histories, groups),
         pairs,
-        entropy,
+        curve,
+        searched,
         discords,
     )
+
+
+def _linked(table: Table, histories: Histories, options: dict[str, Any]) -> tuple[SpanningTree, Attendance]:
+    if len(table.names) == 1:
+        return SpanningTree.among([(NO_KEYS, np.empty(0))], "both", histories.active, 1), histories.attendance
+    clusters = find_clusters(table, 1.0, **options)
+    assert clusters.tree is not None
+    return clusters.tree, clusters.attendance
+
+
+def _only(table: Table, columns: Ints) -> Table:
+    return table if len(columns) == len(table.names) else replace(table, values=table.values[:, columns], names=columns)
 
 
 def _suitable_threshold(strengths: Floats) -> float:
@@ -96,36 +131,28 @@ def _suitable_threshold(strengths: Floats) -> float:
     return float(np.clip(np.floor(20 * np.quantile(strengths, 0.75)) / 20, 0.5, 0.9)) if len(strengths) else 0.9
 
 
-def _leaf_order(tree: SpanningTree) -> Ints:
-    """The members in dendrogram order, in which every cluster at every threshold is one run."""
-    runs = {member: [member] for member in tree.members.tolist()}
-    for a, b in zip(tree.a.tolist(), tree.b.tolist(), strict=True):
-        larger, smaller = sorted((runs[a], runs[b]), key=len, reverse=True)
-        larger += smaller
-        runs.update(dict.fromkeys(smaller, larger))
-    trees = {run[0]: run for run in runs.values()}
-    return np.array([member for run in trees.values() for member in run], np.int64)
+def _curve(table: Table, window: int, threshold: float | None, transform: Transform, max_gap: int | None) -> Curve:
+    """Windows overlap, so that no event falls between two, and the last one ends with the last step."""
+    spare = max(0, len(table.values) - steps_used(transform) - window)
+    every = min(1 + spare // _CURVE_POINTS, max(1, window // 2))
+    first = WindowSettings(window=window, every=every, transform=transform).first_evaluation
+    skipped = (len(table.values) - 1 - first) % every
+    threshold = threshold or _threshold_for_windows(table, window, transform, spare)
+    later = _steps(table, slice(skipped, None))
+    found = find_entropy(later, threshold, window=window, every=every, transform=transform, max_gap=max_gap)
+    return Curve(window, threshold, found)
 
 
-def _mean_correlations(histories: Histories, groups: list[Ints]) -> Floats:
-    """Of the pairs that were compared, and NaN where none was. A series that is alone in its group has r 1."""
-    if not len(groups[0]):
-        return np.empty((0, 0))
-    count, group_of = len(groups), np.zeros(histories.values.shape[1], np.int64)
-    for index, group in enumerate(groups):
-        group_of[group] = index
+def _steps(table: Table, steps: slice) -> Table:
+    elapsed = None if table.elapsed is None else table.elapsed[steps]
+    return replace(table, values=table.values[steps], times=table.times[steps], elapsed=elapsed)
 
-    def add_up(tile: Tile) -> Floats:
-        compared = ~np.isnan(tile.r)
-        cells = (group_of[tile.a, None] * count + group_of[tile.b])[compared]
-        return np.array([np.bincount(cells, weights, count**2) for weights in (tile.r[compared], None)], np.float64)
 
-    totals = sum(for_each_tile(add_up, histories), np.zeros((2, count**2))).reshape(2, count, count)
-    complete = [group[np.isin(group, histories.complete)] for group in groups]
-    units, sizes = (
-        np.array([standardised(histories.rows(each)).sum(axis=0) for each in complete]),
-        list(map(len, complete)),
-    )
-    sums, pairs = totals + totals.transpose(0, 2, 1) + [units @ units.T, np.outer(sizes, sizes)] - np.diag(sizes)
-    alone = np.diag([len(group) == 1 for group in groups])
-    return np.where(alone, 1.0, np.divide(sums, pairs, out=np.full(sums.shape, np.nan), where=pairs > 0))
+def _threshold_for_windows(table: Table, window: int, transform: Transform, spare: int) -> float:
+    """Correlations over a few steps run higher than over all, so the whole table's threshold would link too many."""
+    thresholds = []
+    for start in np.unique(np.linspace(0, spare, _WINDOWS_SAMPLED).astype(int)).tolist():
+        some = _steps(table, slice(start, start + window + steps_used(transform)))
+        if (tree := find_clusters(some, 1, transform=transform, method="exact").tree) and len(tree.a):
+            thresholds.append(np.quantile(tree.strength, 0.75))
+    return float(np.clip(np.ceil(20 * np.median(thresholds)) / 20, 0.5, 0.95)) if thresholds else 0.9

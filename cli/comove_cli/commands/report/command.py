@@ -9,6 +9,7 @@ from comove.base.atomic import whole_file
 from comove.report.overview import overview
 from comove.tables.lengths import in_steps
 from comove.windows.transforms import TRANSFORMS
+from comove_cli.commands.report.data import page_data
 from comove_cli.commands.report.page import page
 from comove_cli.common import options
 from comove_cli.common.progress import note
@@ -20,6 +21,7 @@ from comove_cli.common.progress import note
 @click.option("--threshold", type=float, help="For clusters and entropy.  [default: from the data]")
 @click.option("--window", type=options.length, help="Steps in an entropy window.  [default: from the data]")
 @click.option("--length", type=options.length, help="Steps in a discord.  [default: from the data]")
+@options.max_gap
 @options.min_overlap
 @options.table_file
 def report(source: options.Source, output: str, **settings: Any) -> None:
@@ -28,5 +30,6 @@ def report(source: options.Source, output: str, **settings: Any) -> None:
         raise click.BadParameter("must end in .html", param_hint="--output")
     with whole_file(output) as sink:
         table = source.table()
-        sink.write(page(Path(source.path).name, table, overview(table, **in_steps(table, **settings))).encode())
+        found = overview(table, **in_steps(table, **settings))
+        sink.write(page(page_data(Path(source.path).name, table, found)).encode())
     note(f"Wrote {output}.")
