@@ -49,7 +49,9 @@ class Faults:
         else:
             victim = self._pick(service)
             victim.terminate()
-            assert victim.wait(120) in (0, -signal.SIGTERM)
+            assert victim.wait(120) in (0, -signal.SIGTERM), (
+                f"{service}: {victim.returncode}\n{self.deployment.errors()}"
+            )
 
     def _pick(self, service):
         replicas = self.deployment.replicas[service]
