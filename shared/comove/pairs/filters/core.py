@@ -79,30 +79,27 @@ class _Pass:
         """Do this evaluation's pieces, or all that are left. The last proposal replaces the earlier candidates."""
         # The first evaluation does less, since it also pays for the plan.
         turns = 1 if hurry else self._evaluations_left * (1 + (0 < self.cycle.lead < self._evaluations_left))
-        count, keys = -(-len(self._pieces) // turns), []
+        count = -(-len(self._pieces) // turns)
         due, self._pieces = self._pieces[:count], self._pieces[count:]
         self._evaluations_left -= 1
-        for phase, part in due:
-            if phase < 2:
-                (self._reduce, self._search)[phase](part)
-            else:
-                keys.append(self._keys[_span(len(self._keys), part)])
+        # A phase's pieces go to the threads together.
+        reducing, searching, handing = ([part for at, part in due if at == phase] for phase in range(3))
+        for core in self._cores if reducing else ():
+            _reduce(core, self._kind, reducing[-1])
+        if searching:
+            self._search(searching)
         if self._pieces:
-            return Proposal(joined(keys), adds=True)
+            return Proposal(joined([self._keys[_span(len(self._keys), part)] for part in handing]), adds=True)
         proposal = Proposal(self._keys, joined([found.closest for found in self._found]))
         self._found, self._keys = [], NO_KEYS
         return proposal
 
-    def _reduce(self, part: Share) -> None:
-        for core in self._cores:
-            _reduce(core, self._kind, part)
-
-    def _search(self, part: Share) -> None:
-        if not part.index:
+    def _search(self, parts: list[Share]) -> None:
+        if not parts[0].index:
             self._searches = list(self._prepare())
-        proposals = (search(part=part) for search in self._searches)
+        proposals = (search(parts=parts) for search in self._searches)
         self._found += [over_lags(proposals, self._within)] if self._settings.max_lag else proposals
-        if part.index + 1 == part.count:
+        if parts[-1].index + 1 == parts[-1].count:
             found = [each.keys for each in self._found]
             are_in_order = self._kind != "sketch" and not self._settings.max_lag
             self._searches, self._keys = [], joined(found) if are_in_order else union(*found)

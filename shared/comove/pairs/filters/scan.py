@@ -1,7 +1,7 @@
 """Searching a matrix product, band by band, for the entries that reach a level."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -81,8 +81,13 @@ class NarrowScan(NamedTuple):
     within: bool
     finer: tuple[Fine, Fine] | None = None
 
-    def propose(self, sign: int, cut: float, strongest: float | None = None, part: Share = EVERYTHING) -> Proposal:
-        """With `strongest`, as in a `Request`, `closest` has the pairs that rounding cannot tell from the best."""
+    def propose(
+        self, sign: int, cut: float, strongest: float | None = None, parts: Sequence[Share] = (EVERYTHING,)
+    ) -> Proposal:
+        """For some `parts` of the bands.
+
+        With `strongest`, as in a `Request`, `closest` has the pairs that rounding cannot tell from the best.
+        """
         left, right, rows, columns, within, finer = self
         peaks = NOTHING if strongest is None else np.zeros(len(rows) + BAND, np.float32)
 
@@ -91,8 +96,8 @@ class NarrowScan(NamedTuple):
             keys = narrow.keys_of(marks, rows[top:], columns[top * within :], within)
             return keys[: narrow.sift(*finer, sign, cut, keys)] if finer else keys
 
-        work = len(rows) * len(columns) * (left.values.shape[1] + 16) / (128 * part.count)
-        keys = joined(run_tasks(search, _tops(len(rows), within, part), work))
+        work = len(rows) * len(columns) * (left.values.shape[1] + 16) / 128 * len(parts) / parts[0].count
+        keys = joined(run_tasks(search, [top for part in parts for top in _tops(len(rows), within, part)], work))
         if strongest is None or not max(0, strongest - _NEAR) < (best := float(peaks.max())) < cut + _NEAR:
             return Proposal(keys)
         leaders = np.argsort(-peaks[: len(rows)])[:_LEADERS]

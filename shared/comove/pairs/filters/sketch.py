@@ -1,6 +1,6 @@
 """The `sketch` filter: the signs of random projections, matched in the sign grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -157,9 +157,12 @@ class SketchFilter:
         return close_pairs(self._grid.matcher(signed.signatures, signed.current), signed.series, self._lagged)
 
 
-def close_pairs(match: Callable[[Share], Matches], series: Ints, lagged: bool, part: Share = EVERYTHING) -> Proposal:
-    """In a `part` of the grids. `series` has that of each signature."""
-    keys, closest, *_ = match(part).proposal
+def close_pairs(
+    match: Callable[[Share], Matches], series: Ints, lagged: bool, parts: Sequence[Share] = (EVERYTHING,)
+) -> Proposal:
+    """In some `parts` of the grids, each of them sorted. `series` has that of each signature."""
+    found = [match(part).proposal for part in parts]
+    keys, closest = joined([each.keys for each in found]), joined([each.closest for each in found])
     if not np.array_equal(series, np.arange(len(series))):
         keys, closest = renumbered(keys, series), renumbered(closest, series)
     return Proposal(union(lower_first(keys)), lower_first(closest)) if lagged else Proposal(keys, closest)
