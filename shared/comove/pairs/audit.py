@@ -47,6 +47,10 @@ class Audit:
         self.found += int(np.count_nonzero(places_in(verified, true) >= 0))
 
 
+def audit_period(settings: PairSettings) -> int:
+    """An audit reads every window, so long ones are audited less often."""
+    return max(16, settings.window // 16)
+
+
 def audit_due(settings: PairSettings, step: int) -> bool:
-    """An audit reads every window, so long ones are audited less often. That keeps it to a few percent of the work."""
-    return (step - settings.first_evaluation) // settings.every % max(16, settings.window // 16) == 0
+    return (step - settings.first_evaluation) // settings.every % audit_period(settings) == 0

@@ -12,6 +12,7 @@ from comove.base.threads import serial_blas
 from comove.kernels.cpu import VNNI
 from comove.kernels.pairs.sample import shares_reaching
 from comove.kernels.pairs.sign_grid import BITS
+from comove.pairs.audit import audit_period
 from comove.pairs.filters import costs
 from comove.pairs.filters.bound import COEFFICIENTS, basis_for, principal_axes, survey
 from comove.pairs.filters.core import fine_block
@@ -96,6 +97,11 @@ class Workload(NamedTuple):
         against_all = window * self.series * (costs.READ + costs.ROUND + max(32, drifted) * costs.NARROW) * self.lags
         return self.narrow(window, outside) + (drifted > 0) * against_all
 
+    @property
+    def auditing(self) -> float:
+        """An evaluation's share of the audits of a filter that may miss."""
+        return self.series * self.lags * self.settings.window * 2 * costs.READ / audit_period(self.settings)
+
     def upkeep(self, coordinates: int, multiply: float) -> tuple[float, float]:
         """Of a projection that slides with the window, and its set-up."""
         settings, values = self.settings, self.rows * self.shards * self.views * coordinates
@@ -179,7 +185,9 @@ class Estimator:
                 near = max(0.0, load.pairs * distances[: grid.cuts.whole + 1].sum() - true)
                 checking += near * costs.candidate(settings, costs.FLICKERING)
                 yield Estimate(
-                    method, upkeep + matching + checking, setup + near * costs.check(settings) * settings.slides
+                    method,
+                    upkeep + matching + checking + load.auditing,
+                    setup + near * costs.check(settings) * settings.slides,
                 )
             return
         upkeep, setup = load.upkeep(COEFFICIENTS, 2.5 * costs.MULTIPLY)
@@ -275,7 +283,7 @@ class Estimator:
         piece = max(_SMALL_PIECE, _PIECE_SHARE * min(each.evaluation for each in self._product("exact")))
         lead = np.ceil(renewal / piece - 0.5) * (renewal > piece)
         lead = np.minimum(lead, np.floor(_LONGEST_LEAD * lasting))
-        total = renewal / (lasting - lead) + steady + load.calls(6)
+        total = renewal / (lasting - lead) + steady + load.calls(6) + load.auditing * (method == "sketch")
         block, row, column = best = np.unravel_index(total.argmin(), total.shape)
         pieces = tuple(math.ceil(_FINER * phase[best] / piece + 1e-9) if lead[best] else 1 for phase in phases)
         cycle = Cycle(0, int(lengths[row, 0]), float(self._shares[column]), blocks[block], pieces, int(lead[best]))

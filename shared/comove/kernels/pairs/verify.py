@@ -230,8 +230,8 @@ def prefer(r: Floats, lag: int, sign: int, best: Floats, lags: Ints) -> None:
     """Where `r` beats the `best` so far, take it and its `lag`."""
     for index in range(len(r)):
         wins = strength(r[index], sign) > strength(best[index], sign) + LAG_TIE
-        if wins or (math.isnan(best[index]) and not math.isnan(r[index])):
-            best[index], lags[index] = r[index], lag
+        wins |= math.isnan(best[index]) & (not math.isnan(r[index]))
+        best[index], lags[index] = r[index] if wins else best[index], lag if wins else lags[index]
 
 
 @loop_kernel
