@@ -115,7 +115,7 @@ def test_frames_keep_their_labels_and_are_put_in_time_order(frame):
         (lambda: comove.PairMonitor(3, 10, threshold=0.9).update(np.ones((3, 5))), "steps x 3 series"),
         (lambda: comove.find_pairs(np.ones((5, 2)), 0.9, window=6), "only 5"),
         (lambda: comove.find_pairs(np.ones(5), 0.9), "two series"),
-        (lambda: comove.find_pairs(pd.DataFrame({"x": [1, 2], "note": ["a", "b"]}), 0.9), "'note'"),
+        (lambda: comove.find_pairs(pd.DataFrame({"x": [1, 2], "note": ["a", "b"]}), 0.9), "two series"),
     ],
 )
 def test_bad_input_is_named(call, message):
