@@ -13,6 +13,7 @@ from fastavro.read import LOGICAL_READERS
 from fastavro.repository import AbstractSchemaRepository, SchemaRepositoryError
 from fastavro.schema import load_schema
 
+from comove_services.config.ticks import TickFormat
 from comove_services.decoding.scalars import Instant
 from comove_services.decoding.schema_registry import Reader, Registered
 
@@ -31,17 +32,26 @@ class _Schemas(AbstractSchemaRepository):
             raise SchemaRepositoryError(f"it lacks the type {name}")
         return json.loads(self._texts[name], object_hook=self._rename)
 
-    def _rename(self, part: dict[str, Any]) -> dict[str, Any]:
-        other = part.get("type") == "long" and self._renamed.get(str(part.get("logicalType")))
-        return part | {"logicalType": other} if other else part
+    def _rename(self, part: dict[str, Any]) -> Any:
+        if part.get("type") != "long" or (other := self._renamed.get(str(part.get("logicalType")))) is None:
+            return part
+        if not other and "name" not in part:
+            return "long"
+        return part | {"logicalType": other}
 
 
 class Avro(Registered):
     schema_type = "AVRO"
 
+    def __init__(self, form: TickFormat) -> None:
+        super().__init__(form)
+        # In the config's own unit, a time is best left a number, unless `*` would then take it for a value.
+        own = "" if form.mapping.takes_map else {"ms": "comove-millis", "us": "comove-micros"}.get(form.time_unit)
+        self._renamed = {kind: "" if other == own else other for kind, other in _INSTANTS.items()}
+
     def reader(self, schema: Schema, place: list[int]) -> Reader:
         texts = {"": schema.schema_str or ""} | self._referred(schema)
-        fast, whole = (_read_with(load_schema("", repo=_Schemas(texts, renamed))) for renamed in (_INSTANTS, {}))
+        fast, whole = (_read_with(load_schema("", repo=_Schemas(texts, renamed))) for renamed in (self._renamed, {}))
         return Reader(fast, lambda payload: whole([payload])[0])
 
     def _referred(self, schema: Schema) -> dict[str, str]:

@@ -55,9 +55,10 @@ class Protobuf(Registered):
         for index in place[1:]:
             kind = kind.nested_types[index]
         parse, convert = message_factory.GetMessageClass(kind).FromString, _message_converter(kind, self._tree)
+        parse_all = _batch_parser(kind)
         spelling: dict[str, Any] = {"always_print_fields_with_no_presence": True, "preserving_proto_field_name": True}
         return Reader(
-            lambda payloads: convert(list(map(parse, payloads))),
+            lambda payloads: convert(parse_all(payloads)),
             lambda payload: json_format.MessageToDict(parse(payload), **spelling),
         )
 
@@ -73,6 +74,19 @@ class Protobuf(Registered):
             version = found and self.client.get_version(found.subject, found.version, True, _SERIALIZED)
             self._load(imported, version.schema if version else None, pool)
         return pool.AddSerializedFile(file.SerializeToString())
+
+
+def _batch_parser(kind: Any) -> Convert:
+    """Payloads -> messages, parsed as one repeated field so that they share their memory."""
+    pool, name = kind.file.pool, "Many_" + kind.full_name.replace(".", "_")
+    file = FileDescriptorProto(name=f"comove/{name}.proto", package="comove.batches", dependency=[kind.file.name])
+    items: dict[str, Any] = {"name": "items", "number": 1, "label": "LABEL_REPEATED"}
+    file.message_type.add(name=name).field.add(**items, type="TYPE_MESSAGE", type_name=f".{kind.full_name}")
+    file.message_type.add(name=f"Raw{name}").field.add(**items, type="TYPE_BYTES")
+    kinds = pool.AddSerializedFile(file.SerializeToString()).message_types_by_name
+    many, raw = (message_factory.GetMessageClass(kinds[each]) for each in (name, f"Raw{name}"))
+    # A repeated field of bytes is written just as one of messages is.
+    return lambda payloads: many.FromString(raw(items=payloads).SerializeToString()).items[:]  # type: ignore[attr-defined, call-arg]
 
 
 def _library_file(name: str) -> FileDescriptorProto:

@@ -85,7 +85,9 @@ class TextSheet(Sheet):
     def pieces(self, labels: Sequence[int], numbers: Sequence[int]) -> Iterator[tuple[list[pl.Series], Floats]]:
         done = 0
         for (cells, places), _ in [(self._sample, True)] if self._is_whole else self._all_cells(PIECE_CHARACTERS):
-            values = self._parser.read(cells, places[:, numbers], numbers, self.names, done) if numbers else np.empty(0)
+            values = (
+                self._parser.read(cells, _of(places, numbers), numbers, self.names, done) if numbers else np.empty(0)
+            )
             yield [self._label((cells, places), column) for column in labels], values
             done += len(places)
 
@@ -127,7 +129,9 @@ class TextSheet(Sheet):
     def _regular(self, text: str) -> Cells | None:
         """The usual case, which Polars reads: every line is a row of data, with all of its fields."""
         separator, width = self._separator, self._width
-        if ('"' in text and f'{separator} "' in text) or any(line + "\n" in text for line in self._repeatable[-1:]):
+        if ('"' in text and f'{separator} "' in text) or any(
+            f"{line}\n"[:200] in text for line in self._repeatable[-1:]
+        ):
             return None
         with suppress(pl.exceptions.PolarsError):
             if width <= _MOST_READ_BY_COLUMN:
@@ -143,7 +147,7 @@ class TextSheet(Sheet):
             ).to_series()
             rows, ends = (len(lines) - len(text)) // 2, cells.gather_every(width + 1, width)
             is_whole = len(cells) == rows * (width + 1) and (ends == _END_OF_ROW).sum() == rows
-            if is_whole and f"\n{separator * (width - 1)}\n" not in text:
+            if is_whole and (not cells.null_count() or f"\n{separator * (width - 1)}\n" not in text):
                 return cells, np.arange(len(cells)).reshape(rows, -1)[:, :width]
         return None
 
@@ -183,6 +187,11 @@ class TextSheet(Sheet):
                 self._notes.say(f"left out the line {quoted(' '.join(filter(None, row)))} below the data")
             lines.pop()
         return "\n".join(lines) + "\n"
+
+
+def _of(places: Array, columns: Sequence[int]) -> Array:
+    """The same as `places[:, columns]`, which is three times as slow."""
+    return np.asarray(places[:, :1] + places[:1].take(columns, axis=1))
 
 
 def _is_footer(row: list[str], width: int) -> bool:
