@@ -30,7 +30,7 @@ def fleet():
     random = np.random.default_rng(0)
     values = random.standard_normal((900, 24))
     values[:750, 16:] = 0.1 * values[:750, 16:] + random.uniform(-3, 3, (750, 1))
-    values[400, :2] += 7
+    values[400, :2] += 13
     values[406, :6] += np.arange(6, 0, -1) * 20
     values[500:650, 8:16] = np.nan
     return values

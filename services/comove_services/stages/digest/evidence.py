@@ -17,12 +17,13 @@ from comove_services.stages.digest.groups import FAR, Groups, own_group
 from comove_services.stages.digest.incidents import Finding, ranked, some_streams
 
 # How far evidence must stand out, as `Baseline.excess`. `benchmarks.incidents` cross-validates those of discords.
-WARNING, CRITICAL = 1.4, 4.1
+WARNING, CRITICAL = 1.4, 5.4
 _PAIRS_WARNING, _PAIRS_CRITICAL = 5.0, 15.0
 _DRIFT_CRITICAL = 6.0
 # The steps over which discords are summed, and for which they keep an incident open.
 _SPAN, HOLD = 3, 16
-_PEAKS, _LEAST_PEAKS = 32, 2
+# The peaks that are kept, that are needed, and below which the highest counts and not the median.
+_PEAKS, _LEAST_PEAKS, _SURE_PEAKS = 32, 2, 6
 _SHOWN = 3
 # The share of a group that must gain a pair, or lose a long-lived one.
 _FORMED_SHARE, _BROKEN_SHARE = 0.1, 0.05
@@ -56,8 +57,9 @@ class Baseline:
         peak[:] = np.nan
         ordered = np.sort(peaks[rows], axis=1)
         known = np.count_nonzero(~np.isnan(ordered), axis=1)
-        median = ordered[np.arange(len(rows)), known // 2]
-        self._groups[self._usual][rows] = np.where(known >= _LEAST_PEAKS, median, np.nan)
+        # A short past is less sure, and young streams' scores jump together as each length comes into use.
+        usual = ordered[np.arange(len(rows)), np.where(known < _SURE_PEAKS, known - 1, known // 2)] + 1 / known
+        self._groups[self._usual][rows] = np.where(known >= _LEAST_PEAKS, usual, np.nan)
 
 
 class Rises(NamedTuple):
