@@ -1,14 +1,15 @@
 import signal
 import threading
+from contextlib import closing
 
 import pytest
 from confluent_kafka.admin import NewTopic
 
 from comove import InputError
-from comove_services.runners.kafka import task, transactions
+from comove_services.runners.kafka import membership, task, transactions
 from comove_services.runners.kafka.health import Health
 from comove_services.runners.kafka.topics import prepare
-from comove_services.stages.catalog import NORMALIZER
+from comove_services.stages.catalog import DECODER, NORMALIZER
 from tests.kafka.deployment import wait_for
 from tests.kafka.test_end_to_end import PLAIN
 
@@ -98,3 +99,14 @@ def test_a_service_stops_at_a_signal_that_reaches_another_thread(deploy):
     finally:
         rescue.cancel()
         signal.signal(signal.SIGUSR1, before)
+
+
+def test_a_replica_that_is_computing_holds_up_no_rebalance(deploy, monkeypatch):
+    monkeypatch.setattr(membership, "_BUSY_AFTER", 0.1)
+    prepare(cluster := deploy(PLAIN).cluster)
+    with closing(membership.Membership(cluster, DECODER)) as busy:
+        wait_for(lambda: busy.poll() or busy.partitions)
+        with closing(membership.Membership(cluster, DECODER)) as other:
+            wait_for(lambda: other.poll() or other.partitions, 25)
+            assert busy.partitions == [0, 1]
+            wait_for(lambda: busy.poll() or sorted(other.partitions + (busy.partitions or [])) == [0, 1])

@@ -34,7 +34,7 @@ _COMMON = {
 _CONSUMER = {
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 1000,
-    # A first window of many series can take minutes.
+    # Only `Membership` joins a group, and it has a shorter one.
     "max.poll.interval.ms": 1_800_000,
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,

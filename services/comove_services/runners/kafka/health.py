@@ -14,7 +14,7 @@ from comove_services.protocol.headers import Checkpoint, Report
 from comove_services.protocol.stage import Service, Source
 from comove_services.runners.http import listen_in_background, probes
 
-# As long as the group waits for a member that is computing.
+# A first window of many series can take minutes.
 _STUCK_AFTER = 1800.0
 
 
