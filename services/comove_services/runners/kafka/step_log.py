@@ -11,8 +11,13 @@ from comove_services.protocol.messages import STEPS
 from comove_services.protocol.stage import Source
 from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster
 
-# A fetch at the end of the log holds up the next look-up, and what is fetched ahead is mostly thrown away.
-_NIMBLE = {"fetch.wait.max.ms": 2, "fetch.queue.backoff.ms": 1, "queued.max.messages.kbytes": 4096}
+# A fetch at the end of the log holds up the next look-up. Large fetches read a period three times as fast.
+_NIMBLE = {
+    "fetch.wait.max.ms": 2,
+    "fetch.queue.backoff.ms": 1,
+    "max.partition.fetch.bytes": 4 << 20,
+    "queued.max.messages.kbytes": 16_384,
+}
 
 
 class KafkaStepLog:

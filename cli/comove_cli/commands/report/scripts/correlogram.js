@@ -4,7 +4,7 @@ import { count, signed } from "shared/format.js";
 import { ORANGE, plain, plot } from "shared/plot.js";
 import { nameOf, report } from "./data.js";
 
-const LABELLED = 40, NUMBERED = 12, NAMED = 3, LONGEST_TICK = 18;
+const LABELLED = 40, NUMBERED = 12, NAMED = 3, LONGEST_TICK = 18, COLUMN_WIDTH = 20;
 
 // What tells long names apart: neither the start nor the end that they all share, and then their two ends.
 function shortened(names) {
@@ -28,7 +28,7 @@ function draw(target) {
     colorbar: { thickness: 12, outlinewidth: 0 }, hoverinfo: "text", ...(groups.length <= NUMBERED && { texttemplate: "%{z:.2f}" }),
     text: correlogram.map((row, a) => row.map((r, b) => `${labels[a]}<br>${labels[b]}<br>${r === null ? "too few shared steps" : `r ${signed(r)}`}`)),
   };
-  const layout = { height: Math.min(580, target.clientWidth), margin: { l: 4, r: 4, t: 4, b: 4 }, xaxis: axis, yaxis: { ...axis, autorange: "reversed" } };
+  const layout = { height: Math.min(580, target.clientWidth), margin: { l: 4, r: 4, t: 4, b: 4 }, xaxis: { ...axis, visible: axis.visible ?? target.clientWidth > COLUMN_WIDTH * groups.length }, yaxis: { ...axis, autorange: "reversed" } };
   plot(target, [trace], layout);
 }
 

@@ -2,6 +2,8 @@
 
 const PATIENCE_MS = 60_000;
 
+export class Unanswered extends Error {}
+
 export class Refused extends Error {
   constructor(status, message) {
     super(message);
@@ -11,7 +13,12 @@ export class Refused extends Error {
 
 // Asking the same again would get the same answer.
 export const isFinal = (error) => error instanceof Refused && error.status < 500 && error.status !== 401;
-export const inWords = (error) => (error instanceof Refused ? `${error.message[0].toUpperCase()}${error.message.slice(1)}.` : "The gateway does not answer.");
+
+// Any other error is a fault of the page, which the console should show too.
+export function inWords(error) {
+  if (!(error instanceof Refused || error instanceof Unanswered)) reportError(error);
+  return `${error.message[0].toUpperCase()}${error.message.slice(1)}.`;
+}
 
 export function queryText(query) {
   const entries = Object.entries(query).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
@@ -26,7 +33,9 @@ function credentials() {
 
 export async function get(path, query = {}, patience = PATIENCE_MS) {
   const options = { headers: credentials(), signal: AbortSignal.timeout(patience), cache: "no-store" };
-  const response = await fetch(`api/${path}?${queryText(query)}`, options);
-  if (!response.ok) throw new Refused(response.status, (await response.text()) || response.statusText || "refused");
-  return response.json();
+  const [response, text] = await fetch(`api/${path}?${queryText(query)}`, options)
+    .then(async (answer) => [answer, await answer.text()])
+    .catch(() => Promise.reject(new Unanswered("the gateway does not answer")));
+  if (!response.ok) throw new Refused(response.status, text || response.statusText || "refused");
+  return JSON.parse(text);
 }

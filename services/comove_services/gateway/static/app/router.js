@@ -31,7 +31,6 @@ export async function showPage() {
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === `#/${wanted.page}` ? "page" : null;
   const [parts, error] = await partsOf(wanted).then((found) => [found], (failure) => [notice(inWords(failure)), failure]);
   if (own !== turn) return;
-  if (error instanceof ReferenceError) reportError(error);
   isToBeRetried = error && !isFinal(error);
   replace(byId("page"), parts);
   document.title = [byId("page").querySelector("h1")?.textContent, "comove"].filter(Boolean).join(" · ");

@@ -15,7 +15,7 @@ import { markAt, markOver, multiplesPanel } from "../panels/values.js";
 const AROUND = 120, LEAD = 10, LONGEST = 2000;
 
 function headingOf(updates) {
-  const latest = updates.at(-1), labels = Object.entries(latest.labels).map(([key, value]) => badge(`${key}=${value}`));
+  const latest = updates.at(-1), labels = Object.entries(latest.labels).filter(([, value]) => value !== "*").map(([key, value]) => badge(`${key}=${value}`));
   const { summary } = updates.findLast((update) => !isResolved(update)) ?? latest;
   return heading(summary, stateBadge(latest), element("span", `Began ${clock(latest.started)} ${pipeline.settings.zone} · ${extentText(latest)}`), labels);
 }
