@@ -110,7 +110,7 @@ spec:
         - name: main
           args: [serve, gateway, --config, /etc/comove/pipeline.toml, --listen, "0.0.0.0:8080"]
           ports: [{name: http, containerPort: 8080}]
-          resources: {requests: {cpu: 100m, memory: 384Mi}, limits: {memory: 1Gi}}
+          resources: {requests: {cpu: 100m, memory: 384Mi}, limits: {memory: 1536Mi}}
 ---
 apiVersion: apps/v1
 kind: Deployment

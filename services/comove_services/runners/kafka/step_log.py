@@ -11,7 +11,7 @@ from comove_services.protocol.messages import STEPS
 from comove_services.protocol.stage import Source
 from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster
 
-# A fetch at the end of the log holds up the next look-up. Large fetches read a period three times as fast.
+# A fetch at the end of the log holds up the next look-up. Large fetches save round trips on a long period.
 _NIMBLE = {
     "fetch.wait.max.ms": 2,
     "fetch.queue.backoff.ms": 1,
