@@ -72,7 +72,7 @@ def assert_clean(table):
         (with_column("Unnamed: 0", "713", first=True), "left out 'Unnamed: 0'"),
         (with_column("id", "125", first=True), "left out 'id'"),
         (with_column("year", ["2024"] * 3), "left out 'year'"),
-        (gzip.compress(CLEAN.encode()), ""),
+        (gzip.compress(CLEAN.encode(), mtime=0), ""),
         ("date,symbol,price\n" + TICKS, "a row per tick, of 'price' by 'symbol'"),
         ("kind,code,1/12/24,1/13/24,1/14/24\nx,NA,1001.5,,3.5\nx,007,4,5,-6\n", "per row"),
     ],
@@ -139,7 +139,7 @@ def lines(header, row, count=12):
         (lines("date,sensor,x", lambda n: f"2024-01-{10 + n},{n % 2},1.5"), "--stream 'sensor'"),
         ("who,one,two\nx,1,2\ny,3,5\n", "--series-in 'rows'"),
         (("Café\n" + CLEAN).encode("cp1252"), "--encoding cp1252"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read"),
         (b"PK\x03\x04 and no more", "cannot read the workbook"),
     ],
 )
