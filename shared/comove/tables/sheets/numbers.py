@@ -144,7 +144,9 @@ def without_codes(values: Floats, layout: Layout, names: Iterable[str], series: 
     if not values.size or "none" in layout.missing:
         return values
     codes = np.unique((ends := _ends(values, series))[np.isfinite(ends)])
-    usual = codes[np.isin(codes.clip(-1e20, 1e20).astype(np.float32), _CODES)].tolist()
+    # In 32 bits, 999999.99 is a round million, which is an ordinary amount.
+    is_round = np.isin(np.abs(codes), 10.0 ** np.arange(2, 10))
+    usual = codes[np.isin(codes.clip(-1e20, 1e20).astype(np.float32), _CODES) & ~is_round].tolist()
     for code in dict.fromkeys([*usual, *codes[codes < 0][:3].tolist(), 99, 99.9]):
         holders = np.flatnonzero((ends == code).any(axis=0))[:32]
         owns = [values[:, at] if values.ndim > 1 else values[series == at] for at in holders]
