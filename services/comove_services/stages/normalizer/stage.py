@@ -103,8 +103,7 @@ class NormalizerStage(TickStage):
         # These two take no memory until a step closes.
         ranks, weights = np.broadcast_to(np.array([[partition], [1]], np.int32), (2, len(parsed.times)))
         ticks = Ticks(parsed.streams, parsed.times, parsed.values, ranks, weights)
-        self._letters += parsed.refused
-        self.totals["ticks_total"] += len(ticks.times) + len(parsed.refused)
+        self.totals["ticks_total"] += len(ticks.times)
         if len(ticks.times) and (earliest := ticks.times.min()) < EARLY_1970.stop:
             ticks = self._without_wrong_unit(ticks, earliest)
         self._watermark.partitions[partition].replay_ended = parsed.ends_replay

@@ -2,9 +2,6 @@
 
 import heapq
 from collections.abc import Sequence
-from contextlib import suppress
-from operator import itemgetter
-from typing import cast
 
 import numpy as np
 
@@ -37,9 +34,6 @@ class StreamRegistry:
 
     def ids_of(self, names: Sequence[str]) -> Sequence[int]:
         """Admits the names that are new. One that is refused gets a negative id."""
-        if len(names) > 1:
-            with suppress(KeyError):
-                return cast(Sequence[int], itemgetter(*names)(self._ids))
         return [self._ids[name] if name in self._ids else self._admit(name) for name in names]
 
     def _admit(self, name: str) -> int:
