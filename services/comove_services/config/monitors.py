@@ -17,7 +17,7 @@ from comove.entropy import EntropyMonitor
 from comove.pairs.drift import DriftSettings
 from comove.pairs.filters.parameters import GridParameters
 from comove.pairs.filters.settings import Method, PairSettings, Wavelet, settings_for
-from comove.windows.settings import Measure, Sign, listed
+from comove.windows.settings import Measure, Sign, as_tuple
 from comove.windows.transforms import TRANSFORMS, Transform, default_gap
 from comove_services.config.sections import Name, Section
 
@@ -131,7 +131,7 @@ class Correlation(Windowed, kw_only=True):
 
     @cached_property
     def is_against(self) -> Callable[[str], object]:
-        return re.compile("|".join(map(fnmatch.translate, listed(self.against)))).match
+        return re.compile("|".join(map(fnmatch.translate, as_tuple(self.against)))).match
 
     def options(self) -> dict[str, Any]:
         return {key: value for key, value in super().options().items() if key not in ("spread", "drift", "watch")}

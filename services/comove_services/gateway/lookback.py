@@ -18,7 +18,7 @@ from comove.search.question import Order
 from comove.search.scan import merits
 from comove.tables.table import Table
 from comove.tables.wandering import suitable_transform
-from comove.windows.settings import MEAN, WindowSettings, listed, removed_names
+from comove.windows.settings import MEAN, WindowSettings, as_tuple, removed_names
 from comove.windows.transforms import Preparer, Transform, steps_recalled
 from comove_services.admin.history import History, Matches
 from comove_services.config.monitors import Correlation, Entropy
@@ -114,7 +114,7 @@ def _rolling_correlation(
     if lag and monitor.remove:
         return nothing
     try:
-        if MEAN in listed(monitor.remove):
+        if MEAN in as_tuple(monitor.remove):
             table = _prepared(_members(history, steps, monitor), monitor)
         elif monitor.remove:
             table = _prepared(history.streams(steps, [a, b, *removed_names(monitor.remove)]), monitor)

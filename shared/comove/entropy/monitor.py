@@ -23,7 +23,7 @@ from comove.pairs.small_set import AllPairs, is_small_set
 from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
 from comove.windows.gaps import as_elapsed
-from comove.windows.settings import SIGNS, Measure, Remove, Sign, listed, require_removable
+from comove.windows.settings import SIGNS, Measure, Remove, Sign, as_tuple, require_removable
 from comove.windows.transforms import Transform
 from comove.windows.window import Window
 
@@ -147,7 +147,7 @@ class EntropyMonitor:
     def set_factor(self, column: int | Sequence[int] | None) -> None:
         """Say which column holds the series to `remove`, or which hold several, or that none does yet."""
         require_removable(column, len(self.window))
-        self.window.factor_columns = list(listed(column))
+        self.window.factor_columns = list(as_tuple(column))
 
     @changes_state
     def update(

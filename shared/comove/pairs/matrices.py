@@ -20,7 +20,7 @@ from comove.pairs.strongest import best_of_each, contenders, strongest_columns
 from comove.windows.derived import Units, factors_of, mark_factors, units_of
 from comove.windows.keys import to_keys
 from comove.windows.products import for_each_band
-from comove.windows.settings import listed
+from comove.windows.settings import as_tuple
 from comove.windows.window import Window
 
 _VALUES_AT_ONCE = 1 << 18
@@ -33,7 +33,7 @@ _TINY = 2000
 
 def as_flags(against: Sequence[int], series: int) -> Flags | None:
     """None if there is nothing to be against."""
-    if not len(columns := listed(against)):
+    if not len(columns := as_tuple(against)):
         return None
     if not all(isinstance(column, Integral) and 0 <= int(column) < series for column in columns):
         raise InputError(f"against needs series' numbers, from 0 to {series - 1}, not {against!r}")

@@ -11,7 +11,7 @@ import numpy as np
 from comove.base.arrays import Array, Ints
 from comove.base.errors import InputError, require_count
 from comove.tables.table import Table
-from comove.windows.settings import Remove, listed, removed_name
+from comove.windows.settings import Remove, as_tuple, removed_name
 from comove.windows.transforms import Transform, steps_used
 
 
@@ -85,7 +85,7 @@ def removal_for(table: Table, remove: Any) -> Remove:
 def names_in(table: Table, given: Any) -> tuple[Any, ...]:
     """One name or several. A tuple may be either."""
     is_name = isinstance(given, tuple) and len(given) > 1 and all(isinstance(level, Hashable) for level in given)
-    return (given,) if is_name and given in table.names.tolist() else listed(given)
+    return (given,) if is_name and given in table.names.tolist() else as_tuple(given)
 
 
 def columns_matching(table: Table, setting: str, patterns: Any) -> list[int]:

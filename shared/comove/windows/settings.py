@@ -35,7 +35,7 @@ def removed_name(remove: Any) -> Any:
     return None if remove == MEAN else remove.removeprefix("series:")
 
 
-def listed(given: Any) -> tuple[Any, ...]:
+def as_tuple(given: Any) -> tuple[Any, ...]:
     """A setting that may be None, one thing or several."""
     if isinstance(given, Iterable) and not isinstance(given, str):
         return tuple(given)
@@ -43,12 +43,12 @@ def listed(given: Any) -> tuple[Any, ...]:
 
 
 def removed_names(remove: Any) -> list[Any]:
-    return list(dict.fromkeys(removed_name(factor) for factor in listed(remove) if factor != MEAN))
+    return list(dict.fromkeys(removed_name(factor) for factor in as_tuple(remove) if factor != MEAN))
 
 
 def require_removable(remove: Remove, series: int) -> None:
     """A monitor knows its series by their columns."""
-    for factor in listed(remove):
+    for factor in as_tuple(remove):
         if not (int(factor) < series if isinstance(factor, Integral) else isinstance(factor, str) and factor == MEAN):
             raise InputError(f"remove must be 'mean' or a series' number, from 0 to {series - 1}, not {factor!r}")
 
@@ -87,7 +87,7 @@ class WindowSettings:
 
     @property
     def factors(self) -> tuple[Any, ...]:
-        return listed(self.remove)
+        return as_tuple(self.remove)
 
     @property
     def factor_columns(self) -> list[int]:

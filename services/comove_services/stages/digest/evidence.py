@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats, Ints
-from comove.base.wording import listed
+from comove.base.wording import with_and
 from comove.discords import KINDS
 from comove_services.config.monitors import Correlation, Discord, Entropy
 from comove_services.protocol.blocks import Block
@@ -126,7 +126,7 @@ class DiscordEvidence:
         kinds: dict[str, str] = {}
         for amount, kind, stream in sorted(zip(*(column.tolist() for column in rises[1:]), strict=True)):
             streams[stream], kinds[stream] = streams.get(stream, 0) + amount / RISE_UNIT, KINDS[kind]
-        leaders = listed([f"{stream} {_KIND_WORDS[kinds[stream]]}" for stream in ranked(streams, _SHOWN)])
+        leaders = with_and([f"{stream} {_KIND_WORDS[kinds[stream]]}" for stream in ranked(streams, _SHOWN)])
         count = some_streams(len(streams), int(self._groups["size"][row]))
         sentence = f"In {{group}}, {count} did something unusual: {leaders}."
         group, hold = self._groups.labels[row], max(HOLD, self._monitor.length or 0)
@@ -170,7 +170,7 @@ class PairEvidence:
             found_at[row] = step
             streams = {names[at]: recent[names[at]][1] / int(counts[row]) for at in places_of(row).tolist()}
             what = "began to move with others" if self.formed else "stopped moving with long-time peers"
-            count, leaders = some_streams(int(counts[row]), size), listed(ranked(streams, _SHOWN))
+            count, leaders = some_streams(int(counts[row]), size), with_and(ranked(streams, _SHOWN))
             sentence = f"In {{group}}, {count} {what}, led by {leaders}."
             critical = excess[row] > _PAIRS_CRITICAL
             yield Finding(step, time, groups.labels[row], "pairs", critical, sentence, streams, monitor.name, hold)

@@ -8,7 +8,7 @@ import numpy as np
 
 from comove.base.arrays import Flags
 from comove.cointegration.levels import Levels
-from comove.windows.settings import MEAN, listed, removed_names
+from comove.windows.settings import MEAN, as_tuple, removed_names
 from comove.windows.window import Window, evaluate_together
 from comove_services.config.monitors import Correlation
 from comove_services.config.pipeline import Config
@@ -98,14 +98,14 @@ class ShardWindows:
 def _members(monitor: Correlation) -> Callable[[str], object]:
     """A stream that is removed beside the mean is no part of the mean."""
     factors = set(removed_names(monitor.remove))
-    if not factors or MEAN not in listed(monitor.remove):
+    if not factors or MEAN not in as_tuple(monitor.remove):
         return monitor.matches
     return lambda stream: stream not in factors and monitor.matches(stream)
 
 
 def _factor_shards(config: Config) -> set[int]:
     """Those that hold a stream, or a part of a mean, that some monitor removes."""
-    removed, count = [each for monitor in config.correlation for each in listed(monitor.remove)], config.kafka.shards
+    removed, count = [each for monitor in config.correlation for each in as_tuple(monitor.remove)], config.kafka.shards
     if MEAN in removed:
         return set(range(count))
     return {shard_of(stream, count) for stream in removed_names(removed)}

@@ -7,7 +7,7 @@ from comove.base.arguments import checked
 from comove.base.arrays import Array
 from comove.base.errors import InputError, require_choice, require_count, require_threshold
 from comove.pairs.filters.parameters import GridParameters, StatStreamParameters
-from comove.windows.settings import SIGNS, Sign, WindowSettings, listed, strength_of
+from comove.windows.settings import SIGNS, Sign, WindowSettings, as_tuple, strength_of
 
 Method: TypeAlias = Literal["auto", "exact", "dense", "dft", "dwt", "sketch", "statstream"]
 Wavelet: TypeAlias = Literal["haar", "db2"]
@@ -69,7 +69,7 @@ def settings_for(threshold: float | None, top: int | None, against: Any, **optio
         require_count("top", top, 1)
         if settings.support:
             raise InputError("support applies to the pairs that reach a threshold, so it cannot go with top")
-    if top is None and not listed(against):
+    if top is None and not as_tuple(against):
         return settings
     if settings.method not in ("auto", "exact", "dense"):
         raise InputError(
