@@ -189,8 +189,8 @@ class KafkaCluster:
         return found
 
     def replicas(self, service: str) -> int:
-        [outcome] = self.admin.describe_consumer_groups([self.group(service)], request_timeout=TIMEOUT).values()
-        return 0 if outcome.exception() else len(outcome.result().members)
+        """Not by `describe_consumer_groups`, in which librdkafka can abort the process if a broker dies."""
+        return sum(len(group.members) for group in self.admin.list_groups(self.group(service), timeout=TIMEOUT))
 
     def tick_sources(self) -> list[Source]:
         return [source for name in sorted(self.config.tick_formats) for source in self.sources(name)]

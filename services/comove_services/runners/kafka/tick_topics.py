@@ -46,7 +46,6 @@ def topics_read(saved: Checkpoint) -> set[str]:
 def rival_topics(cluster: KafkaCluster, service: Service) -> set[str]:
     """The tick topics of the replica that is at work under this prefix, if none of them is in this config."""
     theirs = {topic for saved in current_checkpoints(cluster, service) for topic in topics_read(saved)}
-    # The group is asked last, and so hardly ever: librdkafka can abort the process if a broker dies during that call.
     is_other = theirs and theirs.isdisjoint(cluster.config.tick_formats)
     return theirs if is_other and cluster.replicas(service.name) else set()
 
