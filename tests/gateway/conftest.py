@@ -36,10 +36,8 @@ class Gateway:
         self.values, self.view = values, MaterializedView(pipeline.config)
         self.loop, self._stack = asyncio.new_event_loop(), AsyncExitStack()
         steps, streams = np.indices(values.shape).reshape(2, -1)
-        ticks, last = Ticks.of(streams, steps * SECOND, values.ravel()), len(values) - 1
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
-        for part in (steps < last - 1, steps == last - 1, steps == last):
-            self.take(pipeline.take(np.array(names, object), ticks.select(part)))
+        self.take(pipeline.take(np.array(names, object), Ticks.of(streams, steps * SECOND, values.ravel())))
         self.url = self._run(self._stack.enter_async_context(serving(self.view, pipeline, str(port))))
 
     def get(self, path, **query):

@@ -38,8 +38,8 @@ def test_pairs_alerts_and_series(gateway):
         {"size": 2, "streams": [HOSTILE, "plain"], "edges": [[1, 0, -1]]}
     ]
     series = get(gateway, "series", ("monitor", "m"), ("stream", HOSTILE), ("stream", "unknown"))
-    assert series[HOSTILE]["ts"] == list(range(78_000, 98_000, 1000))
-    assert series[HOSTILE]["values"] == gateway.values[78:98, 0].tolist()
+    assert series[HOSTILE]["ts"] == list(range(79_000, 99_000, 1000)), "only the last step is still open"
+    assert series[HOSTILE]["values"] == gateway.values[79:99, 0].tolist()
     assert series["unknown"]["values"] == [None] * 20
 
 

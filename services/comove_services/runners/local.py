@@ -102,14 +102,17 @@ class LocalPipeline:
     def run(self, names: Array, ticks: Ticks) -> Iterator[list[Output]]:
         """Take ticks in time order. Yields the public messages."""
         for ids, some in self._in_parts(names, ticks):
-            self._entry.take_parsed(0, Parsed(ids, some.times, some.values, []))
-            self._entry.confirm_ends({Source(messages.BACKFILL, 0)}, time.time())
-            yield from self._work()
+            yield from self._take(Parsed(ids, some.times, some.values, []))
 
     def finish(self) -> Iterator[list[Output]]:
         """Close the last steps."""
-        self._entry.take_parsed(0, Parsed(*Ticks.joined([])[:3], [], True))
-        self._entry.confirm_ends({Source(TICKS, 0), Source(messages.BACKFILL, 0)}, time.time())
+        return self._take(Parsed(*Ticks.joined([])[:3], [], True))
+
+    def _take(self, parsed: Parsed) -> Iterator[list[Output]]:
+        """Nothing is unread after these ticks, but the wait for them was no silence: no result depends on the clock."""
+        self._entry.confirm_ends(None, now := time.time())
+        self._entry.take_parsed(0, parsed)
+        self._entry.confirm_ends({Source(TICKS, 0), Source(messages.BACKFILL, 0)}, now)
         return self._work()
 
     def _in_parts(self, names: Array, ticks: Ticks) -> Iterator[tuple[Array, Ticks]]:
