@@ -62,7 +62,12 @@ class Simulation:
         stored = {p: block for p, block in self.checkpoints(service).items() if p in partitions}
         pairs = self.stored_pairs(partitions) if service.keeps_pairs else None
         ticks = {Source(TICKS, p): 0 for p in range(self.tick_partitions)}
-        stage = service.stage(self.config, Assignment(partitions, stored, pairs, ticks))
+        assignment = service.starting_now(
+            self.config,
+            Assignment(partitions, stored, pairs, ticks),
+            lambda judge: Assignment([0], self.checkpoints(judge)).checkpoint(0),
+        )
+        stage = service.stage(self.config, assignment)
         stage.confirm_ends(None, self.now)
         return Worker(stage, self.logs)
 

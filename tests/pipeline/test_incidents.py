@@ -18,6 +18,7 @@ from tests.pipeline.simulation import START, Simulation, step_of
 BY_HOST = '[incidents]\nby = ["host"]\n'
 DISCORDS = '[[discord]]\nname = "d"\nwindow = 256\n'
 PAIRS = '[[correlation]]\nname = "c"\nwindow = 32\nevery = 4\nthreshold = 0.9\ntransform = "none"\n'
+ENTROPY = PAIRS.replace("correlation", "entropy").replace('"c"', '"e"')
 NAMES = [f"m{metric},host={host}" for host in "abc" for metric in range(8)]
 
 
@@ -104,16 +105,19 @@ def test_history_raises_none_and_what_follows_is_unchanged(calm):
     assert simulation.public(messages.INCIDENTS) == calm.public(messages.INCIDENTS)[3:]
 
 
-def test_a_new_monitor_raises_none_for_the_past():
-    long_window = BY_HOST + PAIRS.replace('"c"', '"long"').replace("32", "800")
-    simulation = Simulation(configured(long_window))
-    simulation.send_table(NAMES, fleet()[:480], end=False)
-    simulation.wait(15)
-    simulation.reconfigure(configured(long_window + DISCORDS + PAIRS))
-    simulation.send_table(NAMES, fleet()[480:700], first=480)
-    simulation.settle()
-    assert 400 in map(step_of, simulation.public(messages.DISCORD_ALERTS))
-    assert [event[1:3] for event in story(simulation)] == [("opened", "b"), ("resolved", "b")]
+@pytest.mark.parametrize("retired", [False, True])
+@pytest.mark.parametrize("added", [DISCORDS, PAIRS, ENTROPY], ids=["discords", "pairs", "entropy"])
+def test_the_first_monitor_of_its_kind_starts_from_its_window_and_raises_nothing_for_the_past(added, retired):
+    values, kept = fleet()[:480, 16:], BY_HOST + (PAIRS if added is DISCORDS else DISCORDS)
+    values[150:220], values[[200, 470], 0] = np.random.default_rng(1).standard_normal((70, 8)), [50, -90]
+    simulation = Simulation(configured(kept + added.replace('name = "', 'name = "old') * retired, shards=1))
+    for first, last, text in (0, 20, kept), (20, 400, kept + added), (400, 480, kept + added):
+        simulation.send_table(NAMES[16:], values[first:last], first=first)
+        simulation.settle()
+        simulation.reconfigure(configured(text, shards=1))
+    [name] = {each.name for each in simulation.config.monitors} - {each.name for each in configured(kept).monitors}
+    found = [each for each in simulation.public(*messages.ALERTS, messages.ENTROPY) if each["monitor"] == name]
+    assert 399 <= min(map(step_of, found)) <= (470 if added is DISCORDS else 403)
 
 
 def test_when_every_source_stops_one_incident_says_since_when():

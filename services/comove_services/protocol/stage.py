@@ -150,6 +150,8 @@ class Service(NamedTuple):
     decoder: "Service | None" = None
     # The figures that its reports leave out until they first rise.
     counters: tuple[str, ...] = ()
+    # The service that waits for this one's monitors, and so knows at which step a new one was added.
+    judge: "Service | None" = None
 
     def resumable(self, config: Config, stored: Mapping[int, Block[Checkpoint]]) -> dict[int, Block[Checkpoint]]:
         """The active partitions' checkpoints. Where a monitor is new, `steps` is read from its oldest block."""
@@ -162,6 +164,27 @@ class Service(NamedTuple):
                     block = replace(block, header=msgspec.structs.replace(saved, offsets=offsets))
                 checkpoints[partition] = block
         return checkpoints
+
+    def starting_now(
+        self, config: Config, assignment: Assignment, checkpoint_of: Callable[["Service"], Checkpoint]
+    ) -> Assignment:
+        """A partition whose monitors are all new fills their windows from the stored steps, but raises nothing there.
+
+        In a new pipeline no step is passed over, since the `judge` has been waiting from the first.
+        """
+        active, stored = self.active_partitions(config), dict(assignment.checkpoints)
+        new = [
+            partition
+            for partition in assignment.partitions
+            if {each.name for each in active[partition]}.isdisjoint(
+                report.monitor for report in assignment.checkpoint(partition).reports
+            )
+        ]
+        if self.judge and new:
+            judge = checkpoint_of(self.judge)
+            judged = judge.state.get("judged", judge.step)
+            stored |= {each: Block(Checkpoint([], judged)) for each in new if assignment.checkpoint(each).step < judged}
+        return replace(assignment, checkpoints=stored)
 
 
 class Parsed(NamedTuple):

@@ -1,8 +1,5 @@
 """The compute services, in the order in which data flows through them."""
 
-from collections.abc import Sequence
-
-from comove_services.config.monitors import Monitor
 from comove_services.config.pipeline import Config
 from comove_services.protocol.figures import DEAD_LETTER_TOTALS
 from comove_services.protocol.messages import BACKFILL, CANDIDATES, CELLS, COLUMNS, ELECTION, STEPS, TALLIES
@@ -26,8 +23,12 @@ def _shares(config: Config) -> ActivePartitions:
     return dict.fromkeys(range(config.kafka.partitions), ())
 
 
-def _each_shard(config: Config, monitors: Sequence[Monitor]) -> ActivePartitions:
-    return dict.fromkeys(range(config.kafka.shards if monitors else 0), monitors)
+def _pair_shards(config: Config) -> ActivePartitions:
+    return dict.fromkeys(range(config.kafka.shards if config.correlation else 0), config.correlation)
+
+
+def _discord_shards(config: Config) -> ActivePartitions:
+    return dict.fromkeys(range(config.kafka.shards if config.discord else 0), config.discord)
 
 
 def _cells(config: Config) -> ActivePartitions:
@@ -48,10 +49,9 @@ DECODER = Service("decoder", DecoderStage, ELECTION, (), _shares, 8, reads_ticks
 NORMALIZER = Service(
     "normalizer", NormalizerStage, ELECTION, (BACKFILL, COLUMNS), _one, 0, decoder=DECODER, counters=_TICKS
 )
+DIGEST = Service("digest", DigestStage, ELECTION, (TALLIES, STEPS), _one, 6)
 # Signatures are random bits, which do not compress.
-SKETCHER = Service(
-    "sketcher", SketcherStage, STEPS, (STEPS,), lambda each: _each_shard(each, each.correlation), 1, compress=False
-)
+SKETCHER = Service("sketcher", SketcherStage, STEPS, (STEPS,), _pair_shards, 1, compress=False, judge=DIGEST)
 GRID_PARTITIONER = Service(
     "grid-partitioner", GridPartitionerStage, CELLS, (CELLS,), _cells, 2, counters=("meetings_total",)
 )
@@ -59,10 +59,9 @@ VERIFIER = Service(
     "verifier", VerifierStage, CANDIDATES, (CANDIDATES, STEPS), _tiles, 3, keeps_pairs=True, counters=_PAIRS
 )
 DISCORD_MONITOR = Service(
-    "discord-monitor", DiscordStage, STEPS, (STEPS,), lambda each: _each_shard(each, each.discord), 4, counters=_ALERTS
+    "discord-monitor", DiscordStage, STEPS, (STEPS,), _discord_shards, 4, counters=_ALERTS, judge=DIGEST
 )
-ENTROPY_MONITOR = Service("entropy-monitor", EntropyStage, ELECTION, (STEPS,), entropy_partitions, 5)
-DIGEST = Service("digest", DigestStage, ELECTION, (TALLIES, STEPS), _one, 6)
+ENTROPY_MONITOR = Service("entropy-monitor", EntropyStage, ELECTION, (STEPS,), entropy_partitions, 5, judge=DIGEST)
 
 # They only read, so they are no stages, and have no checkpoints.
 GATEWAY, NOTIFIER = "gateway", "notifier"

@@ -72,6 +72,11 @@ def read_state(
     return {block.sender: block for block in blocks if block}
 
 
+def sole_checkpoint(cluster: KafkaCluster, service: Service) -> Checkpoint:
+    """For onlookers, of a service with one partition. It is blank if that has not run."""
+    return next(iter(current_checkpoints(cluster, service)), Checkpoint([], -1))
+
+
 def current_checkpoints(cluster: KafkaCluster, service: Service) -> list[Checkpoint]:
     """For onlookers, who need not wait for open transactions."""
     stored = read_state(cluster, service.state_partition, Checkpoint, settled=False)

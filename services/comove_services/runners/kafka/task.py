@@ -10,6 +10,7 @@ import time
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import closing
+from functools import partial
 
 import structlog
 from confluent_kafka import KafkaException
@@ -23,7 +24,7 @@ from comove_services.runners.kafka.fetcher import Fetcher
 from comove_services.runners.kafka.health import Health
 from comove_services.runners.kafka.membership import Membership
 from comove_services.runners.kafka.open_pairs import read_open_pairs
-from comove_services.runners.kafka.stored import read_state, state_outputs
+from comove_services.runners.kafka.stored import read_state, sole_checkpoint, state_outputs
 from comove_services.runners.kafka.stored_config import store_config
 from comove_services.runners.kafka.tick_topics import TickTopics, require_own_prefix, require_tick_topics, rival_topics
 from comove_services.runners.kafka.topics import prepare
@@ -136,6 +137,9 @@ class Task:
         store_config(self._cluster)
         stored = self._service.resumable(self._cluster.config, stored)
         assignment = Assignment(self._partitions, {p: stored[p] for p in self._partitions if p in stored})
+        assignment = self._service.starting_now(
+            self._cluster.config, assignment, partial(sole_checkpoint, self._cluster)
+        )
         if self._service.keeps_pairs:
             assignment.open_pairs = read_open_pairs(self._cluster, self._partitions)
         self._health.publish(self._service, assignment.checkpoints)
