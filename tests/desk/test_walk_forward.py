@@ -84,6 +84,18 @@ def test_the_command_takes_the_pairs_that_another_listed(tmp_path, monkeypatch):
         CliRunner().invoke(main.comove, "cointegration prices.csv --pairs z", catch_exceptions=False)
 
 
+@pytest.mark.parametrize("text", ["a;b;r\nb;a;0,5\n", "A\tB\r\n b \ta\r\n\t\r\n", '\ufeff"a","b"\n"b","a"'])
+def test_a_list_of_pairs_is_read_as_any_table_is(tmp_path, monkeypatch, text):
+    monkeypatch.chdir(tmp_path)
+    prices().to_csv("prices.csv")
+    (tmp_path / "pairs.csv").write_text(text)
+    listed, given = (
+        CliRunner().invoke(main.comove, f"cointegration prices.csv {pairs}", catch_exceptions=False).stdout
+        for pairs in ("--pairs pairs.csv", "--pair b a")
+    )
+    assert listed == given != ""
+
+
 def test_real_stocks(data):
     names = ["XOM", "CVX", "KO", "PEP", "UBER", "LYFT"]
     frame = pd.read_parquet(data / "us_stocks_daily/adj_close_all_2018_2022.parquet")[names].reset_index(drop=True)

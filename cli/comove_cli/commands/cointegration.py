@@ -13,7 +13,10 @@ from comove.base.errors import InputError
 from comove.base.wording import counted
 from comove.cointegration.find import find_cointegration, only_pairs
 from comove.cointegration.results import Cointegration
+from comove.tables.files.sources import opened
 from comove.tables.lengths import in_steps
+from comove.tables.sheets.layout import Layout, Notes
+from comove.tables.sheets.sheet import Sheet
 from comove.windows.transforms import TRANSFORMS
 from comove_cli.common import options
 from comove_cli.common.output import open_output
@@ -32,7 +35,7 @@ _USUAL_RATE = 0.05
     help="What --threshold correlates. The test itself is on levels.",
 )
 @click.option("--pair", nargs=2, multiple=True, metavar="A B", help="Test only these pairs. Repeatable.")
-@click.option("--pairs", metavar="FILE", help="Or those in the columns a and b of a .csv or .parquet file.")
+@click.option("--pairs", metavar="FILE", help="Or those in the columns a and b of a table.")
 @options.window
 @options.every
 @click.option("--spreads", metavar="FILE", help="Write each listed spread's z-score on the steps after its window.")
@@ -102,17 +105,14 @@ def _read_pairs(path: str | None) -> list[tuple[str, ...]]:
     if path is None:
         return []
     try:
-        stored = Path(path).read_bytes()
-        frame = pl.read_parquet(stored) if path.endswith(".parquet") else pl.read_csv(stored, infer_schema=False)
-        names = frame.rename(lambda name: name.strip().lower()).select(
-            pl.col("a", "b").cast(pl.String).str.strip_chars()
-        )
-        return [row for row in names.fill_null("").rows() if any(row)]
-    except (OSError, pl.exceptions.PolarsError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(
-            f"{path} must be comma-separated UTF-8, or Parquet, with the columns a and b: {cause}"
-        ) from error
+        with opened(Path(path), Layout(header=True), Notes(), None) as sheet:
+            if not isinstance(sheet, Sheet):
+                raise InputError("it is a folder")
+            pieces = sheet.pieces(sheet.find("a,b"), [])
+            names = pl.concat(pl.DataFrame(columns).cast(pl.String) for columns, _ in pieces)
+    except InputError as error:
+        raise InputError(f"{path} must be a table with the columns a and b: {error}") from error
+    return [row for row in names.select(pl.all().str.strip_chars().fill_null("")).rows() if any(row)]
 
 
 def _describe(found: Cointegration, rate: float) -> list[str]:
