@@ -15,6 +15,12 @@ from tests.gateway.pages import PHONE, assert_fits_and_scrolls, assert_only_text
 STOCKS = "us_stocks_daily/adj_close_top500_2000_2024.parquet"
 
 
+@pytest.fixture(scope="module")
+def page(browser):
+    with checked_page(browser) as opened:
+        yield opened
+
+
 @pytest.fixture
 def report(tmp_path):
     """Writes the report of a file or a frame, and gives its data. Its `url` opens it."""
@@ -82,25 +88,30 @@ def test_real_stocks_mark_march_2020_and_keep_its_falls(report, page, data):
     assert len(marks) < 6 and marks[-1].startswith("2020-03")
 
 
-@pytest.mark.parametrize("start", [61_111, 99_780])
-def test_a_short_lock_in_a_long_file_is_a_dip(report, start):
-    values = noise(100_000, 6)
-    values[start : start + 220] += 4 * values[start : start + 220, :1]
-    curve = report(pl.DataFrame(values))["entropy"]
-    assert start < curve["times"][np.argmin(curve["entropy"])] < start + 280
-    assert min(curve["entropy"]) == 0 and curve["times"][-1] == 99_999
+def test_short_locks_in_a_long_file_are_dips(report, page):
+    values, starts = noise(100_000, 6), [61_111, 99_780]
+    for start in starts:
+        values[start : start + 220] += 4 * values[start : start + 220, :1]
+    page.goto(report(pl.DataFrame(values))["url"])
+    curve = chart(card(page, "Structural entropy"))["data"][0]
+    dips = np.array(curve["x"])[np.array(curve["y"]) == 0]
+    during = [(start < dips) & (dips < start + 280) for start in starts]
+    assert np.any(during, axis=1).all() and np.any(during, axis=0).all()
+    assert curve["x"][-1] == 99_999
 
 
-def test_entropy_is_of_the_series_said_to_take_part(report, data):
-    written = report(data / "exchange_rates/fed_h10_daily.csv", "--min-overlap", "9000")
-    left_out = sum(len(absence["series"]) for absence in written["absences"])
-    assert left_out > 12
-    assert max(written["entropy"]["series"]) == len(written["names"]) - left_out
+def test_entropy_is_of_the_series_said_to_take_part(report, page, data):
+    page.goto(report(data / "exchange_rates/fed_h10_daily.csv", "--min-overlap", "9000")["url"])
+    taking_part = max(chart(card(page, "Structural entropy"))["data"][-1]["y"])
+    left_out = sum(map(int, re.findall(r"(\d+) series sat out", card(page, "Left out").inner_text())))
+    assert left_out > 12 and taking_part == 34 - left_out
+    expect(card(page, "Structural entropy")).to_contain_text(f"{taking_part} series at most")
 
 
-def test_opposed_camps_are_two_blocks(report):
+def test_opposed_camps_are_two_blocks(report, page):
     values = noise(300, 601)
-    cells = np.array(report(pl.DataFrame(values[:, 1:] + 2 * values[:, :1] * np.tile([1, -1], 300)))["correlogram"])
+    page.goto(report(pl.DataFrame(values[:, 1:] + 2 * values[:, :1] * np.tile([1, -1], 300)))["url"])
+    cells = np.array(chart(card(page, "Correlations"))["data"][0]["z"])
     assert np.abs(cells).min() > 0.7
     assert (np.sign(cells) == np.kron([[1, -1], [-1, 1]], np.ones((75, 75)))).all()
 
@@ -124,13 +135,14 @@ def test_sparse_series_get_the_true_reason_and_an_option_that_works(report):
 def test_one_series_has_its_discords(report, page):
     values = np.sin(np.arange(2000) / 5) + noise(2000, 1)[:, 0] / 50
     values[1200:1230] = np.linspace(-1, 1, 30)
-    written = report(pl.DataFrame({"only": values}))
-    assert 1150 < written["discords"]["rows"][0]["times"][0] < 1230
-    page.goto(written["url"])
+    page.goto(report(pl.DataFrame({"only": values}))["url"])
     assert len(chart(card(page, "Most unusual shapes"))["data"]) == 2
+    assert 1150 < int(re.search(r"from (\d+);", card(page, "Most unusual shapes").inner_text())[1]) < 1230
+    expect(card(page, "Correlations")).to_have_count(0)
 
 
 @pytest.mark.parametrize("option", ["window", "length", "threshold"])
-def test_a_setting_of_zero_is_an_error(report, option):
+def test_a_setting_of_zero_is_an_error_and_makes_no_page(report, tmp_path, option):
     with pytest.raises(ValueError, match=f"{option} must be"):
         report(pl.DataFrame(noise(100, 3)), f"--{option}", "0")
+    assert not list(tmp_path.glob("*.html"))
