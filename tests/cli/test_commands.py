@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -7,8 +8,9 @@ import polars as pl
 import pytest
 
 from comove import InputError
+from comove_cli.common.sentences import in_words
 from comove_services.config.pipeline import parse_config
-from tests.kafka.deployment import COMOVE, comove, json_lines
+from tests.kafka.deployment import COMOVE, comove
 
 TABLE = "time,=x,y,flat\n" + "".join(f"2024-01-01T00:00:0{n}Z,{n},{-n * n},0.3\n" for n in range(6))
 MONITOR = '[[correlation]]\nname = "m"\nwindow = 5\nthreshold = 0.9\ntransform = "none"\n'
@@ -58,11 +60,18 @@ def test_run_prints_alerts_as_json_lines(tmp_path):
     ]
 
 
+def test_sentences_are_on_the_clock_of_the_configs_zone():
+    alert = b'{"type": "discord", "monitor": "m", "stream": "s", "ts": 1704047400000}'
+    assert in_words(alert, "Asia/Kolkata").startswith("2024-01-01 00:00:00 IST  discord")
+
+
 def test_the_demo_finds_what_was_planted_and_nothing_else():
-    events = [(alert["type"], alert.get("a") or alert.get("stream")) for alert in json_lines(comove("demo").stdout)]
+    story, alerts, _ = comove("demo").stdout.split("\n\n")
+    assert "Planted" in story
+    events = re.findall(r"^\S+ \S+  (\S+) +(?:\w+: ([a-z]+\.\w+) )?", alerts, re.MULTILINE)
     pairs = [(kind, f"stock.{name}") for kind in ("pair.formed", "pair.broken") for name in ("007", "042", "100")]
-    assert events[:2] == [("incident.opened", None), ("incident.resolved", None)]
-    assert sorted(events[2:], key=str) == sorted([*pairs, ("discord", "volume.B"), ("entropy.fall", None)], key=str)
+    assert events[:2] == [("incident.opened", ""), ("incident.resolved", "")]
+    assert sorted(events[2:], key=str) == sorted([*pairs, ("discord", "volume.B"), ("entropy.fall", "")], key=str)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import click
 
 from comove_cli.common import options
 from comove_cli.common.connection import config_option, connected
-from comove_cli.common.in_process import pieces_of
 from comove_cli.common.progress import note
+from comove_cli.common.ticks import pieces_of
 from comove_services.admin.backfill import grid_of, send_history
 
 

@@ -14,7 +14,7 @@ from comove_services.admin import lifecycle
 def delete(path: str, keep_ticks: bool, yes: bool) -> None:
     """Delete a stopped pipeline's topics and consumer groups, with its state and alerts."""
     with connected(path) as cluster:
-        topics, groups = found = lifecycle.belongings(cluster, keep_ticks)
+        topics, groups = found = lifecycle.resources_of(cluster, keep_ticks)
         if not topics and not groups:
             click.echo(f"Nothing has the prefix {cluster.config.kafka.prefix!r}.")
             return

@@ -7,7 +7,7 @@ import click
 from comove_cli.commands import market
 from comove_cli.common.connection import connected
 from comove_cli.common.progress import announce_compiling, note
-from comove_cli.common.sentences import print_messages
+from comove_cli.common.sentences import in_words
 from comove_services.admin.replay import Publisher
 from comove_services.admin.run import Run
 from comove_services.config.pipeline import load_config
@@ -35,10 +35,9 @@ def demo(web: bool, listen: str | None, path: str | None) -> None:
         config = load_config(str(market.CONFIG))
         asyncio.run(serve_locally(config, market.live(), listen, lambda url: note(f"The dashboard is at {url}")))
     else:
-        note(market.STORY)
+        click.echo(market.STORY)
         announce_compiling()
         run = Run(load_config(str(market.CONFIG)), (INCIDENTS, *ALERTS))
         outputs = [output for batch in run.outputs([(market.NAMES, market.morning())]) for output in batch]
         outputs.sort(key=lambda output: output.topic != INCIDENTS)
-        print_messages(output.value for output in outputs if output.value)
-        note(run.summary())
+        click.echo("\n".join([*(in_words(output.value or b"") for output in outputs), "", run.summary()]))

@@ -5,8 +5,8 @@ import click
 from comove.base.errors import InputError
 from comove_cli.common import options
 from comove_cli.common.connection import config_option, connected
-from comove_cli.common.in_process import pieces_of
 from comove_cli.common.progress import bar, note
+from comove_cli.common.ticks import pieces_of
 from comove_services.admin.backfill import grid_of
 from comove_services.admin.captured import as_captured, captured_batches, is_captured
 from comove_services.admin.replay import Publisher

@@ -1,11 +1,17 @@
 """`comove run`."""
 
+from collections.abc import Iterator
+
 import click
 
+from comove.base.arrays import Array
+from comove.tables.steps import Ticks
 from comove_cli.common import options
 from comove_cli.common.connection import config_option, topics_option
-from comove_cli.common.in_process import pieces_of, run_in_process
-from comove_cli.common.sentences import default_topics
+from comove_cli.common.progress import announce_compiling, bar, note
+from comove_cli.common.sentences import default_topics, print_messages
+from comove_cli.common.ticks import pieces_of
+from comove_services.admin.run import Run
 from comove_services.config.pipeline import load_config
 
 
@@ -17,5 +23,16 @@ from comove_services.config.pipeline import load_config
 def run(source: options.Source, path: str, topics: tuple[str, ...], history: str | None) -> None:
     """Run the whole pipeline on FILE, with no broker, and print its incidents and alerts."""
     config = load_config(path)
-    earlier = pieces_of(source, config, history) if history else ()
-    run_in_process(config, pieces_of(source, config), earlier, topics or default_topics())
+    announce_compiling()
+    whole = Run(config, topics or default_topics())
+
+    def with_progress(file: str | None) -> Iterator[tuple[Array, Ticks]]:
+        for names, ticks in pieces_of(source, config, file) if file else ():
+            yield names, ticks
+            progress.update(len(ticks.times))
+
+    with bar(0, "ticks") as progress:
+        for outputs in whole.outputs(with_progress(source.path), with_progress(history)):
+            progress.clear()
+            print_messages((output.value for output in outputs if output.value), config.zone)
+    note(whole.summary())

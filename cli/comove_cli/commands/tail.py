@@ -19,4 +19,4 @@ def tail(path: str, topics: tuple[str, ...], new: bool, follow: bool) -> None:
         raise click.UsageError("--new with --no-follow would print nothing")
     with connected(path) as cluster:
         for messages in committed_messages(cluster, list(topics or default_topics()), new, follow, note):
-            print_messages(messages)
+            print_messages(messages, cluster.config.zone)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -16,24 +17,25 @@ _WIDTH = 118
 _DISCORD_KINDS = {"spike": "a spike or jump", "shape": "an odd shape", "level": "a new level", "flat": "a flat line"}
 
 
-def in_words(message: bytes) -> str:
+def in_words(message: bytes, zone: str | None = None) -> str:
     fields: Message = msgspec.json.decode(message)
     kind = fields.get("type", "")
     if kind == "digest":
-        lines = [line if len(line) <= _WIDTH else line[: _WIDTH - 1] + "…" for line in _digest(fields)]
+        lines = [line if len(line) <= _WIDTH else line[: _WIDTH - 1] + "…" for line in _digest(fields, zone)]
     elif kind.startswith("incident."):
         severity = "" if kind == "incident.resolved" else f"{fields['severity'].upper()}: "
-        lines = [f"{_clock(fields['ts'])}  {kind:<15}  {severity}{fields['summary']}"]
+        lines = [f"{_clock(fields['ts'], zone)}  {kind:<15}  {severity}{fields['summary']}"]
     elif kind:
-        lines = [f"{_clock(fields['ts'])}  {kind:<15}  {fields['monitor']}: {_alert(fields)}"]
+        lines = [f"{_clock(fields['ts'], zone)}  {kind:<15}  {fields['monitor']}: {_alert(fields)}"]
     else:
         lines = [message.decode()]
     # A stream's name must not be able to steer the terminal.
     return "\n".join("".join(letter if letter.isprintable() else "?" for letter in line) for line in lines)
 
 
-def _clock(ts: int) -> str:
-    return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=ts):%Y-%m-%d %H:%M:%S}"
+def _clock(ts: int, zone: str | None) -> str:
+    time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=ts)
+    return f"{time.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M:%S %Z}" if zone else f"{time:%Y-%m-%d %H:%M:%S}"
 
 
 def _alert(alert: Message) -> str:
@@ -57,9 +59,9 @@ def _alert(alert: Message) -> str:
     return f"{alert['entropy']:.2f} bits, {usual}; clusters of {sizes} {change}"
 
 
-def _digest(digest: Message) -> list[str]:
+def _digest(digest: Message, zone: str | None) -> list[str]:
     counts = ", ".join(f"{count:,} {kind}" for kind, count in digest["counts"].items()) or "no alerts"
-    lines = [f"{_clock(digest['ts'])}  {digest['monitor'] or 'digest'}: {counts}"]
+    lines = [f"{_clock(digest['ts'], zone)}  {digest['monitor'] or 'digest'}: {counts}"]
     if digest["monitor"] and digest["counts"]:
         state = f"{counted(digest['open_pairs'], 'pair')} open in {counted(digest['clusters'], 'cluster')}"
         lines.append(f"  {state}, after {counted(digest['merges'], 'merge')} and {counted(digest['splits'], 'split')}")
@@ -70,7 +72,7 @@ def _digest(digest: Message) -> list[str]:
             lines.append(
                 f"  {label:<8} {cluster['size']:,} {word} {parts}: {_some(cluster['streams'], cluster['size'])}"
             )
-    lines += [f"  broke    {p['a']} ~ {p['b']}, open since {_clock(p['since'])}" for p in digest["longest_lived"]]
+    lines += [f"  broke    {p['a']} ~ {p['b']}, open since {_clock(p['since'], zone)}" for p in digest["longest_lived"]]
     for label, group in (("alone", digest["alone"]), *(("discords", group) for group in digest["discords"])):
         if group["count"]:
             lines.append(f"  {label:<8} {_some(group['streams'], group['count'])}")
@@ -86,8 +88,8 @@ def default_topics() -> tuple[str, ...]:
     return (INCIDENTS, *ALERTS) if sys.stdout.isatty() else ALERTS
 
 
-def print_messages(messages: Iterable[bytes]) -> None:
+def print_messages(messages: Iterable[bytes], zone: str | None) -> None:
     if sys.stdout.isatty():
-        messages = (in_words(message).encode() for message in messages)
+        messages = (in_words(message, zone).encode() for message in messages)
     sys.stdout.buffer.writelines(message + b"\n" for message in messages)
     sys.stdout.buffer.flush()

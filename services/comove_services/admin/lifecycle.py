@@ -38,26 +38,26 @@ def check_lines(cluster: KafkaCluster) -> Iterator[str]:
     yield "The config is valid, and fits the stored state."
 
 
-class Belongings(NamedTuple):
+class Resources(NamedTuple):
     """By their full names."""
 
     topics: list[str]
     groups: list[str]
 
 
-def belongings(cluster: KafkaCluster, keep_ticks: bool) -> Belongings:
+def resources_of(cluster: KafkaCluster, keep_ticks: bool) -> Resources:
     """Only by exact name, since one prefix may start another. A tick topic that the config names is someone else's."""
     config = cluster.config
-    if running := [name for name in _GROUPS if cluster.replicas(name) and name != DECODER.name]:
+    if running := [name for name in _GROUPS if name != DECODER.name and cluster.replicas(name)]:
         raise InputError(f"stop the services first. Still running: {', '.join(running)}")
     names = topics_for(config).keys() - config.tick_formats.keys() | (set() if keep_ticks else {TICKS})
     groups = {group.group_id for group in cluster.admin.list_consumer_groups(request_timeout=TIMEOUT).result().valid}
-    return Belongings(
+    return Resources(
         sorted(map(config.topic, cluster.describe(names))), sorted(groups & set(map(cluster.group, _GROUPS)))
     )
 
 
-def delete(cluster: KafkaCluster, what: Belongings) -> None:
+def delete(cluster: KafkaCluster, what: Resources) -> None:
     admin = cluster.admin
     for name, outcome in (admin.delete_topics(what.topics, request_timeout=30) if what.topics else {}).items():
         if error := outcome.exception():

@@ -31,5 +31,5 @@ def report(source: options.Source, output: str, **settings: Any) -> None:
     with whole_file(output) as sink:
         table = source.table()
         found = overview(table, **in_steps(table, **settings))
-        sink.write(page(page_data(Path(source.path).name, table, found)).encode())
+        sink.write(page(page_data(Path(source.path).resolve().name, table, found)).encode())
     note(f"Wrote {output}.")
