@@ -2,6 +2,7 @@
 
 import json
 import threading
+import tomllib
 import uuid
 
 import numpy as np
@@ -11,8 +12,10 @@ from confluent_kafka.admin import NewTopic
 
 from comove import InputError
 from comove.tables.steps import Ticks
+from comove_cli.commands.init import init
 from comove_cli.commands.preview import preview
 from comove_services.admin.replay import Publisher
+from comove_services.config.pipeline import parse_config
 from comove_services.config.ticks import OUTSIDE
 from comove_services.protocol import messages
 from comove_services.runners.kafka.topics import create_topics
@@ -96,6 +99,24 @@ def test_every_format_gives_the_alerts_of_comoves_own(deploy, registry, theirs):
     assert {name: sorted(alerts) for name, alerts in found.items()} == dict.fromkeys(known, sorted(found["own"]))
     assert not deployment.read(messages.DEAD_LETTERS)
     assert registry.url not in deployment.log.read_text()
+
+
+@pytest.mark.parametrize("encoding", ["avro", "protobuf"])
+def test_init_reads_a_topic_through_its_registry(broker, deploy, registry, theirs, encoding):
+    deployment, feed = deploy(MONITOR), feeds(registry)[encoding]
+    make_topics(deployment, theirs)
+    prices = 100 + np.random.default_rng(0).standard_normal((400, 1)).cumsum(axis=0) * [1, 2] / 10
+    rows = [(START + 5000 * step, {("x", "a"): a, ("x", "b"): b}) for step, (a, b) in enumerate(prices.tolist())]
+    produce(deployment, theirs, [(*pair, stamp) for stamp, row in rows for pair in feed.messages(stamp, row)])
+    options = ["--topic", theirs, "--bootstrap", broker.bootstrap, "--output", "-"]
+    with pytest.raises(InputError, match="--registry"):
+        CliRunner().invoke(init, options, catch_exceptions=False)
+    text = CliRunner().invoke(init, [*options, "--registry", registry.url], catch_exceptions=False).stdout
+    written = tomllib.loads(text)
+    assert written["ticks"] == feed.settings | {"topic": theirs, "stream": "symbol"}
+    assert (written["step"], written["correlation"][0]["transform"]) == ("5s", "returns")
+    assert parse_config(text).start_ns == pytest.approx(10**6 * (START + 5000 * 100), abs=30e9)
+    assert "400 steps of 2 streams" in text and "1 pair.formed" in text
 
 
 def previewed(deployment, *options):

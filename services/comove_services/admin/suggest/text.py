@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from comove.base.wording import counted
 from comove.tables.steps import format_duration
@@ -14,6 +15,8 @@ from comove_services.config.pipeline import parse_config
 from comove_services.protocol.messages import ALERTS, INCIDENTS
 
 _WINDOW, _MANY_STREAMS, _FEWEST_FOR_ENTROPY = 60, 5000, 20
+# Steps. Incidents need 256 of a group's past.
+_WARM_UP = 300
 _WHY = {
     "none": "The values are compared as they are.",
     "returns": "The values wander and are positive, like prices, so their returns are compared.",
@@ -26,19 +29,31 @@ def config_text(sample: Sample, place: dict[str, dict[str, Any]], zone: str | No
     """The config, and one sentence on how it does on the sample. `place` has keys for `kafka` and `ticks`."""
     found = findings_in(sample.names, sample.ticks)
     spacing = "Most streams have a tick this often." if found.is_even else "Ticks come unevenly; a step has several."
+    top = f"# {spacing}\n{_keys(step=format_duration(found.step), zone=zone)}"
     text = "\n".join(
         [
-            f"# {spacing}\n{_keys(step=format_duration(found.step), zone=zone)}",
+            "",
             f"[kafka]\n{_keys(**place['kafka'])}",
             *_ticks(sample, place["ticks"]),
             *_monitors(found, len(sample.names)),
-            "# An incident is about the streams that share these labels, or else about all of a monitor's.\n"
-            + (f"[incidents]\n{_keys(by=[found.label])}" if found.label else '# [incidents]\n# by = ["host"]\n'),
+            "[incidents]\n# One is about the streams that share these labels, or else about all of a monitor's.\n"
+            + (_keys(by=[found.label]) if found.label else '# by = ["host"]\n')
+            + '# Notifications link to it.\ndashboard = "http://127.0.0.1:8080"\n',
             '# [[notify]]\n# alertmanager = "http://localhost:9093"\n',
         ]
     )
-    verdict = _trial(text, sample, found)
-    return f"# Written by `comove init`.\n# {verdict}\n\n{text}", verdict
+    verdict = _trial(top + text, sample, found)
+    start = _start(sample, found.step) if place["ticks"]["topic"] else ""
+    return f"# Written by `comove init`.\n# {verdict}\n\n{top}{start}{text}", verdict
+
+
+def _start(sample: Sample, step: int) -> str:
+    """Counted in steps that have ticks, as far as the sample goes. A few clocks may be far ahead."""
+    times = sample.ticks.times
+    steps = np.unique(times[: 1 + len(times) * 99 // 100] // step)[-_WARM_UP:]
+    first = (int(steps[0]) - (_WARM_UP - len(steps))) * step
+    why = "Early enough to warm up at once. Events before it would page someone now."
+    return f"# {why}\nstart = {np.datetime64(first, 'ns').astype('M8[s]')}Z\n"
 
 
 def _ticks(sample: Sample, keys: dict[str, Any]) -> list[str]:
