@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -61,4 +61,4 @@ def run(
                 (results.incidents if output.topic == INCIDENTS else results.alerts).append(message)
             if output.topic in results.topics:
                 results.topics[output.topic].append(message)
-    return Results(whole.summary(), results.incidents, results.alerts, results.topics)
+    return replace(results, summary=whole.summary())

@@ -6,16 +6,21 @@ import numpy as np
 import pytest
 
 from comove_services.gateway import lookback
+from comove_services.gateway.words import holds_all, words_in
 from comove_services.protocol import messages
 from tests.gateway.conftest import CONFIG, LONG, STOCKS, Gateway, market_values
 
 
-@pytest.mark.parametrize("keys", ['remove = "mean"', 'remove = "s09"', 'measure = "spearman"', "max_lag = 2"])
-def test_the_rolling_r_is_the_monitors_own(keys):
-    config = CONFIG.replace('watch = [["plain", "other"]]', keys)
-    gateway = Gateway(config, STOCKS[:10], market_values()[:200, :10])
+@pytest.mark.parametrize("keys", ["", 'remove = "mean"', 'remove = "s09"', 'measure = "spearman"'])
+@pytest.mark.parametrize("lag", [0, 2, -2])
+def test_the_rolling_r_is_the_monitors_own(keys, lag):
+    config = CONFIG.replace('watch = [["plain", "other"]]', f"{keys}\nmax_lag = {abs(lag)}")
+    values = market_values()[:200, :10]
+    values[:, 2] = np.roll(values[:, 2], lag)
+    gateway = Gateway(config, STOCKS[:10], values[2:-2])
     alerts = gateway.get("alerts")
     assert {alert["type"] for alert in alerts} == {"pair.formed", "pair.broken"}
+    assert alerts[-1].get("lag", 0) == lag
     for alert in alerts:
         pair = {"stream": [alert["a"], alert["b"]], "monitor": "m", "lag": alert.get("lag", 0)}
         curve = gateway.get("values", to=alert["ts"], before=30, after=5, **pair)["correlation"]
@@ -40,6 +45,12 @@ def test_changes_and_what_moved_with_a_stream(market):
     similar = market.get("similar", stream="s01", transform="diff", **{"from": 0, "to": 99_000})["similar"]
     r = np.corrcoef(np.diff(market.values[:100], axis=0).T)[1]
     assert [each["correlation"] for each in similar] == pytest.approx(sorted(r, key=abs, reverse=True)[1:])
+
+
+def test_a_word_in_quotes_is_no_part_of_a_longer_one():
+    names = ["cpu{host=web1}", "cpu{host=web10}", "cpu_WEB1_idle", "cpu{host=aweb1}"]
+    assert list(filter(holds_all(words_in('CPU ~ "web1"')), names)) == names[::2]
+    assert list(filter(holds_all(words_in("web1")), names)) == names
 
 
 def test_pages_of_alerts_join_up(market):

@@ -14,11 +14,11 @@ from comove.base.wording import utc_text
 from comove.kernels.ticks import NEVER
 from comove.tables.steps import DAY, SECOND, Grid, Ticks, in_parts
 from comove_services.protocol.blocks import Block
-from comove_services.protocol.headers import BackfillHeader, Progress
+from comove_services.protocol.headers import BackfillHeader, Checkpoint, Progress
 from comove_services.protocol.messages import BACKFILL, STATE
 from comove_services.protocol.stage import block_outputs
 from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster, flush, send
-from comove_services.runners.kafka.stored import current_checkpoints
+from comove_services.runners.kafka.stored import sole_checkpoint
 from comove_services.runners.kafka.topics import prepare
 from comove_services.stages.catalog import NORMALIZER
 
@@ -36,8 +36,8 @@ class Backfilled(NamedTuple):
 
 def stored_progress(cluster: KafkaCluster) -> Progress:
     """The normalizer's, or that with which a new pipeline starts."""
-    saved = current_checkpoints(cluster, NORMALIZER) if cluster.sources(STATE) else []
-    return Progress.of(saved[0], cluster.config) if saved else Progress(days_in=cluster.config.zone or "UTC")
+    saved = sole_checkpoint(cluster, NORMALIZER) if cluster.sources(STATE) else Checkpoint([], -1)
+    return Progress.of(saved, cluster.config)
 
 
 def grid_of(cluster: KafkaCluster) -> Grid:

@@ -26,7 +26,7 @@ from comove_services.decoding.scalars import EARLY_1970, unit_advice
 from comove_services.decoding.stream_names import NameIds
 from comove_services.protocol.stage import Batch, Source
 
-_BATCH_LETTERS = 1 << 20
+_BATCH_CHARACTERS = 1 << 20
 _MOST_BLANK_BATCHES = 4
 
 
@@ -39,12 +39,13 @@ def captured_batches(path: str, longest: int) -> Iterator[Batch]:
     with reading(path, Layout()), (gzip.open if path.lower().endswith(".gz") else open)(path, "rb") as file:
         is_wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text, first, blank = io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig"), 1, 0
-        while piece := text.read(_BATCH_LETTERS):
+        while piece := text.read(_BATCH_CHARACTERS):
             lines = (piece + text.readline(longest + 1)).removesuffix("\n").encode().split(b"\n")
             if len(lines[-1]) > longest:
                 raise InputError(f"line {first + len(lines) - 1:,} of {path} is longer than limits.message_bytes")
             filled = list(map(bytes.strip, lines))
-            numbers = list(compress(range(first, first := first + len(lines)), filled))
+            numbers = list(compress(range(first, first + len(lines)), filled))
+            first += len(lines)
             if (blank := 0 if numbers else blank + 1) > _MOST_BLANK_BATCHES:
                 raise InputError(f"{path} has millions of blank lines in a row")
             if numbers:

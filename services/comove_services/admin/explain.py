@@ -28,17 +28,21 @@ class _Summed:
         return ", ".join(sorted({report.notes.get(key, "") for report in self._reports} - {""})[:3])
 
 
+def current_streams(normalizer: Checkpoint) -> list[str]:
+    return [name for shard in normalizer.state.get("names", ()) for name in shard if name]
+
+
 def explain(config: Config, checkpoints: Checkpoints) -> Iterator[str]:
     steps = max((saved.step + 1 for saved in checkpoints.get("normalizer", ())), default=0)
     yield from _ticks(config, _Summed(checkpoints, "normalizer"), steps)
     for correlation in config.correlation:
         yield from _correlation(correlation, checkpoints, steps)
     for discord in config.discord:
-        yield _simple("discord", discord, _Summed(checkpoints, "discord-monitor", discord.name), steps)
+        yield _discord_or_entropy("discord", discord, _Summed(checkpoints, "discord-monitor", discord.name), steps)
     for entropy in config.entropy:
-        yield _simple("entropy", entropy, _Summed(checkpoints, "entropy-monitor", entropy.name), steps)
+        yield _discord_or_entropy("entropy", entropy, _Summed(checkpoints, "entropy-monitor", entropy.name), steps)
     for saved in checkpoints.get("normalizer", ()):
-        yield from _unmatched(config, [name for shard in saved.state.get("names", ()) for name in shard if name])
+        yield from _unmatched(config, current_streams(saved))
     if checkpoints.get("digest"):
         figures = _Summed(checkpoints, "digest").figures
         opened, groups = counted(figures["incidents_total"], "incident"), counted(figures["groups"], "group")
@@ -134,7 +138,7 @@ def _correlation(monitor: Correlation, checkpoints: Checkpoints, steps: int) -> 
             yield f"  {figures['values_unusable']:,} values were left as holes (infinite, or too low to transform)."
 
 
-def _simple(kind: str, monitor: Discord | Entropy, summed: _Summed, steps: int) -> str:
+def _discord_or_entropy(kind: str, monitor: Discord | Entropy, summed: _Summed, steps: int) -> str:
     label = f"{kind} {monitor.name!r}:"
     needed = (
         monitor.window + steps_used(monitor.longest_transform)

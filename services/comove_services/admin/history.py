@@ -35,7 +35,7 @@ class NotStored(InputError):
     """No step of the time that was asked for is in the log."""
 
 
-class Mark(NamedTuple):
+class BlockPlace(NamedTuple):
     """Where a block is, and the numbers and times (ms) of its steps."""
 
     offset: int
@@ -45,7 +45,7 @@ class Mark(NamedTuple):
     is_keyframe: bool
 
     @classmethod
-    def of(cls, block: Block[StepsHeader]) -> "Mark":
+    def of(cls, block: Block[StepsHeader]) -> "BlockPlace":
         header, arrays = block.header, block.arrays
         return cls(
             block.offset, header.first_step, arrays["times"], arrays["values"].shape[1], header.names is not None
@@ -72,7 +72,7 @@ class History:
     def is_empty(self) -> bool:
         return not self.shards[0].newest
 
-    def extent(self) -> tuple[Mark, Mark]:
+    def extent(self) -> tuple[BlockPlace, BlockPlace]:
         """The oldest block and the newest."""
         shard = self.shards[0]
         if not (shard.oldest and shard.newest):
@@ -83,10 +83,10 @@ class History:
         """The last step that starts by `time`. It is one less than the oldest if there is none."""
         length, shard = self._config.step_ns // NANOSECONDS["ms"], self.shards[0]
         step = self.extent()[0].step - 1
-        with closing(shard.blocks(shard.near(lambda mark: (time - int(mark.times[0])) / length).offset)) as blocks:
-            for mark in map(Mark.of, blocks):
-                step = mark.step + int(np.searchsorted(mark.times, time, "right")) - 1
-                if mark.times[-1] >= time:
+        with closing(shard.blocks(shard.near(lambda place: (time - int(place.times[0])) / length).offset)) as blocks:
+            for place in map(BlockPlace.of, blocks):
+                step = place.step + int(np.searchsorted(place.times, time, "right")) - 1
+                if place.times[-1] >= time:
                     break
         return step
 
@@ -150,7 +150,7 @@ def _joined(tables: list[Table]) -> Table:
 class Shard:
     def __init__(self, log: StepLog, number: int) -> None:
         self._log, self.number = log, number
-        self._marks: dict[int, Mark | None] = {}
+        self._seen: dict[int, BlockPlace | None] = {}
 
     @cached_property
     def _offsets(self) -> range:
@@ -167,26 +167,26 @@ class Shard:
         with closing(self.blocks(max(offset, self._offsets.start))) as blocks:
             return next(blocks, None)
 
-    def _mark_from(self, offset: int) -> Mark | None:
-        if offset not in self._marks:
-            self._marks[offset] = Mark.of(block) if (block := self.block_from(offset)) else None
-        return self._marks[offset]
+    def _place_from(self, offset: int) -> BlockPlace | None:
+        if offset not in self._seen:
+            self._seen[offset] = BlockPlace.of(block) if (block := self.block_from(offset)) else None
+        return self._seen[offset]
 
     @property
-    def oldest(self) -> Mark | None:
-        return self._mark_from(self._offsets.start)
+    def oldest(self) -> BlockPlace | None:
+        return self._place_from(self._offsets.start)
 
     @cached_property
-    def newest(self) -> Mark | None:
+    def newest(self) -> BlockPlace | None:
         offsets, back = self._offsets, 4
         # A block may have many chunks, and aborted ones may follow it.
-        while not (marks := list(map(Mark.of, self.blocks(max(offsets.start, offsets.stop - back))))):
+        while not (found := list(map(BlockPlace.of, self.blocks(max(offsets.start, offsets.stop - back))))):
             if back >= len(offsets):
                 return None
             back *= 4
-        return marks[-1]
+        return found[-1]
 
-    def near(self, steps_to: Callable[[Mark], float]) -> Mark:
+    def near(self, steps_to: Callable[[BlockPlace], float]) -> BlockPlace:
         """A block that starts shortly before a goal, or else the oldest. `steps_to` is negative past the goal."""
         if not (self.oldest and self.newest):
             raise NotStored("no step has closed yet")
@@ -198,18 +198,18 @@ class Shard:
         while (distance := steps_to(low)) > _NEAR and end > low.offset + 1:
             share = 0.5 if next(halves) else (distance - _NEAR / 2) / (distance - steps_to(high))
             offset = min(end - 1, low.offset + max(1, int(share * (end - low.offset))))
-            if (mark := self._mark_from(offset)) and steps_to(mark) >= 0:
-                low = mark
+            if (place := self._place_from(offset)) and steps_to(place) >= 0:
+                low = place
             else:
-                end, high = offset, mark or high
+                end, high = offset, place or high
         return low
 
     def from_keyframe(self, step: int) -> Generator[Block[StepsHeader], None, None]:
         """The blocks from a keyframe shortly before `step` on, or from the oldest one."""
-        start = self.near(lambda mark: step - mark.step)
+        start = self.near(lambda place: step - place.step)
         if not start.is_keyframe:
             earliest = start.step - KEYFRAME_EVERY + 1
-            start = self.near(lambda mark: earliest - mark.step)
+            start = self.near(lambda place: earliest - place.step)
         with closing(self.blocks(start.offset)) as blocks:
             for block in blocks:
                 if block.header.names is not None:
@@ -254,21 +254,21 @@ class _Columns:
     def __init__(self, matches: Matches) -> None:
         self._matches = matches
         self.of: dict[str, int] = {}
-        self._roster: list[str | None] = []
+        self._names: list[str | None] = []
         self._places: tuple[Ints | slice, Ints | slice] | None = None
 
     def follow(self, header: StepsHeader) -> None:
-        if header.names is not None and header.names != self._roster:
-            self._roster, self._places = header.names, None
+        if header.names is not None and header.names != self._names:
+            self._names, self._places = header.names, None
         for slot, name in header.joined.items():
-            self._roster += [None] * (slot + 1 - len(self._roster))
-            self._roster[slot], self._places = name, None
+            self._names += [None] * (slot + 1 - len(self._names))
+            self._names[slot], self._places = name, None
 
     def places(self) -> tuple[Ints | slice, Ints | slice]:
         """The slots that are wanted, and their columns."""
         if self._places is None:
-            slots = [slot for slot, name in enumerate(self._roster) if name is not None and self._matches(name)]
-            columns = [self.of.setdefault(str(self._roster[slot]), len(self.of)) for slot in slots]
+            slots = [slot for slot, name in enumerate(self._names) if name is not None and self._matches(name)]
+            columns = [self.of.setdefault(str(self._names[slot]), len(self.of)) for slot in slots]
             in_order = slots == columns == list(range(len(slots)))
             self._places = (slice(len(slots)),) * 2 if in_order else (np.array(slots), np.array(columns))
         return self._places

@@ -26,10 +26,10 @@ _MOST_LINES = 20
 def preview_lines(cluster: KafkaCluster, count: int, only_new: bool, patience: float) -> Iterator[str]:
     """Lines about up to `count` messages of each topic. They quote the messages, unprintable characters and all."""
     config = cluster.config
-    narrators = {name: Narrator(config, name) for name in config.tick_formats}
-    sources = {name: cluster.sources(name) for name in narrators}
+    previewers = {name: _Previewer(config, name) for name in config.tick_formats}
+    sources = {name: cluster.sources(name) for name in previewers}
     fetched = _fetch(cluster, sources, count, only_new, patience)
-    for name, narrator in narrators.items():
+    for name, previewer in previewers.items():
         topic = config.topic(name)
         if not sources[name]:
             yield f"{topic}: there is no such topic"
@@ -37,14 +37,14 @@ def preview_lines(cluster: KafkaCluster, count: int, only_new: bool, patience: f
             yield f"{topic}: " + (f"no new message within {patience:g} s" if only_new else "no message to read")
         for message in fetched.get(topic, []):
             place = f"{topic}, partition {message.partition()}, offset {message.offset()}"
-            yield from narrator.lines(place, batch_of(Source(name, message.partition() or 0), [message]))
+            yield from previewer.lines(place, batch_of(Source(name, message.partition() or 0), [message]))
 
 
 def file_preview_lines(config: Config, path: str, count: int) -> Iterator[str]:
     """The same for a file of captured messages."""
-    narrator, batches = Narrator(*as_captured(config, path)), captured_batches(path, config.limits.message_bytes)
+    previewer, batches = _Previewer(*as_captured(config, path)), captured_batches(path, config.limits.message_bytes)
     for batch, index in islice(((each, at) for each in batches for at in range(len(each.values))), count):
-        yield from narrator.lines(f"line {batch.offset(index)}", Batch(batch.source, [batch.values[index]], int))
+        yield from previewer.lines(f"line {batch.offset(index)}", Batch(batch.source, [batch.values[index]], int))
 
 
 def _fetch(
@@ -73,7 +73,7 @@ def _fetch(
     return fetched
 
 
-class Narrator:
+class _Previewer:
     """Says what the normalizer's own parser makes of one topic's messages."""
 
     def __init__(self, config: Config, name: str) -> None:

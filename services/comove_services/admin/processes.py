@@ -74,13 +74,17 @@ def run_service(config: Config, service: Service, listen: str | None) -> None:
 
 
 def _address(given: str | None, preferred: int = 0) -> str:
-    """`host:port`. If none is given, on the preferred port, unless another program has that."""
+    """`host:port`. If none is given, on the preferred port, unless another program has that. Port 0 is any free one."""
     host, _, port = (given or "0").rpartition(":")
-    for wanted in (0 if given else preferred, 0) if port == "0" else ():
-        with suppress(OSError), socket.create_server(("127.0.0.1", wanted)) as probe:
-            port = str(probe.getsockname()[1])
-            break
+    if port == "0":
+        port = str((not given and _if_free(preferred)) or _if_free(0))
     return f"{host or '127.0.0.1'}:{port}"
+
+
+def _if_free(port: int) -> int | None:
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)) as probe:
+        return int(probe.getsockname()[1])
+    return None
 
 
 def run_all(

@@ -46,13 +46,11 @@ def _report(cluster: KafkaCluster, reasons: list[str]) -> Iterator[str]:
     resumed = resumption(cluster, decoders, topic_ids)
     replicas = {service.name: cluster.replicas(service.name) for service in services}
     for service in services:
-        name = service.name
-        running = f"{replicas[name]} running" if replicas[name] else f"NOT RUNNING (comove serve {name})"
         ahead = _unread(cluster, saved, resumed) if service is NORMALIZER else _behind(cluster, service, checkpoints)
-        yield f"{name}: {running}; {ahead}."
+        yield f"{_running(service.name, replicas)}; {ahead}."
     if config.receivers:
-        replicas[NOTIFIER] = count = cluster.replicas(NOTIFIER)
-        yield f"{NOTIFIER}: {f'{count} running' if count else f'NOT RUNNING (comove serve {NOTIFIER})'}."
+        replicas[NOTIFIER] = cluster.replicas(NOTIFIER)
+        yield f"{_running(NOTIFIER, replicas)}."
     yield from explain(config, checkpoints)
     for topic, count in sum((Counter(each.runner.expired) for each in decoders), Counter[str]()).items():
         yield f"In all, {counted(count, 'message')} of {topic} expired unread."
@@ -67,6 +65,10 @@ def _report(cluster: KafkaCluster, reasons: list[str]) -> Iterator[str]:
             yield from (f"Note: {doubt}." for doubt in check_topics(cluster))
     except InputError as error:
         reasons.append(str(error))
+
+
+def _running(name: str, replicas: dict[str, int]) -> str:
+    return f"{name}: {replicas[name]} running" if replicas[name] else f"{name}: NOT RUNNING (comove serve {name})"
 
 
 def _unread(cluster: KafkaCluster, saved: Checkpoint, resumed: Resumption) -> str:

@@ -2,16 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
-from functools import cache
-from typing import Any
+from contextlib import closing
 
-import msgspec
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message
 
 from comove.base.wording import counted
 from comove_services.protocol.messages import INCIDENTS
-from comove_services.protocol.schemas import MESSAGE_TYPES
+from comove_services.protocol.schemas import decoded
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.stored import read_to_end
 
@@ -29,7 +26,7 @@ def committed_messages(
     strays = 0
     for batch in _batches(cluster, topics, only_new, follow):
         valued = [(message, value) for message in batch if (value := message.value())]
-        ours = [value for message, value in valued if _is_ours(names[message.topic() or ""], value)]
+        ours = [value for message, value in valued if decoded(names[message.topic() or ""], value)]
         yield ours
         strays += len(valued) - len(ours)
         if strays and follow and len(ours) < len(valued):
@@ -63,17 +60,3 @@ def _batches(cluster: KafkaCluster, topics: list[str], only_new: bool, follow: b
                     raise KafkaException(error)
             has_ended = bool(errors)
             yield [message for message in batch if not message.error()]
-
-
-@cache
-def _decoders(topic: str) -> list[Callable[[bytes], Any]]:
-    kinds = MESSAGE_TYPES[topic]
-    return [msgspec.json.Decoder(kind).decode for kind in (kinds if isinstance(kinds, tuple) else [kinds])]
-
-
-def _is_ours(topic: str, value: bytes) -> bool:
-    for decode in _decoders(topic):
-        with suppress(ValueError, RecursionError):
-            decode(value)
-            return True
-    return False

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from comove.base.errors import InputError
 from comove.tables.steps import NANOSECONDS
-from comove_services.admin.history import History, Mark, StepLog
+from comove_services.admin.history import BlockPlace, History, StepLog
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import KEYFRAME_EVERY, Checkpoint, StepsHeader
@@ -54,7 +54,7 @@ def with_history(config: Config, needed: dict[Source, int], log: StepLog) -> dic
     starts = [start for source, shard in shards.items() if (start := shard.block_from(needed[source]))]
     if not (starts and config.history_ns and config.limits.history_bytes):
         return kept
-    oldest = min(map(Mark.of, starts), key=lambda mark: mark.step)
+    oldest = min(map(BlockPlace.of, starts), key=lambda place: place.step)
     by_bytes = oldest.step - int(config.limits.history_bytes / sum(map(_bytes_a_step, starts)))
     by_time = history.step_at(int(oldest.times[0]) - config.history_ns // NANOSECONDS["ms"])
     for source, shard in shards.items():
@@ -65,7 +65,7 @@ def with_history(config: Config, needed: dict[Source, int], log: StepLog) -> dic
 
 def _bytes_a_step(keyframe: Block[StepsHeader]) -> float:
     """At most, since a shard never loses a slot, and before compression."""
-    return _BLOCK_OVERHEAD + 8 * Mark.of(keyframe).slots + len(encode(keyframe.header)) / KEYFRAME_EVERY
+    return _BLOCK_OVERHEAD + 8 * BlockPlace.of(keyframe).slots + len(encode(keyframe.header)) / KEYFRAME_EVERY
 
 
 def trim(cluster: KafkaCluster) -> str:

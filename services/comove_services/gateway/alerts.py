@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
+from comove_services.gateway.words import holds_all
 from comove_services.protocol.messages import LATEST_TIME
 
 # Of JSON, for each topic: about 190,000 pair alerts.
@@ -72,8 +73,8 @@ def newest(alerts: Iterable[Any], wanted: Wanted, limit: int) -> list[Any]:
     if streams:
         found = (alert for alert in found if set(streams).issubset(_streams_of(alert)))
     if words:
-        labelled = ((" ".join((alert.monitor, *_streams_of(alert))).casefold(), alert) for alert in found)
-        found = (alert for label, alert in labelled if all(map(label.__contains__, words)))
+        holds = holds_all(words)
+        found = (alert for alert in found if holds(" ".join((alert.monitor, *_streams_of(alert)))))
     return heapq.nlargest(limit, found, key=lambda alert: (alert.ts, alert.id))
 
 

@@ -18,6 +18,7 @@ from comove_services.gateway.feed import read_feed, settings, streams_with
 from comove_services.gateway.pipeline import Pipeline
 from comove_services.gateway.query import Query
 from comove_services.gateway.view import MaterializedView
+from comove_services.gateway.words import holds_all
 from comove_services.protocol.messages import ALERTS, DIGEST, INCIDENTS, LATEST_TIME, encode
 
 Answer = TypeVar("Answer")
@@ -134,8 +135,8 @@ class Api:
         return await self._view.ask_pairs(pairs.clusters_of, *query.streams(1, 1))
 
     async def watch(self, query: Query) -> Any:
-        listed = [(monitor.name, *pair) for monitor in self._config.correlation for pair in monitor.watch]
-        return [points for pair in listed[: query.limit] if (points := self._view.watched(*pair))]
+        watched = [(monitor.name, *pair) for monitor in self._config.correlation for pair in monitor.watch]
+        return [points for pair in watched[: query.limit] if (points := self._view.watched(*pair))]
 
     async def entropy(self, query: Query) -> Any:
         return self._view.curves(query.time("from"), query.time("to"))
@@ -166,6 +167,4 @@ class Api:
 
 
 def _scope(query: Query) -> tuple[int, int | None, Matches, int]:
-    words, top = query.words, query.number("limit", 100, least=1)
-    matches = (lambda name: all(map(name.casefold().__contains__, words))) if words else bool
-    return query.required_time("from"), query.time("to"), matches, top
+    return query.required_time("from"), query.time("to"), holds_all(query.words), query.number("limit", 100, least=1)

@@ -4,10 +4,12 @@ import time
 from typing import Any, NamedTuple
 
 from comove.tables.steps import NANOSECONDS, SECOND
+from comove_services.admin.explain import current_streams
 from comove_services.admin.history import History
 from comove_services.config.monitors import Correlation, Entropy, Monitor
 from comove_services.config.pipeline import Config
 from comove_services.gateway.pipeline import Pipeline
+from comove_services.gateway.words import holds_all
 
 # Seconds, or steps, with no tick, after which the page says so. An incident waits longer.
 _QUIET_SECONDS, _QUIET_STEPS = 10, 3
@@ -20,8 +22,8 @@ class Feed(NamedTuple):
 
 def read_feed(pipeline: Pipeline) -> Feed:
     config, saved, history = pipeline.config, pipeline.normalizer(), History(pipeline.config, pipeline.steps)
-    names = sorted(name for shard in saved.state.get("names", ()) for name in shard if name) if saved else []
-    figures = saved.reports[0].figures if saved and saved.reports else {}
+    names = sorted(current_streams(saved))
+    figures = saved.reports[0].figures if saved.reports else {}
     quiet = max(0, time.time() - last) if (last := figures.get("last_tick_seconds")) else None
     usual = max(_QUIET_SECONDS, _QUIET_STEPS * config.step_ns / SECOND, figures.get("lateness_seconds", 0))
     oldest, newest = (None, None) if history.is_empty else history.extent()
@@ -39,7 +41,7 @@ def read_feed(pipeline: Pipeline) -> Feed:
 
 def streams_with(names: list[str], words: tuple[str, ...], offset: int, limit: int) -> dict[str, Any]:
     """Those that hold every word. One that is nothing else comes first."""
-    found = [name for name in names if all(map(name.casefold().__contains__, words))]
+    found = list(filter(holds_all(words), names))
     found.sort(key=lambda name: tuple(name.casefold().split()) != words)
     return {"total": len(found), "streams": found[offset : offset + limit]}
 

@@ -63,7 +63,7 @@ class InProcessPipeline:
         with self._lock:
             return list(explain(self.config, self._pipeline.checkpoints()))
 
-    def normalizer(self) -> Checkpoint | None:
+    def normalizer(self) -> Checkpoint:
         with self._lock:
             return self._pipeline.checkpoints()[NORMALIZER.name][0]
 

@@ -2,31 +2,36 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from comove.base.arrays import Floats
+from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError
 from comove.changes.find import default_baseline, find_changes
 from comove.clusters.find import find_clusters
-from comove.pairs.rolling import TableMatrices
+from comove.pairs.filters.settings import PairSettings
+from comove.pairs.matrices import Batches
 from comove.report.thinning import extreme_steps
 from comove.search.find import find_similar
 from comove.search.question import Order
 from comove.search.scan import merits
+from comove.tables.lookup import columns_of_pairs, removal_for
 from comove.tables.table import Table
 from comove.tables.wandering import suitable_transform
-from comove.windows.settings import MEAN, WindowSettings, as_tuple, removed_names
+from comove.windows.settings import MEAN, as_tuple, removed_names
 from comove.windows.transforms import Preparer, Transform, steps_recalled
+from comove.windows.window import Window
 from comove_services.admin.history import History, Matches
 from comove_services.config.monitors import Correlation, Entropy
 
 Found = TypeVar("Found")
 
-# Of one question, and of those that it holds at a time. A baseline is cut short to stay within the first.
-_VALUES_READ, _VALUES_HELD = 1 << 25, 1 << 25
+# That one question holds at a time. A baseline is cut short so that no more are read in all.
+_MOST_VALUES = 1 << 25
 _SHORTEST_BASELINE, _SHARDS_AT_ONCE = 200, 2
 _STRETCHES_DRAWN, _WINDOWS_DRAWN = 1000, 300
 
@@ -51,9 +56,9 @@ def _milliseconds(table: Table) -> Any:
 
 
 def _require_room(steps: range, streams: int) -> None:
-    if len(steps) * streams > _VALUES_HELD:
+    if len(steps) * streams > _MOST_VALUES:
         raise InputError(
-            f"{len(steps):,} steps are too many to read at once: choose {_VALUES_HELD // streams:,} at most, "
+            f"{len(steps):,} steps are too many to read at once: choose {_MOST_VALUES // streams:,} at most, "
             "or use the command line"
         )
 
@@ -106,31 +111,31 @@ def values(
 
 def _rolling_correlation(
     history: History, steps: range, pair: Table, monitor: Correlation, lag: int, moment: int
-) -> tuple[Any, Floats]:
-    """The rows at which windows end, of which `moment` is one, and r in each. None, where it cannot be had again."""
-    (a, b), nothing = pair.names, (np.empty(0, np.int64), np.empty(0))
-    every = 1 + len(steps) // _WINDOWS_DRAWN
-    skipped = (moment - WindowSettings(window=monitor.window, every=every).first_evaluation) % every
-    if lag and monitor.remove:
-        return nothing
-    try:
+) -> tuple[Ints, Floats]:
+    """The rows at which windows end, of which `moment` is one, and r in each. It is empty if r cannot be had again."""
+    every, earliest = 1 + len(steps) // _WINDOWS_DRAWN, monitor.window - 1 + abs(lag)
+    ends = np.arange(earliest + (moment - earliest) % every, len(steps), every)
+    with suppress(InputError):  # Too many steps, or a stream that is gone.
+        table = pair
         if MEAN in as_tuple(monitor.remove):
             table = _prepared(_members(history, steps, monitor), monitor)
         elif monitor.remove:
-            table = _prepared(history.streams(steps, [a, b, *removed_names(monitor.remove)]), monitor)
-        else:
-            table, leader = replace(pair, values=pair.values.copy()), int(lag < 0)
-            table.values[:, leader] = np.r_[np.full(abs(lag), np.nan), pair.values[:, leader]][: len(steps)]
-        options = {"window": monitor.window, "every": every, "measure": monitor.measure, "max_gap": 0}
-        matrices = TableMatrices(table, [b], monitor.remove, transform="none", **options)
-    except InputError:  # Too few steps, too many, or a stream that is gone.
-        return nothing
-    row = table.names[matrices.rows] == a
-    parts = [(some.steps, some.correlation[:, row, 0].ravel()) for some in matrices.stream(table.values[skipped:])]
-    if not (parts and row.any()):
-        return nothing
-    ends, r = map(np.concatenate, zip(*parts, strict=True))
-    return ends + skipped, r
+            names = list(dict.fromkeys([*pair.names, *removed_names(monitor.remove)]))
+            table = _prepared(history.streams(steps, names), monitor)
+        if len(ends):
+            [columns] = columns_of_pairs(table, [tuple(pair.names)], "a pair")
+            windows_at = cache(lambda delay: _standardised_windows(table, columns, monitor, ends - delay, every))
+            return ends, np.vecdot(windows_at(max(lag, 0))[:, 0], windows_at(max(-lag, 0))[:, 1]).clip(-1, 1)
+    return ends[:0], np.empty(0)
+
+
+def _standardised_windows(table: Table, columns: Ints, monitor: Correlation, ends: Ints, every: int) -> Floats:
+    """Windows x `columns` x steps, as the monitor compares them: each without the factors of its own steps."""
+    remove, window = removal_for(table, monitor.remove), monitor.window
+    settings = PairSettings(threshold=1, window=window, every=every, max_gap=0, remove=remove, measure=monitor.measure)
+    values = table.values[ends[0] + 1 - window : ends[-1] + 1]
+    batches = Batches(settings, Window(settings, len(table.names)), 0).feed(values, np.ones(len(values)))
+    return np.concatenate([batch.units.values[:, columns] for batch in batches])
 
 
 def clusters(history: History, monitor: Entropy, time: int | None) -> dict[str, Any]:
@@ -175,7 +180,7 @@ def _rows(results: list[Any], names: Sequence[str]) -> list[dict[str, Any]]:
 
 def changes(history: History, first: int, last: int | None, matches: Matches, top: int) -> dict[str, Any]:
     period = history.period(first, last)
-    affordable = max(_SHORTEST_BASELINE, _VALUES_READ // max(1, history.slots) - len(period))
+    affordable = max(_SHORTEST_BASELINE, _MOST_VALUES // max(1, history.slots) - len(period))
     steps = history.widened(period, min(default_baseline(len(period)), affordable))
     baseline = period.start - steps.start
 
@@ -213,11 +218,11 @@ def similar(
     return {"steps": len(steps), "transform": chosen, "similar": rows[:top]}
 
 
-def rehearse() -> None:
-    """Compile the kernels that these questions use."""
+def compile_kernels() -> None:
     sample = np.random.default_rng(0).random((40, 3))
     table = Table(Preparer(3, "none", 0).apply(sample), np.arange(3), np.arange(40))
-    list(TableMatrices(table, [1], window=10, every=1, transform="none").stream(sample))
+    monitor = Correlation(name="any", window=10, threshold=1, transform="none")
+    _standardised_windows(table, np.arange(2), monitor, np.array([9, 10]), 1)
     find_changes(table, 20)
     find_similar(table, like=0)
     find_clusters(table, 0.5)

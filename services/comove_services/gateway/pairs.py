@@ -9,7 +9,7 @@ from comove.base.arrays import Array, Flags, Ints
 from comove.clusters.components import singletons
 from comove.kernels.forest import join_all
 from comove.windows.keys import from_keys, to_keys
-from comove_services.gateway.query import words_in
+from comove_services.gateway.words import holds_all, words_in
 from comove_services.protocol.open_pairs import BILLION, OpenPairs, PairColumns
 
 _CLUSTERS_DRAWN, _MEMBERS_DRAWN, _STREAMS_DRAWN = 40, 40, 480
@@ -32,9 +32,9 @@ def search(pairs: OpenPairs, text: str, offset: int, limit: int, *streams: str) 
     words, names, ranks = words_in(text), pairs.streams.names, _ranks(pairs)
     # A bit for each word or name that a stream lacks. A pair matches unless both of its streams lack the same one.
     lacks = np.zeros(len(ranks), np.uint16)
-    labels = [" ".join(name).casefold() for name in names] if words else []
+    labels = [" ".join(name) for name in names] if words else []
     for bit, word in enumerate(words):
-        lacks |= np.array([word not in label for label in labels], np.uint16) << bit
+        lacks |= np.logical_not(list(map(holds_all((word,)), labels))).astype(np.uint16) << bit
     for bit, stream in enumerate(streams, len(words)):
         lacks |= np.array([name != stream for _, name in names], np.uint16) << bit
 

@@ -9,22 +9,14 @@ from aiohttp import web
 from comove.tables.periods import epoch_milliseconds
 from comove_services.config.monitors import Monitor
 from comove_services.config.pipeline import Config
+from comove_services.gateway.words import words_in
 from comove_services.protocol.messages import LATEST_TIME
 
 Choice = TypeVar("Choice", bound=str)
 AnyMonitor = TypeVar("AnyMonitor", bound=Monitor)
 
-_MOST_ROWS, _MOST_WORDS = 10_000, 8
+_MOST_ROWS = 10_000
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
-
-
-def words_in(text: str) -> tuple[str, ...]:
-    """A pair may be pasted as it is printed.
-
-    >>> words_in("AAPL ~ MSFT")
-    ('aapl', 'msft')
-    """
-    return tuple(text.casefold().replace("~", " ").split()[:_MOST_WORDS])
 
 
 class Query:

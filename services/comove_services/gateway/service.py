@@ -19,12 +19,13 @@ from comove_services.gateway.consumer import ViewConsumer
 from comove_services.gateway.pairs import network
 from comove_services.gateway.pipeline import State
 from comove_services.gateway.server import serving
-from comove_services.gateway.view import MaterializedView, decoded
+from comove_services.gateway.view import MaterializedView
 from comove_services.protocol.headers import Checkpoint
+from comove_services.protocol.schemas import decoded
 from comove_services.protocol.stage import Unreachable
 from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster
 from comove_services.runners.kafka.step_log import KafkaStepLog
-from comove_services.runners.kafka.stored import current_checkpoints, read_to_end
+from comove_services.runners.kafka.stored import read_to_end, sole_checkpoint
 from comove_services.runners.kafka.topics import wait_until_prepared
 from comove_services.stages.catalog import GATEWAY, NORMALIZER
 
@@ -66,8 +67,8 @@ class KafkaPipeline:
     def progress(self) -> list[str]:
         return list(status_lines(self._cluster))
 
-    def normalizer(self) -> Checkpoint | None:
-        return next(iter(current_checkpoints(self._cluster, NORMALIZER)), None)
+    def normalizer(self) -> Checkpoint:
+        return sole_checkpoint(self._cluster, NORMALIZER)
 
     def messages_with(self, topics: Iterable[str], text: str) -> list[Any]:
         deadline, wanted = time.monotonic() + TIMEOUT, text.encode(errors="replace")
@@ -110,4 +111,4 @@ async def _compile_kernels(config: Config, view: MaterializedView) -> None:
     """In a new container that takes seconds, which the first visitor should not have to wait."""
     for monitor in config.correlation[:1]:
         await view.ask_pairs(network, monitor.name)
-    threading.Thread(target=lookback.rehearse, daemon=True).start()
+    threading.Thread(target=lookback.compile_kernels, daemon=True).start()

@@ -18,6 +18,7 @@ from comove_services.gateway.alerts import RecentAlerts
 from comove_services.protocol import messages
 from comove_services.protocol.messages import Digest, EntropyPoint, Incident, WatchPoint
 from comove_services.protocol.open_pairs import OpenPairs
+from comove_services.protocol.schemas import decoded
 
 Answer = TypeVar("Answer")
 # A message's topic, partition, key and value.
@@ -28,33 +29,12 @@ POINTS_KEPT, DIGESTS_KEPT, _INCIDENTS_KEPT, _WATCHED_KEPT = 20_000, 2000, 10_000
 _POINTS_GIVEN = 2000
 _ANSWERS_KEPT, _STALE_WHILE_CATCHING_UP = 8, 10.0
 
-_KINDS: dict[str, tuple[type[Any], ...]] = {
-    messages.PAIR_ALERTS: (messages.PairAlert, messages.SpreadAlert, messages.DriftAlert),
-    messages.DISCORD_ALERTS: (messages.DiscordAlert,),
-    messages.ENTROPY_ALERTS: (messages.EntropyAlert,),
-    messages.ENTROPY: (EntropyPoint,),
-    messages.WATCH: (WatchPoint,),
-    messages.DIGEST: (Digest,),
-    messages.INCIDENTS: (Incident,),
-}
-TOPICS = (messages.PAIRS, *_KINDS)
-_DECODERS = {topic: [msgspec.json.Decoder(kind) for kind in kinds] for topic, kinds in _KINDS.items()}
+TOPICS = (messages.PAIRS, *messages.ALERTS, messages.ENTROPY, messages.WATCH, messages.DIGEST, messages.INCIDENTS)
 _STRAYS = prometheus_client.Counter("comove_stray_messages", "Messages that comove did not write", ["topic"])
 for _topic in TOPICS:
     _STRAYS.labels(_topic)  # So that it starts at 0.
 
 log = structlog.get_logger()
-
-
-def decoded(topic: str, value: bytes | None) -> Any:
-    """None unless it is one of the topic's own messages."""
-    for decoder in _DECODERS[topic]:
-        try:
-            message = decoder.decode(value or b"")
-        except (ValueError, RecursionError):
-            continue
-        return message if abs(message.ts) <= messages.LATEST_TIME else None
-    return None
 
 
 def _with_cause(updates: list[Incident]) -> Incident:
@@ -102,7 +82,7 @@ class MaterializedView:
             self._answer.cache_clear()
             self._stale_since = None
         for topic, partition, _, value in batch:
-            if topic in _DECODERS:
+            if topic in TOPICS and topic != messages.PAIRS:
                 if message := decoded(topic, value):
                     self._keep(topic, partition, message, len(value or b""))
                 else:

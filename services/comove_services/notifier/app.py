@@ -5,20 +5,19 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import faust
-import msgspec
 import structlog
 
 from comove_services.config.pipeline import Config
 from comove_services.notifier.credentials import faust_connection
 from comove_services.notifier.receivers import Receiver
 from comove_services.protocol.messages import INCIDENTS, Incident
+from comove_services.protocol.schemas import decoded
 from comove_services.stages.catalog import NOTIFIER
 
 # A receiver that is away holds up the others only once so many messages wait for it.
 _MOST_PENDING = 10_000
 
 log = structlog.get_logger()
-_decode = msgspec.json.Decoder(Incident).decode
 
 
 class Deliveries:
@@ -40,10 +39,9 @@ class Deliveries:
         return task
 
     def add(self, event: Any) -> None:
-        try:
-            incident = _decode(event.message.value or b"")
+        if incident := decoded(INCIDENTS, event.message.value):
             tasks = [self._start(receiver.deliver(incident)) for receiver in self._receivers]
-        except (ValueError, RecursionError):
+        else:
             log.warning("passed over a message that comove did not write", offset=event.message.offset)
             tasks = []
         self._queue.put_nowait((event, tasks))

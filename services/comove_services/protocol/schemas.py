@@ -1,6 +1,8 @@
 """A JSON Schema for each message. `python -m comove_services.protocol.schemas` rewrites `schemas/`."""
 
 import json
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,20 @@ MESSAGE_TYPES: dict[str, Any] = {
     messages.STATE: Envelope[headers.Checkpoint],
     "state.config": Envelope[headers.StoredConfig],
 }
+
+
+def decoded(topic: str, value: bytes | None) -> Any:
+    """A message of a public topic, or None if comove did not write it."""
+    for decoder in _decoders(topic):
+        with suppress(ValueError, RecursionError):
+            message = decoder.decode(value or b"")
+            return message if abs(getattr(message, "ts", 0)) <= messages.LATEST_TIME else None
+    return None
+
+
+@cache
+def _decoders(topic: str) -> list[msgspec.json.Decoder[Any]]:
+    return list(map(msgspec.json.Decoder, kinds if isinstance(kinds := MESSAGE_TYPES[topic], tuple) else [kinds]))
 
 
 def schemas() -> dict[str, dict[str, Any]]:

@@ -21,7 +21,7 @@ from comove_services.protocol.messages import (
 )
 from comove_services.protocol.stage import Assignment, Output, Source, Stage, block_outputs
 from comove_services.stages.inputs.steps import Selection, StepReader, Steps
-from comove_services.stages.rises import Rises
+from comove_services.stages.rises import RiseTracker
 
 _STEPS_PER_YIELD = 256
 
@@ -51,7 +51,7 @@ class _Shard:
         self._watches = {m.name: (Selection(m.matches), DiscordWatch(0, **m.options())) for m in config.discord}
         self._monitors = {monitor.name: monitor for monitor in config.discord}
         self._totals = {name: saved.totals(name) for name in self._watches}
-        self._rises = {monitor.name: Rises(monitor.rise_steps) for monitor in config.discord}
+        self._rises = {monitor.name: RiseTracker(monitor.rise_steps) for monitor in config.discord}
         # For the tally that is being made: each monitor's rises, and the places of the streams that they name.
         self._risen: dict[str, list[Ints]] = {}
         self._places: dict[str, int] = {}

@@ -6,7 +6,7 @@ from comove.base.arrays import Array, Floats, Ints
 from comove_services.protocol.headers import RISE_UNIT
 
 
-class Rises:
+class RiseTracker:
     """On a log scale, so that many streams outweigh one, and against its last `steps`, so that an event counts once."""
 
     def __init__(self, steps: int) -> None:

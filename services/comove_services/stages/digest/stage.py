@@ -111,7 +111,7 @@ class DigestStage(Stage):
             watch.pass_over([next(reader.read(watch.done)) for reader in readers])
             return []
         if first > watch.done + 1:
-            watch.skip_to(first)
+            watch.done = first - 1  # The steps between are no longer stored.
             return []
         last = min([first | STRETCH - 1, *self._received(), *self._next_evaluations()])
         if last < first:

@@ -55,10 +55,6 @@ class IncidentWatch:
         }
         return state, arrays
 
-    def skip_to(self, step: int) -> None:
-        """Those before it are no longer stored."""
-        self.done = step - 1
-
     def pass_over(self, shards: Sequence[Steps]) -> None:
         """Steps that have been judged, and are read again for their streams' names."""
         self._groups.count_values(shards)

@@ -38,7 +38,7 @@ export async function incidentPage(_, id) {
   const involved = () => ({
     streams: updates.at(-1).streams, span: { from: started, to: end(), before, after: AROUND / 2 }, marks: [markOver(started, end()), markAt(started)],
   });
-  const q = "streams" in labels ? "" : Object.values(labels).join(" ");
+  const q = "streams" in labels ? "" : Object.values(labels).join(" ").replace(/[^\s~]+/g, '"$&"');
   return [
     top,
     streams.length > 0 && multiplesPanel(involved, { title: "Streams most involved", note: "shaded: the incident", isSettled: () => hasReached(stepsAfter(end(), AROUND)) }),
