@@ -134,6 +134,13 @@ def test_schema_files_are_current_and_real_messages_conform(calm):
             validator.validate(json.loads(text))
 
 
+@pytest.mark.parametrize("damage", [(b"<f8", b"|O8"), (b"[2]", b"[9]"), (b"header", b"heeder"), (b"CMV\2", b"CMV\1")])
+def test_a_damaged_block_is_a_clear_error(damage):
+    [chunk] = blocks.to_chunks(blocks.Block(headers.StepsHeader(0), {"values": np.ones(2)}))
+    with pytest.raises(comove.InputError, match="damaged block at offset 7"):
+        blocks.Assembler(headers.StepsHeader).add(chunk.replace(*damage), 7)
+
+
 def test_a_later_format_is_refused():
     [chunk] = blocks.to_chunks(blocks.Block(headers.StepsHeader(0)))
     with pytest.raises(comove.InputError, match="format 9"):

@@ -23,6 +23,8 @@ CHUNK_BYTES = 900_000
 _MAGIC = b"CMV"
 _FRAME = struct.Struct("<3sBIII")
 _LENGTH = struct.Struct("<I")
+# NumPy would take the bytes of an array of objects for pointers.
+_NUMBERS = {kind.str: kind for kind in (np.dtype(f"<{code}") for code in "?bhiqBHIQefd")}
 
 
 class Envelope(msgspec.Struct, Generic[Header]):
@@ -99,12 +101,19 @@ class Assembler(Generic[Header]):
         if len(parts) < count:
             self._begun[sender] = first, parts
             return None
-        body = parts[0] if count == 1 else memoryview(b"".join(parts))
+        try:
+            header, arrays = self._decoded(parts[0] if count == 1 else memoryview(b"".join(parts)))
+            return Block(*upgraded(header, arrays, version), sender, first)
+        except (ValueError, TypeError, LookupError, RecursionError, struct.error) as error:
+            raise InputError(
+                f"an internal topic holds a damaged block at offset {first} ({error!s:.200}); use another prefix"
+            ) from None
+
+    def _decoded(self, body: memoryview) -> tuple[Header, dict[str, Array]]:
         position = _LENGTH.size + _LENGTH.unpack_from(body)[0]
-        envelope = self._decoder.decode(body[_LENGTH.size : position])
-        arrays = {}
+        envelope, arrays = self._decoder.decode(body[_LENGTH.size : position]), {}
         for name, kind, shape in envelope.arrays:
             # Copied, because kernels need aligned memory.
-            arrays[name] = np.ndarray(shape, kind, body[position:]).copy()
+            arrays[name] = np.ndarray(shape, _NUMBERS[kind], body[position:]).copy()
             position += arrays[name].nbytes
-        return Block(*upgraded(envelope.header, arrays, version), sender, first)
+        return envelope.header, arrays
