@@ -5,8 +5,11 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
+from comove.kernels.names import find_or_add, hash_names
 from comove_services.config.pipeline import parse_config
 from comove_services.config.ticks import TICKS
+from comove_services.decoding.scalars import to_msgpack
+from comove_services.decoding.stream_names import NameIds
 from comove_services.protocol import messages
 from comove_services.protocol.stage import Assignment, Source
 from comove_services.runners.local import Replica
@@ -22,6 +25,27 @@ MONITOR = '[[discord]]\nname = "d"\nlength = 4\nwindow = 12\n'
 @pytest.fixture(autouse=True)
 def quick_to_retire(monkeypatch):
     monkeypatch.setattr(writer, "_ZEROS_FOR_WINDOWS", 1)
+
+
+def test_names_get_the_ids_that_a_dict_would_give():
+    random, table, expected = np.random.default_rng(0), NameIds(70_000), {}
+    lengths = [*range(18), 31, 32, 255, 256, 65_536, 70_001]
+    pool = ["".join(random.choice(list("ab\0é"), 3)) + "x" * length for length in lengths for _ in range(9)]
+    pool += ["", "\0", *map(str, range(40_000))]
+    for count in (0, 1, 15, 16, 300, 70_000, 300):
+        names = [pool[at] for at in random.integers(len(pool) if count > 300 else 220, size=count)]
+        ids = [expected.setdefault(name, len(expected)) if len(name.encode()) <= 70_000 else -1 for name in names]
+        assert table.ids_of(names).tolist() == ids
+    assert table.by_id == list(expected)
+
+
+def test_names_whose_hashes_collide_stay_apart():
+    packed = to_msgpack(["twelve bytes", "twelve bites", "twelve", "twelve bites"]) + bytes(8)
+    text, spans = np.ndarray(len(packed) - 7, "<u8", packed, strides=(1,)), np.empty((4, 2), np.int64)
+    hashes, ids = np.empty(4, np.uint64), np.empty(4, np.int32)
+    hash_names(text, 1, np.uint64(0), spans, hashes)
+    assert find_or_add(text, spans, 0 * hashes, 99, *np.zeros((2, 16), np.uint64), 0, ids) == 3
+    assert ids.tolist() == [0, 1, 2, 1]
 
 
 def summing(shares, partitions, seed=0, top=""):

@@ -16,7 +16,7 @@ from comove_services.config.paths import spelled
 from comove_services.config.pipeline import Config
 from comove_services.config.sections import Limits
 from comove_services.config.ticks import FIELD, TickFormat, keys_under
-from comove_services.decoding import scalars as scalars
+from comove_services.decoding import scalars
 from comove_services.decoding.dead_letters import DeadLetters, shown
 from comove_services.decoding.encodings import Encoding, Json
 from comove_services.decoding.field_tree import FieldTree
@@ -59,7 +59,7 @@ class Parser:
         topic: str,
         form: TickFormat,
         limits: Limits,
-        ids_of: Callable[[list[str]], Sequence[int]],
+        ids_of: Callable[[list[str]], Array],
         prices: Sequence[Callable[[str], object]] = (),
     ) -> None:
         self._topic, self._form, self._limits, self._ids_of = topic, form, limits, ids_of
@@ -81,7 +81,7 @@ class Parser:
         self._too_long = Fault(f"has too long a name: limits.name_bytes is {limits.name_bytes:,}", "name-too-long")
 
     @classmethod
-    def of(cls, config: Config, name: str, ids_of: Callable[[list[str]], Sequence[int]]) -> "Parser":
+    def of(cls, config: Config, name: str, ids_of: Callable[[list[str]], Array]) -> "Parser":
         """The parser of one of the config's tick topics."""
         prices = [
             lambda stream, monitor=monitor: monitor.matches(stream) and "returns" in monitor.transform_of(stream)
@@ -134,7 +134,7 @@ class Parser:
             present[zeros] = [not any(is_price(names[at]) for is_price in self._prices) for at in zeros.tolist()]
             records.keep(present)
             names = carried.pop("name")
-        carried["stream"] = streams = scalars.packed(self._ids_of(names), "i")
+        carried["stream"] = streams = self._ids_of(names)
         if len(streams) and streams.item(streams.argmin()) < 0:
             refused = dict.fromkeys(np.flatnonzero(streams < 0).tolist(), self._too_long)
             letters.refuse(records, refused, mapping.array, "the stream")

@@ -46,13 +46,18 @@ _FARTHEST = 9 * 10**18
 EARLY_1970 = range(10**15, 10**16)
 _FLOATS, _INTS, _DATETIMES = list[float], list[int], list[datetime]
 _MSGPACK_NUMBERS: dict[int, np.dtype[Any]] = {0xCB: np.dtype(">f8"), 0xCE: np.dtype(">u4"), 0xCF: np.dtype(">u8")}
-_to_msgpack = msgspec.msgpack.Encoder().encode
+to_msgpack = msgspec.msgpack.Encoder().encode
 _decode_scalar = msgspec.json.Decoder(Scalar).decode
 
 
 def packed(numbers: Sequence[Any], code: str) -> Array:
     # Faster than NumPy's own conversion, and it refuses a float where a whole number belongs.
     return np.frombuffer(struct.Struct(f"{len(numbers)}{code}").pack(*numbers), code)
+
+
+def msgpack_header(count: int) -> int:
+    """The bytes that come before the items of so long a list."""
+    return 1 if count < 16 else 3 if count < 1 << 16 else 5
 
 
 def _uniform(column: list[Any]) -> Array | None:
@@ -64,10 +69,10 @@ def _uniform(column: list[Any]) -> Array | None:
     if not count or type(column[0]) not in (int, float):
         return None
     try:
-        data = _to_msgpack(column)
+        data = to_msgpack(column)
     except (TypeError, ValueError, OverflowError):
         return None
-    start = 1 if count < 16 else 3 if count < 1 << 16 else 5
+    start = msgpack_header(count)
     dtype = _MSGPACK_NUMBERS.get(data[start])
     if dtype is None or data[start :: dtype.itemsize + 1] != data[start : start + 1] * count:
         return None

@@ -1,19 +1,18 @@
 """Stream names from a template's parts, and ids for them."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from itertools import repeat
-from operator import itemgetter
+from secrets import randbits
 from typing import Any, cast
 
 import msgspec
+import numpy as np
 from msgspec import Raw
 
+from comove.base.arrays import Array, Words, extended
 from comove.base.labels import spelled_labels
+from comove.kernels import names as kernels
 from comove_services.config.paths import Path
-from comove_services.decoding.scalars import MISSING, NULL, Fault, all_text, text_of
-
-NAME_TOO_LONG = -1
+from comove_services.decoding.scalars import MISSING, NULL, Fault, all_text, msgpack_header, text_of, to_msgpack
 
 _EMPTY = Fault("is empty")
 _NOT_LABELS = Fault("is not a map of labels")
@@ -71,25 +70,33 @@ class Labels(dict[bytes, str | Fault]):
 
 
 class NameIds:
-    """An id for each name that has been met, or `NAME_TOO_LONG`."""
+    """An id for each name that has been met, in order, or a negative one for a name over `name_bytes`."""
 
     def __init__(self, name_bytes: int) -> None:
         self._name_bytes = name_bytes
-        self._ids: dict[str, int] = {}
-        self.by_id: list[str] = []
-
-    def ids_of(self, names: Sequence[str]) -> Sequence[int]:
-        if len(names) > 1:
-            with suppress(KeyError):
-                return cast(Sequence[int], itemgetter(*names)(self._ids))
-        return [self._ids[name] if name in self._ids else self._add(name) for name in names]
-
-    def _add(self, name: str) -> int:
-        if len(name.encode()) > self._name_bytes:
-            return NAME_TOO_LONG
-        self._ids[name] = len(self.by_id)
-        self.by_id.append(name)
-        return self._ids[name]
+        # So that no feed can be made of names that collide. The ids do not depend on it.
+        self._seed = np.uint64(randbits(64))
+        self.clear()
 
     def clear(self) -> None:
-        self._ids, self.by_id = {}, []
+        self.by_id: list[str] = []
+        self._slots, self._known = np.zeros((2, 1), np.uint64)
+
+    def ids_of(self, names: list[str]) -> Array:
+        count, before = len(names), len(self.by_id)
+        packed = to_msgpack(names) + bytes(8)
+        text: Words = np.ndarray(len(packed) - 7, "<u8", packed, strides=(1,))
+        spans, hashes, ids = np.empty((count, 2), np.int64), np.empty(count, np.uint64), np.empty(count, np.int32)
+        kernels.hash_names(text, msgpack_header(count), self._seed, spans, hashes)
+        self._make_room(before + count, int(self._known[0]) + 1 + 2 * count + len(packed) // 8)
+        if kernels.find_or_add(text, spans, hashes, self._name_bytes, self._slots, self._known, before, ids) > before:
+            new = np.flatnonzero(ids >= before)
+            self.by_id += map(names.__getitem__, new[np.unique(ids[new], return_index=True)[1]].tolist())
+        return ids
+
+    def _make_room(self, names: int, words: int) -> None:
+        if len(self._slots) <= 2 * names:
+            slots, self._slots = self._slots, np.zeros(1 << (2 * names).bit_length(), np.uint64)
+            kernels.move_slots(slots, self._slots)
+        if len(self._known) < words:
+            self._known = extended(self._known, words * 3 // 2, 0)
