@@ -5,7 +5,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException
 from comove_services.gateway.alerts import BYTES_KEPT
 from comove_services.gateway.view import DIGESTS_KEPT, POINTS_KEPT, TOPICS, Published
 from comove_services.protocol import messages
-from comove_services.runners.kafka.cluster import KafkaCluster
+from comove_services.runners.kafka.cluster import FRUGAL, KafkaCluster
 
 # In offsets, of which transaction markers and aborted records take their share. A pair alert has over 150 bytes.
 _LOOK_BACK = {messages.ENTROPY: 2 * POINTS_KEPT, messages.WATCH: 6000, messages.DIGEST: 10 * DIGESTS_KEPT}
@@ -20,7 +20,7 @@ class ViewConsumer:
         self._names = {cluster.config.topic(name): name for name in TOPICS}
         ends = cluster.ends(source for name in TOPICS for source in cluster.sources(name))
         self._behind = {(source.topic, source.partition): end for source, end in ends.items() if end}
-        self._consumer = cluster.consumer(frugal=True)
+        self._consumer = cluster.consumer(settings=FRUGAL)
         look_back = _LOOK_BACK | dict.fromkeys(messages.ALERTS, _ALERTS_LOOKED_BACK // cluster.config.kafka.partitions)
         starts = {source: end - look_back.get(source.topic, end) for source, end in ends.items()}
         self._consumer.assign([cluster.partition(s, at if at > 0 else OFFSET_BEGINNING) for s, at in starts.items()])

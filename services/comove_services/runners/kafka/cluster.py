@@ -42,7 +42,7 @@ _CONSUMER = {
     "queued.min.messages": 200_000,
 }
 # A full fetch of small, compressed messages such as open pairs would take hundreds of megabytes once unpacked.
-_FRUGAL = {"max.partition.fetch.bytes": 128 << 10, "queued.min.messages": 30_000}
+FRUGAL = {"max.partition.fetch.bytes": 128 << 10, "queued.min.messages": 30_000}
 # Under a quota, a transaction may take a while. One that is abandoned is aborted by the next owner, long before this.
 _PRODUCER = {"partitioner": "murmur2_random", "transaction.timeout.ms": 100_000}
 _REQUIRED = {
@@ -115,15 +115,11 @@ class KafkaCluster:
             self._last_error = error
 
     def consumer(
-        self,
-        group: str = "reader",
-        when_deleted: str = "earliest",
-        frugal: bool = False,
-        settings: dict[str, Any] | None = None,
+        self, group: str = "reader", when_deleted: str = "earliest", settings: dict[str, Any] | None = None
     ) -> Consumer:
         """`when_deleted` is what to do about an offset that the log no longer has: `earliest` or `error`."""
         required = _REQUIRED | {"group.id": self.group(group), "auto.offset.reset": when_deleted}
-        consumer: Consumer = self._client(Consumer, _CONSUMER | (_FRUGAL if frugal else settings or {}), required)
+        consumer: Consumer = self._client(Consumer, _CONSUMER | (settings or {}), required)
         return consumer
 
     def producer(

@@ -11,7 +11,8 @@ from comove_services.protocol.stage import Batch, Reader, Source
 from comove_services.runners.kafka.cluster import KafkaCluster, failure
 
 _BATCH_BYTES = 2 << 20
-_MOST_MESSAGES = 20_000
+# More would not stay in the cache until they are decoded. Live ticks often come in bursts of several such batches.
+_MOST_MESSAGES, _BATCHES_IN_A_BURST = 2000, 10
 _WAIT = 0.02
 
 
@@ -37,13 +38,15 @@ class Fetcher:
         self._paused: set[Source] = set()
         self._size = 16
         self.positions: dict[Source, int] = {}
+        self._full_batches = 0
         self.backlog = False
 
     def deliver(self) -> bool:
         """Hand the readers what has arrived, and say whether anything had."""
         self._steer()
-        messages = self._consumer.consume(self._size, _WAIT)
-        self.backlog = len(messages) == self._size
+        messages = self._consumer.consume(self._size, 0 if self._full_batches else _WAIT)
+        self._full_batches = self._full_batches + 1 if len(messages) == self._size else 0
+        self.backlog = self._full_batches > _BATCHES_IN_A_BURST * (self._size == _MOST_MESSAGES)
         notices = [message for message in messages if message.error()] if any(map(Message.error, messages)) else []
         if notices:
             messages = [message for message in messages if not message.error()]

@@ -11,7 +11,7 @@ from comove_services.protocol.blocks import Assembler, Block, to_chunks
 from comove_services.protocol.headers import Checkpoint
 from comove_services.protocol.messages import STATE
 from comove_services.protocol.stage import Output, Service, Source
-from comove_services.runners.kafka.cluster import KafkaCluster
+from comove_services.runners.kafka.cluster import FRUGAL, KafkaCluster
 
 Header = TypeVar("Header")
 
@@ -29,7 +29,7 @@ def read_to_end(
     ends = {(cluster.config.topic(s.topic), s.partition): end for s, end in cluster.ends(sources).items() if end}
     if not ends:
         return
-    with closing(cluster.consumer(frugal=True)) as consumer:
+    with closing(cluster.consumer(settings=FRUGAL)) as consumer:
         consumer.assign([cluster.partition(source, start) for source in sources])
         heard = time.monotonic()
         while ends:

@@ -150,9 +150,11 @@ class Task:
 
     def run(self, stop: threading.Event) -> None:
         while self._still_owner() and not stop.is_set():
-            self._changed |= self._fetcher.deliver()
-            self._confirm_ends()
-            for outputs in self._stage.work():
+            self._changed |= (has_news := self._fetcher.deliver())
+            if time.monotonic() >= self._confirm_due:
+                self._confirm_ends()
+                has_news = True
+            for outputs in self._stage.work() if has_news else ():
                 self._outputs += outputs
                 self._output_bytes += sum(len(output.value or b"") for output in outputs)
                 self._changed = True
@@ -205,8 +207,6 @@ class Task:
         return list((owned | read | self._decoded).items())
 
     def _confirm_ends(self) -> None:
-        if time.monotonic() < self._confirm_due:
-            return
         name, positions = self._service.name, self._fetcher.positions
         try:
             ends = self._cluster.ends([*positions, *self._decoded], timeout=1)
