@@ -127,7 +127,7 @@ def test_messages_that_expire_unread_are_logged_counted_and_shown(reading, topic
     for logged in (["7 messages expired unread"], []):
         with capture_logs() as logs, running(deployment) as normalizer:
             normalizer.wait_for_messages(8)
-            normalizer.wait_for(lambda: normalizer.metric("commits_total"))
+            normalizer.wait_for(lambda: normalizer.metric("messages_expired_total"))
             assert normalizer.metric("messages_expired_total") == 7
         assert [line["event"] for line in logs if "expired" in line["event"]] == logged
     assert "expired unread" in reasons(deployment)[0]

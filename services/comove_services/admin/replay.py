@@ -11,6 +11,7 @@ from comove.base.errors import InputError
 from comove.tables.steps import NANOSECONDS, SECOND, Ticks
 from comove_services.config.ticks import TICKS
 from comove_services.decoding.parser import Parser, flat_tick_type
+from comove_services.decoding.stream_names import NameIds
 from comove_services.protocol.messages import END_OF_REPLAY, encode
 from comove_services.protocol.stage import Batch
 from comove_services.runners.kafka.cluster import KafkaCluster, flush, send
@@ -87,7 +88,7 @@ class Publisher:
     def latest_time(self) -> int | None:
         """That of the newest among the ticks at the topic's end, if there are any."""
         cluster, times = self._cluster, []
-        parser = Parser.of(cluster.config, self._name, lambda names: [0] * len(names))
+        parser = Parser.of(cluster.config, self._name, NameIds(cluster.config.limits.name_bytes).ids_of)
         for source, end in cluster.ends(cluster.sources(self._name)).items():
             if values := [message.value() for message in read_to_end(cluster, [source], False, max(0, end - 2))]:
                 times += parser.parse(Batch(source, values, int)).times.tolist()

@@ -20,12 +20,12 @@ def _first(count: int, word: np.uint64) -> np.uint64:
 def hash_names(text: Words, at: int, seed: np.uint64, spans: Ints, hashes: Words) -> None:
     """Find each of the MessagePack strings from `at` on. `text` has the eight bytes that start at each byte."""
     for name in range(len(hashes)):
-        kind = np.int64(text[at]) & 0xFF
+        kind = int(np.uint8(text[at]))
         start, length = at + 1, kind & 0x1F
         if kind > 0xBF:
             start, length = start + (1 << kind - 0xD9), 0
             for byte in range(at + 1, start):
-                length = length << 8 | np.int64(text[byte]) & 0xFF
+                length = length << 8 | int(np.uint8(text[byte]))
         at, mixed = start + length, seed + np.uint64(length)
         for offset in range(start, at, 8):
             mixed = (mixed ^ _first(at - offset, text[offset])) * _ODD
@@ -59,7 +59,7 @@ def find_or_add(
                 known[0], found, count = place, count, count + 1
             elif slots[slot] >> _HALF == hashes[name] and known[slots[slot] & _LOW] >> _HALF == length:
                 at = np.int64(slots[slot] & _LOW)
-                found = np.int64(known[at] & _LOW)
+                found = int(np.int32(known[at]))
                 for offset in range(start, end, 8):
                     at += 1
                     found = found if known[at] == _first(end - offset, text[offset]) else TOO_LONG
