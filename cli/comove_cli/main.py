@@ -1,5 +1,6 @@
 """The entry point, and the one place where errors become messages."""
 
+import gc
 import os
 import signal
 import sys
@@ -74,6 +75,9 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="comove")
 def comove() -> None:
     """Find time series that start or stop moving together, in a file or on Kafka."""
+    if not gc.isenabled():  # As `launch` left it.
+        gc.freeze()
+        gc.enable()
 
 
 def _stop_at_once_when_asked() -> None:

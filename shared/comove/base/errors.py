@@ -3,10 +3,9 @@
 import os
 from collections.abc import Collection, Iterator
 from functools import cache
+from importlib import import_module
 from numbers import Integral
 from pathlib import Path
-
-import psutil
 
 _LARGEST_COUNT = 10**15
 
@@ -39,7 +38,9 @@ def require_threshold(threshold: float) -> None:
 @cache
 def memory_limit() -> int:
     """The machine's memory, or the container's limit if that is lower."""
-    return min([psutil.virtual_memory().total, *cgroup_limits(Path("/"))])
+    if not hasattr(os, "sysconf"):  # Windows. Elsewhere, a command would wait for psutil to load.
+        return int(import_module("psutil").virtual_memory().total)
+    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *cgroup_limits(Path("/"))])
 
 
 def cgroup_limits(root: Path) -> Iterator[int]:
