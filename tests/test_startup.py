@@ -8,6 +8,7 @@ from importlib import import_module
 import pytest
 
 import comove
+from comove_cli.targets import targets
 
 KERNEL = """
 from comove.kernels.jit import kernel
@@ -93,3 +94,14 @@ def test_a_cache_that_names_a_class_which_has_gone_is_passed_over(tmp_path):
         (tmp_path / "kinds.py").write_text(f"import collections\n{name} = collections.namedtuple('{name}', 'a b')")
         (tmp_path / "script.py").write_text(f"import inner, kinds\nprint(inner.first(kinds.{name}(1, 2)))")
         assert python("-B", tmp_path / "script.py").stdout == "1\n"
+
+
+def test_kernels_that_were_compiled_beforehand_serve_every_kind_of_cpu(tmp_path):
+    (file := tmp_path / "a.csv").write_text("a,b\n1,2\n2,5\n4,6\n")
+    command, kernels = f"search {file} --like a", tmp_path / "kernels"
+    python("-m", "comove_cli.precompile", kernels, command)
+    # This CPU's own choice, and the least target, which it can run too.
+    for number, target in enumerate([{}, targets()[-1]]):
+        image = {"COMOVE_KERNELS": str(kernels), "NUMBA_CACHE_DIR": str(tmp_path / str(number))}
+        done = python("-m", "comove_cli", *command.split(), **image, **target)
+        assert "b,0.891042111" in done.stdout and "Compiling" not in done.stderr

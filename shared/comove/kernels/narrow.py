@@ -38,24 +38,27 @@ _WORDS, _FLOATS = ir.VectorType(_WORD, _WIDTH), ir.VectorType(ir.FloatType(), _W
 
 
 class Rounded(NamedTuple):
-    """A row is `values * scale`, and the errors of two rows add up to a bound on that of their product."""
+    """A row is the values in its `words` times `scale`. The errors of two rows add up to a bound on their product's.
 
-    values: Array
+    Its types are the same on every CPU, so that one machine can compile kernels for another.
+    """
+
+    words: Array
     scale: Singles
     error: Singles
     start: Array
 
 
 def room_for(rows: int, length: int) -> Rounded:
-    values = np.empty((rows, -(-length // PER_WORD) * PER_WORD), VALUE)
-    return Rounded(values, np.empty(rows, np.float32), np.empty(rows, np.float32), np.empty(rows, np.int32))
+    words = np.empty((rows, -(-length // PER_WORD)), np.int32)
+    return Rounded(words, np.empty(rows, np.float32), np.empty(rows, np.float32), np.empty(rows, np.int32))
 
 
 @vector_kernel
 def round_rows(unit: Singles, out: Rounded, first: int) -> None:
     """Fill `out` from row `first` on. A row of `unit` has length 1, or is all zeros."""
     sizes = unit.view(np.int32)  # Which order as the sizes do, and whose maximum is vectorised.
-    peak = np.empty(1, np.int32)
+    peak, values = np.empty(1, np.int32), out.words.view(VALUE)
     as_float = peak.view(np.float32)
     for row in range(len(unit)):
         at, largest = np.uint64(first + row), np.int32(0)
@@ -67,11 +70,11 @@ def round_rows(unit: Singles, out: Rounded, first: int) -> None:
         for step in range(unit.shape[1]):
             scaled = unit[row, step] * up
             whole = np.rint(scaled)
-            out.values[at, step] = np.int32(whole)
+            values[at, step] = np.int32(whole)
             squares += (scaled - whole) * (scaled - whole)
             total = np.int32(total + np.int32(whole))
-        for step in range(unit.shape[1], out.values.shape[1]):
-            out.values[at, step] = 0
+        for step in range(unit.shape[1], values.shape[1]):
+            values[at, step] = 0
         error = 1.01 * math.sqrt(squares) / up + _ROUNDING
         out.scale[at], out.error[at], out.start[at] = 1 / up, error + error * error / 2, -_BIAS * total
 
@@ -203,7 +206,7 @@ def mark(left: Rounded, top: int, right: Rounded, within: bool, sign: int, cut: 
 
     `peaks`, unless empty, has whole bands of rows, and is raised to about the strength of each row's best entry.
     """
-    ours, words = left.values.view(np.int32), right.values.view(np.int32)
+    ours, words = left.words, right.words
     height, depth, first = min(BAND, len(ours) - top), ours.shape[1], top if within else 0
     memory, bounds = np.empty(BAND * depth + 16, np.int32), np.full(2 * BAND, np.nan, np.float32)
     band = memory[(64 - memory.ctypes.data % 64) // 4 :]

@@ -96,7 +96,8 @@ class NarrowScan(NamedTuple):
             keys = narrow.keys_of(marks, rows[top:], columns[top * within :], within)
             return keys[: narrow.sift(*finer, sign, cut, keys)] if finer else keys
 
-        work = len(rows) * len(columns) * (left.values.shape[1] + 16) / 128 * len(parts) / parts[0].count
+        depth = left.words.shape[1] * narrow.PER_WORD
+        work = len(rows) * len(columns) * (depth + 16) / 128 * len(parts) / parts[0].count
         keys = joined(run_tasks(search, [top for part in parts for top in _tops(len(rows), within, part)], work))
         if strongest is None or not max(0, strongest - _NEAR) < (best := float(peaks.max())) < cut + _NEAR:
             return Proposal(keys)
