@@ -1,10 +1,15 @@
 import gzip
+import io
 import json
 import tracemalloc
+import zipfile
 
+import polars as pl
 import pytest
+import xlsxwriter
 
 from comove import InputError
+from tests.files.exports import AA, BB, assert_holds, text, wide
 
 
 @pytest.mark.parametrize(
@@ -33,3 +38,48 @@ def test_a_small_gzip_of_a_gigabyte_is_refused_in_bounded_memory(read, start, fi
 def test_json_is_not_taken_for_a_wide_table(read, content):
     with pytest.raises(InputError, match="JSON"):
         read(json.dumps(content))
+
+
+def test_a_workbook_with_a_stray_cell_in_the_last_corner_is_refused(read):
+    def saved(corner):
+        with xlsxwriter.Workbook(sink := io.BytesIO()) as book:
+            sheet = book.add_worksheet()
+            sheet.write_column("A1", ["aa", *AA])
+            sheet.write("XFD1048576", corner, book.add_format({"bold": True}))
+        return sink.getvalue()
+
+    with pytest.raises(InputError, match="stray cell"):
+        read(saved(1))
+    assert_holds(read(saved(None)), range(8), aa=AA)
+
+
+def test_links_back_up_a_folder_are_not_followed(read, tmp_path):
+    read({f"{name}/{name}.csv": text("date,close", "{t},{a}", a=a) for name, a in (("aa", AA), ("bb", BB))}, "all")
+    for name in ("aa", "bb"):
+        (tmp_path / "all" / name / "up").symlink_to("..")
+    assert_holds(read(None, "all"))
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_zip_is_refused(read, method):
+    with zipfile.ZipFile(sink := io.BytesIO(), "w", method) as archive:
+        archive.writestr("a.csv", wide().to_csv())
+    with pytest.raises(InputError, match="cannot read"):
+        read(sink.getvalue()[:50] + b"\xff" * 9 + sink.getvalue()[59:])
+
+
+def test_a_date_that_polars_cannot_spell_is_refused(read, tmp_path):
+    pl.DataFrame({"date": pl.Series([2**30, 2**30 + 1]).cast(pl.Date), "a": [1, 2]}).write_parquet(tmp_path / "far")
+    with pytest.raises(InputError, match="cannot read"):
+        read(None, "far", stream="date", time="none")
+
+
+def test_a_codec_that_is_not_for_text_is_refused(read):
+    with pytest.raises(InputError, match="--encoding must be"):
+        read("a\n1\n", encoding="hex")
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$"])
+def test_a_name_is_never_a_pattern(read, name):
+    assert_holds(read(wide().rename_axis(name).to_csv()))
+    assert_holds(read(wide().astype(str).rename(columns={"aa": name}).to_parquet()), **{name: AA, "bb": BB})

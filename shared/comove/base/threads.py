@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 import numba
@@ -105,3 +106,14 @@ def run_ranges(function: Callable[[int, int], Result], count: int, work: float) 
         return [function(0, count)]
     parts = min(4 * _count, count, int(work // _WORTH_A_THREAD))
     return run_tasks(lambda part: function(count * part // parts, count * (part + 1) // parts), range(parts), work)
+
+
+def read_ahead(items: Iterator[Result]) -> Iterator[Result]:
+    """Each item is made on another thread while the last is used. No thread starts unless there are two."""
+    yield from islice(items, 1)
+    item = next(items, None)
+    with ThreadPoolExecutor(1) as pool:
+        while item is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+            item = coming.result()

@@ -63,7 +63,7 @@ class FrameSheet(TypedSheet):
             self._index[at][:rows] if at < lead else _cells(self._frame.get_column(self._own[at - lead]).head(rows))
             for at in columns
         )
-        return [cells.alias(self.names[column]) for column, cells in zip(columns, found, strict=True)]
+        return [self.named(cells, column) for column, cells in zip(columns, found, strict=True)]
 
     def pieces(self, labels: Sequence[int], numbers: Sequence[int]) -> Iterator[tuple[list[pl.Series], Floats]]:
         if not numbers or self._spelled.intersection(numbers) or numbers[0] < len(self._index):

@@ -125,6 +125,6 @@ def on_steps_of(table: Table, other: Table) -> Table:
 def _kind_of_time(table: Table) -> str:
     if not len(table.times):
         return "no steps"
-    if table.zone or getattr(table.times[0], "tzinfo", None):
+    if table.zone:
         return "dates with a time zone"
     return {"M": "dates", "O": "labelled rows"}.get(table.times.dtype.kind, "numbered rows")

@@ -2,16 +2,16 @@
 
 import unicodedata
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError
+from comove.base.threads import read_ahead
 from comove.tables.sheets.layout import Layout, Notes, listed, quoted
 from comove.tables.sheets.numbers import without_codes
 from comove.tables.sheets.roles import Roles, could_be_long, roles_of, steps_across
@@ -19,8 +19,6 @@ from comove.tables.sheets.sheet import Sheet, is_dated
 from comove.tables.sheets.spill import require_room, side_by_side
 from comove.tables.sheets.times import TimeParser
 from comove.tables.steps import DAY, Grid, parse_duration
-
-Item = TypeVar("Item")
 
 
 class Piece(NamedTuple):
@@ -89,7 +87,7 @@ class Pieces:
         owners = np.searchsorted(starts := [max(time.values()) for time in roles.times], wanted)
         owners = owners - int(min(roles.values, default=0) > starts[0]) if len(starts) > 1 else 0 * owners
         seen, done = dict[int, pl.DataFrame](), 0
-        for found, values in _read_ahead(sheet.pieces(labels, wanted)) if wanted else ():
+        for found, values in read_ahead(sheet.pieces(labels, wanted)) if wanted else ():
             cells, streams = dict(zip(labels, found, strict=True)), None
             if roles.streams:
                 is_empty = np.isnan(values[:, 0]) & bool(clocks)  # With no time, an empty row still is a step.
@@ -191,17 +189,6 @@ class Pieces:
 
 def tidied(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip().replace("\xa0", " "))
-
-
-def _read_ahead(pieces: Iterator[Item]) -> Iterator[Item]:
-    """Polars frees the GIL, so the next piece is parsed while this one is put away. Most files have only one."""
-    yield from islice(pieces, 1)
-    piece = next(pieces, None)
-    with ThreadPoolExecutor(1) as pool:
-        while piece is not None:
-            coming = pool.submit(next, pieces, None)
-            yield piece
-            piece = coming.result()
 
 
 def _require_as_sampled(

@@ -44,9 +44,10 @@ class Rows:
         self._zones, self._kinds, self._hours = set[str](), dict[str, str](), cast(Hours | None, None)
         self._runs, self._changes = ExternalSort(self._scratch), ClockChanges(layout.zone)
         self.has_values = False
-        for piece in pieces:
-            self.has_values = self.has_values or not np.isnan(piece.values).all()
-            self._add(self._placed(piece))
+        with np.errstate(over="ignore", invalid="ignore"):  # Guessing roles and codes subtracts numbers of any size.
+            for piece in pieces:
+                self.has_values = self.has_values or not np.isnan(piece.values).all()
+                self._add(self._placed(piece))
         for piece in self._changes.repeated():
             self._add(piece)
         if layout.select and not source.names:

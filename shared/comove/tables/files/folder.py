@@ -93,4 +93,6 @@ def _files(folder: Source, is_deep: bool = False) -> Iterator[Source]:
     for entry in folder.iterdir():
         if not entry.name.startswith((".", "__MACOSX")):
             is_open = entry.is_dir() and (is_deep or "=" in entry.name or not isinstance(entry, Path))
+            if is_open and isinstance(entry, Path) and any(map(entry.samefile, entry.parents)):
+                continue  # A link back up.
             yield from _files(entry, is_deep) if is_open else [entry]

@@ -11,11 +11,12 @@ import polars as pl
 
 from comove.base.arrays import Floats
 from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.sheet import TypedSheet, in_zone
+from comove.tables.sheets.sheet import SAMPLE_ROWS, TypedSheet, in_zone
 from comove.tables.sheets.spill import side_by_side
 
 TILE_VALUES = 1 << 21
 BAND_ROWS = 1 << 18
+_READ_AT_ONCE = 1 << 25
 # pandas stores a period as a count of these since 1970: NumPy's unit, how many of it, and where the count starts.
 _PERIODS = {"D": ("D", 1, 0), "W": ("D", 7, -10), "M": ("M", 1, 0), "Q": ("M", 3, 0), "Y": ("Y", 1, 0)}
 _PERIODS |= {"h": ("h", 1, 0), "min": ("m", 1, 0), "s": ("s", 1, 0)}
@@ -33,19 +34,15 @@ class ScanSheet(TypedSheet):
         spelled = [column for column, kind in enumerate(kinds) if kind not in numeric]
         # pandas spells a name of two levels as a tuple.
         self.levels = [tuple(re.findall(r"'([^']*)'", n)) if re.fullmatch(r"\('.*'\)", n) else (n,) for n in schema]
-        super().__init__(
-            [" ".join(levels).strip() for levels in self.levels],
-            spelled,
-            scan.select(pl.len()).collect().item(),
-            layout,
-        )
+        rows = scan.select(pl.len()).collect().item()
+        if not scratch and rows <= SAMPLE_ROWS and rows * len(kinds) <= _READ_AT_ONCE:
+            self._scan = scan.collect().lazy()  # Or each look at a column would go through the list of them all.
+        super().__init__([" ".join(levels).strip() for levels in self.levels], spelled, rows, layout)
 
     def _read(self, columns: Sequence[int], top: int, rows: int) -> list[pl.Series]:
         found = self._scan.select(pl.nth(columns)).slice(top, rows).collect().get_columns() if columns else []
-        return [
-            (_plain(cells) if column in self._spelled else cells).alias(self.names[column])
-            for column, cells in zip(columns, found, strict=True)
-        ]
+        named = zip(columns, map(self.named, found, columns), strict=True)
+        return [_plain(cells) if column in self._spelled else cells for column, cells in named]
 
     def _values(self, columns: Sequence[int], top: int, rows: int) -> Floats:
         if not columns or self._spelled.intersection(columns):

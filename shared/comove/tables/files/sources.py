@@ -2,10 +2,10 @@
 
 import codecs
 import csv
-import encodings
 import gzip
 import io
 import json
+import lzma
 import re
 import shutil
 import sys
@@ -29,7 +29,12 @@ from comove.tables.sheets.sheet import Sheet
 
 Source = Path | zipfile.Path
 _JSON = re.compile(rb'\s*(\{\s*"|\[\s*([\[{"]|[-\d.eE]+\s*,))')
-_LARGEST_JSON = 1 << 26
+_LARGEST_JSON, _MOST_EMPTY_CELLS = 1 << 26, 1 << 23
+_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*>')  # Unless it is empty.
+_DAMAGE = (
+    *(OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error),
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+)
 
 
 @contextmanager
@@ -57,6 +62,7 @@ def opened(
         elif start.startswith(b"PK") and zipfile.is_zipfile(file) and not _is_workbook(zipfile.ZipFile(file)):
             yield zipfile.Path(file)
         elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            require_memory("the workbook, which is read whole,", 20 * file.seek(0, io.SEEK_END))
             _start(file)
             text = _workbook_as_text(file.read(), layout, notes)
             yield TextSheet(io.StringIO(text, None), len(text), replace(layout, separator=","), notes)
@@ -78,8 +84,10 @@ def _start(file: IO[bytes]) -> bytes:
 @contextmanager
 def reading(path: str, layout: Layout) -> Iterator[None]:
     """Turn a failure to read into a message."""
-    if layout.encoding and not encodings.search_function(layout.encoding.lower()):
-        raise InputError(f"--encoding must be a name such as cp1252 or utf-16, not {layout.encoding!r}")
+    try:
+        io.TextIOWrapper(io.BytesIO(), layout.encoding or "utf-8")
+    except LookupError:
+        raise InputError(f"--encoding must be a name such as cp1252 or utf-16, not {layout.encoding!r}") from None
     try:
         yield
     except UnicodeError as error:
@@ -87,8 +95,9 @@ def reading(path: str, layout: Layout) -> Iterator[None]:
             f"the file is not {layout.encoding or 'UTF-8'} text ({error}); name its encoding, "
             "such as --encoding cp1252 for a CSV file from Excel on Windows"
         ) from error
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, csv.Error, pl.exceptions.PolarsError) as e:
-        raise InputError(f"cannot read {path}: {getattr(e, 'strerror', None) or str(e).splitlines()[0]}") from e
+    except _DAMAGE as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or "it ends too soon"
+        raise InputError(f"cannot read {path}: {cause}") from error
 
 
 def _range_query(content: bytes) -> pl.LazyFrame:
@@ -103,9 +112,17 @@ def _range_query(content: bytes) -> pl.LazyFrame:
 
 
 def _is_workbook(archive: zipfile.ZipFile) -> bool:
-    if found := bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist())):
-        require_memory("the workbook, which is read whole,", 4 * sum(part.file_size for part in archive.infolist()))
-    return found
+    if not {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+        return False
+    require_memory("the workbook, which is read whole,", 4 * sum(part.file_size for part in archive.infolist()))
+    # The reader makes room for every cell up to the farthest, and ends the process if there is none.
+    for xml in (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/")):
+        columns, rows = zip((b"A", b"1"), *_CELL.findall(xml), strict=True)
+        column, row = (max(set(part), key=lambda text: (len(text), text))[:12] for part in (columns, rows))
+        width = sum(26**place * (letter - 64) for place, letter in enumerate(column[::-1]))
+        if width * int(row) > _MOST_EMPTY_CELLS + 20 * len(rows):
+            raise InputError("a sheet has a stray cell far from the others, where Ctrl+End leads; delete it")
+    return True
 
 
 def _workbook_as_text(content: bytes, layout: Layout, notes: Notes) -> str:

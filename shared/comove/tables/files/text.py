@@ -13,13 +13,14 @@ import polars as pl
 
 from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError
+from comove.base.threads import read_ahead
 from comove.tables.files.head import is_remark, read_head, split
 from comove.tables.sheets.layout import Layout, Notes, quoted
 from comove.tables.sheets.numbers import NumberParser, decimal_mark
 from comove.tables.sheets.sheet import Sheet
 from comove.tables.sheets.times import DATE
 
-PIECE_CHARACTERS, SAMPLE_CHARACTERS = 1 << 22, 1 << 18
+PIECE_CHARACTERS, SAMPLE_CHARACTERS = 1 << 21, 1 << 18
 _HEAD_LINES, _HEAD_CHARACTERS, _LEAST_LINES = 100, 1 << 16, 8
 _LONGEST_LINE, _MOST_BLANKS, _MOST_READ_BY_COLUMN = 1 << 24, 1 << 20, 64
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|avg|mean)\W*", re.IGNORECASE)
@@ -77,17 +78,15 @@ class TextSheet(Sheet):
     def _label(self, cells: Cells, column: int) -> pl.Series:
         places = cells[1][:, column]
         is_run = len(places) and places[-1] - places[0] < len(places)
-        found = (cells[0].slice(places[0], len(places)) if is_run else cells[0].gather(places)).alias(
-            self.names[column]
-        )
+        found = self.named(cells[0].slice(places[0], len(places)) if is_run else cells[0].gather(places), column)
         return found.str.replace(",", ".") if self._parser.mark == "," and column not in self.texts else found
 
     def pieces(self, labels: Sequence[int], numbers: Sequence[int]) -> Iterator[tuple[list[pl.Series], Floats]]:
+        parts = iter([(self._sample, True)]) if self._is_whole else self._all_cells(PIECE_CHARACTERS)
         done = 0
-        for (cells, places), _ in [(self._sample, True)] if self._is_whole else self._all_cells(PIECE_CHARACTERS):
-            values = (
-                self._parser.read(cells, _of(places, numbers), numbers, self.names, done) if numbers else np.empty(0)
-            )
+        # A look at labels alone may stop early, and must then leave no thread reading the file.
+        for (cells, places), _ in read_ahead(parts) if numbers else parts:
+            values = self._parser.read(cells, _of(places, numbers), numbers, self.names, done)
             yield [self._label((cells, places), column) for column in labels], values
             done += len(places)
 
@@ -191,7 +190,7 @@ class TextSheet(Sheet):
 
 def _of(places: Array, columns: Sequence[int]) -> Array:
     """The same as `places[:, columns]`, which is three times as slow."""
-    return np.asarray(places[:, :1] + places[:1].take(columns, axis=1))
+    return np.asarray(places[:, :1] + places[:1].take(np.array(columns, int), axis=1))
 
 
 def _is_footer(row: list[str], width: int) -> bool:

@@ -84,6 +84,8 @@ class NumberParser:
         return [columns[at] for at in np.flatnonzero(wrong.sum(axis=0) > np.isfinite(values).sum(axis=0)).tolist()]
 
     def read(self, cells: pl.Series, places: Ints, columns: Sequence[int], names: Sequence[str], top: int) -> Floats:
+        if not columns:
+            return np.empty((len(places), 0))
         values, wrong = self._parse(cells, places, columns)
         for row, at in np.argwhere(wrong)[:1].tolist() if wrong.any() else ():
             raise not_a_number(names[columns[at]], cells[int(places[row, at])], top + row, self.mark)
@@ -91,8 +93,9 @@ class NumberParser:
 
     def _parse(self, cells: pl.Series, places: Ints, columns: Sequence[int]) -> tuple[Floats, Flags]:
         """The values, and which cells are neither a number nor a mark for a missing one."""
-        values, wrong = self._plain(cells).to_numpy().take(places), np.zeros(places.shape, np.bool_)
-        if not len(odd := np.flatnonzero(np.isnan(values))):
+        plain, wrong = self._plain(cells), np.zeros(places.shape, np.bool_)
+        values = plain.fill_null(np.nan).to_numpy().take(places)
+        if not len(odd := np.flatnonzero((plain.is_null() & cells.is_not_null()).to_numpy().take(places))):
             return values, wrong
         spelled = cells.gather(places.flat[odd]).str.strip_chars()
         values.flat[odd] = (plain := self._plain(spelled)).to_numpy()

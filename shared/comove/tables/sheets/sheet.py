@@ -44,6 +44,11 @@ class Sheet(ABC):
             return [column for part in name.split(",") for column in self.find(part)]
         raise InputError(f"there is no one column {quoted(name)}; there are {listed(self.names, 12)}")
 
+    def named(self, cells: pl.Series, column: int) -> pl.Series:
+        """With the column's name, for messages. Polars would take `*` or `^a$` as they are for patterns."""
+        name = self.names[column]
+        return cells.alias(f"{name} " if name == "*" or (name.startswith("^") and name.endswith("$")) else name)
+
     def option(self, *columns: int) -> str:
         return repr(",".join(self.names[column] for column in columns))
 
@@ -59,11 +64,13 @@ class Sheet(ABC):
 
     def distinct(self, *columns: int) -> float:
         """How many different rows these columns have in the sample, as a share of all."""
+        if len(columns) == 1:
+            return _different(cells) / cells.count() if (cells := self.sample(columns[0])).count() else 1
         frame = pl.DataFrame([self.sample(column).alias(str(column)) for column in columns]).drop_nulls(str(columns[0]))
         return frame.n_unique() / len(frame) if len(frame) else 1
 
     def varies(self, column: int) -> bool:
-        return self.sample(column).drop_nulls().n_unique() > 1
+        return _different(self.sample(column)) > 1
 
 
 class TypedSheet(Sheet):
@@ -71,8 +78,7 @@ class TypedSheet(Sheet):
 
     def __init__(self, names: list[str], spelled: list[int], rows: int, layout: Layout) -> None:
         self.names, self.rows, self._spelled, self._parser = names, rows, set(spelled), NumberParser(layout)
-        first = sorted({*spelled, *range(min(4, len(names)))})
-        self._samples = dict(zip(first, self._read(first, 0, SAMPLE_ROWS), strict=True))
+        self._samples = dict(zip(spelled, self._read(spelled, 0, SAMPLE_ROWS), strict=True))
         places = np.arange(min(rows, SAMPLE_ROWS))[:, None]
         words = {at for at in spelled if self.sample(at).dtype == pl.String}
         others = [at for at in spelled if not self.sample(at).dtype.is_numeric()]
@@ -97,6 +103,10 @@ class TypedSheet(Sheet):
             else:
                 values[:, place] = cells.cast(pl.Float64).to_numpy()
         return values
+
+
+def _different(cells: pl.Series) -> int:
+    return cells.n_unique() - cells.has_nulls()
 
 
 def is_dated(cells: pl.Series) -> bool:

@@ -1,5 +1,6 @@
 """Arrays that are written once, from start to end, and need not fit in memory."""
 
+import math
 import shutil
 import weakref
 from collections.abc import Iterable, Iterator
@@ -32,49 +33,53 @@ class SpillFile:
 
     def __init__(self, scratch: Path | None) -> None:
         self._scratch = scratch
-        self._held: list[Array] = []
         self._file: IO[bytes] | None = None
         self._rows = self._bytes = 0
-        self._no_rows: Array = np.empty(0)
+        self._held: Array = np.empty(0)  # With room for more; or with no rows, once they are in the file.
 
     def __len__(self) -> int:
         return self._rows
 
     @property
     def width(self) -> int:
-        return int(np.prod(self._no_rows.shape[1:]))
+        return math.prod(self._held.shape[1:])
 
     def append(self, rows: Array) -> None:
-        self._no_rows = np.empty((0, *rows.shape[1:]), rows.dtype)
-        self._rows += len(rows)
-        self._bytes += rows.nbytes
-        self._held += [rows] if len(rows) else []
+        start, stop, self._bytes = self._rows, self._rows + len(rows), self._bytes + rows.nbytes
         if self._scratch is None:
             require_room("the file's values so far", self._bytes, None)
-        elif self._bytes > HELD_BYTES:
-            if self._file is None:
-                self._file = TemporaryFile(dir=self._scratch)  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
-            try:
-                self._file.writelines(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data for part in self._held)
-                self._file.flush()
-            except OSError as error:
-                raise InputError(f"cannot keep the file's values in {self._scratch}: {error.strerror}") from error
-            self._held = []
+        if self._scratch and self._bytes > HELD_BYTES:
+            self._write(self._held[:start], rows)
+        elif not start:
+            self._held = rows
+        elif len(rows):
+            if stop > len(self._held):  # Room that is never filled takes no memory.
+                room = np.empty((stop * (16 if self._bytes < HELD_BYTES else 2), *rows.shape[1:]), rows.dtype)
+                room[:start], self._held = self._held[:start], room
+            self._held[start:stop] = rows
+        self._rows = stop
+
+    def _write(self, *parts: Array) -> None:
+        if self._file is None:
+            self._file = TemporaryFile(dir=self._scratch)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        try:
+            self._file.writelines(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data for part in parts)
+            self._file.flush()
+        except OSError as error:
+            raise InputError(f"cannot keep the file's values in {self._scratch}: {error.strerror}") from error
+        self._held = parts[-1][:0].copy()
 
     def whole(self) -> Array:
         """All the rows, mapped if they are in a file."""
         if self._file:
-            return np.memmap(self._file, self._no_rows.dtype, "r", shape=(self._rows, *self._no_rows.shape[1:]))
-        if len(self._held) != 1:
-            joined = np.empty((self._rows, *self._no_rows.shape[1:]), self._no_rows.dtype)
-            self._held = [np.concatenate([self._no_rows, *self._held], out=joined)]
-        return self._held[0]
+            return np.memmap(self._file, self._held.dtype, "r", shape=(self._rows, *self._held.shape[1:]))
+        return self._held[: self._rows]
 
     def read(self, start: int, stop: int) -> Array:
         if self._file is None:
             return self.whole()[start:stop]
-        rows = np.empty((min(stop, self._rows) - start, *self._no_rows.shape[1:]), self._no_rows.dtype)
+        rows = np.empty((min(stop, self._rows) - start, *self._held.shape[1:]), self._held.dtype)
         self._file.seek(start * (self._bytes // self._rows))
         self._file.readinto(rows.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
         return rows

@@ -71,7 +71,9 @@ def is_epoch(numbers: Floats) -> bool:
 
 
 def _is_clock(columns: Columns, column: int) -> bool:
-    return bool(re.match(r"\s*\d\d?:\d\d", str(columns.sheet.sample(column).drop_nulls().head(3).last())))
+    cells = columns.sheet.sample(column)
+    is_date = cells.dtype in (pl.Date, pl.Datetime)
+    return not is_date and bool(re.match(r"\s*\d\d?:\d\d", str(cells.drop_nulls().head(3).last())))
 
 
 def _moments(columns: Columns, is_long: bool) -> list[int]:
@@ -144,10 +146,13 @@ def _split_date(columns: Columns) -> Time:
 def _with_clock(columns: Columns, time: Time) -> Time:
     """With the time of day, if the date lacks it and other columns have it."""
     sheet, first = columns.sheet, next(iter(time.values()))
+    dated = [column for column in columns.dated if column in columns.free]
+    if sheet.has_header and not (dated or columns.named(TIMELY) or columns.named(_PART)):
+        return time
     days = re.sub(MIDNIGHT, "", " ".join(sheet.sample(first).drop_nulls().head(500).cast(pl.String)))
     if time.keys() & {"clock", "digits", "hour"} or re.search(r":|\d{9}", days):
         return time
-    for column in (at for at in columns.dated if at in columns.free and _is_clock(columns, at)):
+    for column in (at for at in dated if _is_clock(columns, at)):
         return time | {"clock": column}
     if sheet.distinct(*time.values()) == 1 or not (len(time) > 1 or re.match(r"\d{8}|\w+[-/. ]\w+[-/., ]", days)):
         return time

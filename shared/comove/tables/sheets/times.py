@@ -12,6 +12,7 @@ import polars as pl
 from comove.base.arrays import Array
 from comove.base.errors import InputError, require_choice
 from comove.tables.sheets.layout import Layout, Notes, quoted
+from comove.tables.steps import DAY, NANOSECONDS, SECOND
 
 DATE = (
     r"\d{1,4}[-/.](\d\d?|[^\W\d]{3,9})[-/.]\d{1,4}|\d\d?:\d\d|^\d{4}-\d\d$"
@@ -20,7 +21,7 @@ DATE = (
 MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?"
 # Smaller numbers are counts, such as minutes into a run, and not seconds since 1970.
 LEAST_EPOCH = 1e8
-_ISO = "%Y-%m-%d"
+_ISO, _FEW = "%Y-%m-%d", 5000
 # Polars' own guess always puts the day first, and knows no month names.
 _DAYS = [_ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%B %Y", "%B-%Y", "%y-%m-%d", "%Y-%B-%d", "%a, %d %B %Y"] + [
     form + year
@@ -30,8 +31,7 @@ _DAYS = [_ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%B %Y", "%B-%Y", "%y-%m-%d", "%
 _CLOCKS = ["%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M:%S%.f %p", "%I:%M %p"]
 _OFFSET = r" ?(?:Z|[-+]\d\d(?::?\d\d)?|(UTC|GMT))$"
 _DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_SECOND, _DAY = 10**9, 86400 * 10**9
-_UNITS = {"s": _SECOND, "ms": 10**6, "us": 10**3, "ns": 1, "excel": _DAY}
+_UNITS = NANOSECONDS | {"excel": DAY}
 _SPANS = {"week": 7 * 86400, "hour": 3600, "minute": 60, "second": 1, "digits": 1}
 _YEAR_1000, _EXCEL_EPOCH = -970 * 365 * 86400 * 10**6, 25569
 
@@ -76,7 +76,7 @@ class TimeParser:
         elif "date" in self.name.lower() and typical and numbers.is_between(10_000, 80_000).all():
             self._unit = "excel"
             self._notes.say(f"{quoted(self.name)} in a spreadsheet's days")
-        self.is_absolute = self._unit != "excel" and typical * _UNITS.get(self._unit or "", 0) >= LEAST_EPOCH * _SECOND
+        self.is_absolute = self._unit != "excel" and typical * _UNITS.get(self._unit or "", 0) >= LEAST_EPOCH * SECOND
 
     def _choose_spellings(self, text: pl.Series) -> None:
         """By a cell of the usual shape. Exports drop the seconds, or the time of day, where that is 0."""
@@ -133,7 +133,8 @@ class TimeParser:
         if times.null_count() > cells.null_count() and cells.dtype == pl.String:
             _refuse_unread(cells := _stripped(cells), times := self._convert(cells), rows_before)
         if times.dtype == pl.Datetime and self._is_daily is not False:
-            dates = self._dates(cells, times) if self._dates(cells[:9], times[:9]) is not None else None
+            may_be = len(times) < _FEW or self._dates(cells[:9], times[:9]) is not None
+            dates = self._dates(cells, times) if may_be else None
             self._is_daily = dates is not None and bool(self._is_daily or dates.n_unique() > 1)
             times = dates if dates is not None and self._is_daily else times
         if self._is_clock and not (times.is_sorted() or times.is_sorted(descending=True)):
@@ -161,13 +162,13 @@ class TimeParser:
         if not self._layout.time_unit and cast(float, size.max() or 0) > 100 * cast(float, size.min() or 0):
             powers = (size / 1e9).log(1000)  # An export may change its unit, but then each time is one since 2001.
             if ((powers % 1 < 0.2) & powers.is_between(0, 4)).all():
-                unit = (_SECOND / 1000 ** powers.floor()).round().cast(pl.Int64)
+                unit = (SECOND / 1000 ** powers.floor()).round().cast(pl.Int64)
         if ((size * unit).abs() >= 2**63).any():
             raise InputError(f"column {quoted(self.name)}, in {self._unit}, goes past the year 2262; check --time-unit")
         if cells.dtype.is_float() or whole.null_count() > size.null_count():
-            finest = _SECOND if self._unit == "excel" else 1000
+            finest = SECOND if self._unit == "excel" else 1000
             whole, unit = (size * (unit / finest)).round().cast(pl.Int64, strict=False), finest
-        return (whole * unit - _EXCEL_EPOCH * _DAY * (self._unit == "excel")).cast(pl.Datetime("ns"))
+        return (whole * unit - _EXCEL_EPOCH * DAY * (self._unit == "excel")).cast(pl.Datetime("ns"))
 
     def _dates(self, cells: pl.Series, times: pl.Series) -> pl.Series | None:
         """If the times are all midnights: as they are spelled, in their own zone, or in the one that was named."""
