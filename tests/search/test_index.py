@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from comove import InputError, SearchIndex, build_index, extend_index, find_similar
+from comove import InputError, SearchIndex, build_index, extend_index, find_similar, set_threads
 from comove.search import quantiser
 from comove.tables.files import batches
 from tests.oracles import standardised
@@ -45,10 +45,22 @@ def test_the_look_up_scans_nothing_and_reports_exact_correlations(quantised, wal
     assert (found.series[0], found.shift[0], found.correlation[0]) == (7, 1, pytest.approx(1))
 
 
-def test_noise_which_no_cell_describes_keeps_its_recall(tmp_path):
+def assert_threads_change_nothing(index, queries, monkeypatch):
+    alone = [index.search(query=query).series for query in queries.T]
+    monkeypatch.setattr(quantiser, "BYTES_WORTH_A_THREAD", 1)
+    set_threads(3)
+    assert np.mean([index.search(query=query).series for query in queries.T] == np.array(alone)) > 0.98
+
+
+def test_threads_may_share_one_look_up(quantised, walks, monkeypatch):
+    assert_threads_change_nothing(SearchIndex(quantised), walks[:, -50:], monkeypatch)
+
+
+def test_noise_which_no_cell_describes_keeps_its_recall(tmp_path, monkeypatch):
     noise = np.random.default_rng(0).standard_normal((64, 12_050))
     build_index(noise[:, :12_000], tmp_path / "noise.index")
     assert recall_of(SearchIndex(tmp_path / "noise.index"), noise[:, -50:]) >= 0.98
+    assert_threads_change_nothing(SearchIndex(tmp_path / "noise.index"), noise[:, -50:], monkeypatch)
 
 
 def test_more_probes_than_cells_visit_them_all(quantised):

@@ -66,6 +66,17 @@ def test_damage_is_found_before_faiss_sees_it(quantised, tmp_path):
     assert len(SearchIndex(tmp_path / "same.index")) == 20_000
 
 
+@pytest.mark.parametrize("recall", [0.99, 1])
+def test_a_damaged_series_is_never_reported(quantised, walks, tmp_path, recall):
+    content = bytearray(quantised.read_bytes())
+    content[64 + 2] ^= 16
+    (tmp_path / "bad.index").write_bytes(content)
+    for question in ({"like": 0}, {"query": walks[:, 0]}):
+        with pytest.raises(InputError, match="damaged"):
+            SearchIndex(tmp_path / "bad.index").search(**question, recall=recall)
+    assert "damaged" in refusal(tmp_path, content[:64] + bytes(4) + content[64:])
+
+
 def test_loading_runs_no_code(quantised, tmp_path):
     payload = MakesAFolder(tmp_path / "ran")
     assert "not a comove index" in refusal(tmp_path, pickle.dumps(payload))

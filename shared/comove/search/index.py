@@ -69,6 +69,7 @@ class SearchIndex:
         """The first part that holds a series, and its row there."""
         for number, part in enumerate(self.parts):
             if (row := position_of(part.names, name)) is not None:
+                self._parts[number].require_whole(np.array([row]))
                 return number, row
         raise unknown_series(name, self.parts[0].names)
 

@@ -108,8 +108,9 @@ def _check_header(file: IO[bytes], path: str | Path) -> None:
     actual = file.seek(0, 2)
     if len(header) == _HEADER.size and not 1 <= version <= VERSION:
         raise InputError(f"{path} has index format {version}, and this comove reads up to {VERSION}; build it again")
-    if actual < size:
-        raise InputError(f"{path} is cut short, at {actual:,} bytes; copy it or build it again")
+    if actual != size:
+        fault = "cut short" if actual < size else "damaged: it has grown"
+        raise InputError(f"{path} is {fault}, at {actual:,} bytes; copy it or build it again")
 
 
 def _contents(file: IO[bytes], arrays: dict[str, Array]) -> Contents:

@@ -1,22 +1,20 @@
 """The search of one index file: a look-up where that pays, and otherwise a scan."""
 
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from comove.base.arrays import Floats, Ints, Singles
+from comove.base.errors import InputError
 from comove.base.threads import run_ranges, serial_blas
 from comove.kernels.search import correlate as kernels
 from comove.kernels.search.correlate import Best
 from comove.search import index_file
 from comove.search.calibration import Effort, nothing_yet
 from comove.search.quantiser import Scorer
-from comove.search.question import (
-    ORDERS,
-    Order,
-    Question,
-)
+from comove.search.question import ORDERS, Order, Question
 from comove.search.scan import Similar, best_places, over_shifts, ranked
 from comove.search.subspace import Subspace
 
@@ -28,7 +26,7 @@ _SIGNS = {"correlated": (1,), "opposed": (-1,), "strongest": (1, -1)}
 
 class Part:
     def __init__(self, path: str | Path) -> None:
-        self.contents = index_file.load(path)
+        self.contents, self._path = index_file.load(path), path
         self._effort = lru_cache(self._plan)
 
     @cached_property
@@ -44,57 +42,64 @@ class Part:
             return None
         return quantised.calibration.effort(recall, top, 1 - kept / rows.shape[1], len(rows))
 
+    def require_whole(self, rows: Ints) -> None:
+        """No checksum covers the stored series, but damage to one leaves it no longer standardised."""
+        if not kernels.are_standardised(self.contents.rows, rows):
+            raise InputError(f"{self._path} is damaged (a stored series has changed); build the index again")
+
     def search(self, units: Floats, kept: Ints, question: Question, recall: float, own: int | None) -> list[Similar]:
         """An answer for each query, whose variants at every shift are consecutive in `units`."""
-        contents, count, steps = self.contents, 2 * question.max_shift + 1, kept.tolist()
-        top, starts = question.top + (own is not None), range(0, len(units), count)
-        effort = None if question.order == "uncorrelated" else self._effort(recall, top, min(steps))
-        if not effort:
-            scans = (
-                over_shifts(contents.rows, units[at : at + count], kept[at : at + count], question, True)
-                for at in starts
-            )
-            return [
-                ranked(contents.names, *scan, question, steps[at], own) for at, scan in zip(starts, scans, strict=True)
-            ]
-        rows, r = best = nothing_yet(len(units), top)
-        if len(units) == 1:
-            self._look_up(units, kept, question.order, effort, best)
-        else:
-            _ = self._machinery  # Made here, or each thread would make its own.
-            with serial_blas():
-                run_ranges(
-                    lambda start, stop: self._look_up(
-                        units[start:stop],
-                        kept[start:stop],
-                        question.order,
-                        effort,
-                        Best(rows[start:stop], r[start:stop]),
-                    ),
-                    len(units),
-                    _QUERY_WORK * len(units),
-                )
-        return [
-            Similar(contents.names[rows[at]], r[at], np.zeros(top, np.int64), steps[at])
-            if count == 1 and own is None and rows[at, -1] >= 0
-            else self._answer(rows[at : at + count], r[at : at + count], question, steps[at], own)
-            for at in starts
-        ]
+        answers, names = list(self._rows_found(units, kept, question, recall, own)), self.contents.names
+        for found in answers:
+            self.require_whole(found.series)
+        return [Similar(names[found.series], found.correlation, found.shift, found.steps) for found in answers]
 
-    def _look_up(self, units: Floats, kept: Ints, order: Order, effort: Effort, best: Best) -> None:
-        subspace, directions, scorer = self._machinery
+    def _rows_found(
+        self, units: Floats, kept: Ints, question: Question, recall: float, own: int | None
+    ) -> Iterator[Similar]:
+        stored, count, top = self.contents.rows, len(question.shifts), question.top + (own is not None)
+        queries = [slice(at, at + count) for at in range(0, len(units), count)]
+        effort = None if question.order == "uncorrelated" else self._effort(recall, top, min(kept.tolist()))
+        if not effort:
+            for some in queries:
+                r, shifts = over_shifts(stored, units[some], kept[some], question, standardised=True)
+                yield ranked(np.arange(len(stored)), r, shifts, question, kept[some.start], own)
+            return
+        rows, r = best = nothing_yet(len(units), top)
+        scorer = self._machinery[2]  # Made here, or each thread would make its own.
+
+        def look_up(start: int, stop: int) -> None:
+            some = slice(start, stop)
+            self._look_up(units[some], kept[some], question.order, scorer.shortlists, effort, Best(rows[some], r[some]))
+
+        if len(units) == 1:
+            self._look_up(units, kept, question.order, scorer.shortlist_in_parallel, effort, best)
+        else:
+            with serial_blas():
+                run_ranges(look_up, len(units), _QUERY_WORK * len(units))
+        for some in queries:
+            at = some.start
+            if count == 1 and own is None and rows[at, -1] >= 0:
+                yield Similar(rows[at], r[at], np.zeros(top, np.int64), int(kept[at]))
+            else:
+                yield self._answer(rows[some], r[some], question, kept[at], own)
+
+    def _look_up(
+        self, units: Floats, kept: Ints, order: Order, shortlists: Callable[..., Ints], effort: Effort, best: Best
+    ) -> None:
+        subspace, directions, _ = self._machinery
         whole = units
         if min(kept.tolist()) < units.shape[1]:
             whole = np.array([subspace.completed(unit) for unit in units])
         coordinates = kernels.project(whole, directions)
         for sign in _SIGNS[order]:
-            shortlists = scorer.shortlists(coordinates if sign > 0 else -coordinates, *effort)
+            found = shortlists(coordinates if sign > 0 else -coordinates, *effort)
             only = sign if order == "strongest" else 0  # A row on both shortlists is offered once.
-            kernels.rerank(self.contents.rows, units, kept, shortlists, only, ORDERS.index(order), best)
+            kernels.rerank(self.contents.rows, units, kept, found, only, ORDERS.index(order), best)
 
     def _answer(self, rows: Ints, r: Floats, question: Question, steps: int, own: int | None) -> Similar:
         """From the best rows at each shift."""
         places = best_places(np.where((rows == own) | (rows < 0), np.nan, r).ravel(), question.order, r.size)
         places = places[np.sort(np.unique(rows.ravel()[places], return_index=True)[1])][: question.top]
         shifts = np.array(question.shifts)[places // rows.shape[1]]
-        return Similar(self.contents.names[rows.ravel()[places]], r.ravel()[places], shifts, int(steps))
+        return Similar(rows.ravel()[places], r.ravel()[places], shifts, int(steps))

@@ -12,7 +12,7 @@ import numpy as np
 
 from comove.base.arrays import Array, Ints, Singles
 from comove.base.errors import InputError
-from comove.base.threads import run_ranges, run_tasks, serial_blas
+from comove.base.threads import run_ranges, run_tasks, serial_blas, thread_count
 from comove.search.subspace import Subspace, sampled
 
 CODE_BITS = 4
@@ -21,6 +21,7 @@ _SAMPLES_PER_CELL = 48
 _SAMPLES_PER_CODEBOOK = 16_000
 _ROUNDS = 10
 _TILE_ROWS = 512
+BYTES_WORTH_A_THREAD = 1 << 21
 
 
 @cache
@@ -122,6 +123,7 @@ class Scorer:
         self._index = faiss.IndexIVFPQFastScan(plain)
         self._index.orig_invlists = None
         self._index.precompute_table()
+        self._bytes_per_cell = codes.nbytes // count
         # Asked for more cells than there are, FAISS gives wrong answers to a batch.
         self._parameters = cache(lambda probes: faiss.SearchParametersIVF(nprobe=min(probes, count)))
 
@@ -138,3 +140,24 @@ class Scorer:
                 shape[0], pointer(coordinates), size, pointer(scores), pointer(rows), self._parameters(probes)
             )
         return rows
+
+    def shortlist_in_parallel(self, coordinates: Singles, probes: int, size: int) -> Ints:
+        """`shortlists` for one query. Where that visits much of the index, the threads share its cells."""
+        pointer, probes = _faiss().swig_ptr, min(probes, self._centres.ntotal)
+        visited = probes * self._bytes_per_cell
+        if (parts := min(thread_count(), probes, visited // BYTES_WORTH_A_THREAD)) < 2:
+            return self.shortlists(coordinates, probes, size)
+        with _Serial():
+            [nearness], [cells] = self._centres.search(coordinates, probes)
+        scores, rows = np.empty((parts, size), np.float32), np.empty((parts, size), np.int64)
+
+        def visit(part: int) -> None:
+            arrays = cells[part::parts].copy(), nearness[part::parts].copy(), scores[part], rows[part]
+            with _Serial():
+                self._index.search_preassigned_c(
+                    1, pointer(coordinates), size, *map(pointer, arrays), False, self._parameters(len(arrays[0]))
+                )
+
+        run_tasks(visit, range(parts), visited)
+        faults = scores if self._index.metric_type == _faiss().METRIC_L2 else -scores
+        return rows.ravel()[None, np.argsort(faults, axis=None)[:size]]

@@ -1,7 +1,7 @@
 """What is asked of a search, and the query put on the steps of the series."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -54,7 +54,6 @@ class Calendar:
 
     @classmethod
     def of(cls, table: Table, transform: Transform) -> "Calendar":
-        table = _in_utc(table)
         return cls(table.times, table.zone, transform, table.elapsed)
 
     @property
@@ -77,7 +76,7 @@ class Calendar:
             if values.ndim in (1, 2) and len(values) == len(self.times):
                 values = values.reshape(len(values), -1)
                 return Table(values, np.arange(values.shape[1]), self.times, self.zone, elapsed=self.elapsed)
-        table = _in_utc(as_table(data))
+        table = as_table(data)
         try:
             steps = Table(np.empty((len(self.times), 0)), np.empty(0), self.times, self.zone, elapsed=self.elapsed)
             return on_steps_of(steps, table)
@@ -110,13 +109,6 @@ class Calendar:
                 )
             held |= inside
         return held
-
-
-def _in_utc(table: Table) -> Table:
-    """pandas gives times that have a zone as objects."""
-    if not len(table.times) or not getattr(table.times[0], "tzinfo", None):
-        return table
-    return replace(table, times=np.array([time.to_datetime64() for time in table.times]), zone="UTC")
 
 
 def _within(times: Array, period: Period) -> Flags:

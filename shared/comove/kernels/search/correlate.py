@@ -18,6 +18,8 @@ _SAFE_SQUARES = 1e-280, 1e280
 _AHEAD = 2
 # Their sums stay in the first-level cache.
 _COLUMNS = 512
+# Far more than float32 moves the sum of a standardised row, or that of its squares.
+_MOST_ROUNDING = 1e-4
 
 
 class Best(NamedTuple):
@@ -189,3 +191,15 @@ def project(units: Floats, directions: Singles) -> Singles:
                 total += directions[index, step] * unit[step]
             coordinates[query, index] = total
     return coordinates
+
+
+@vector_kernel
+def are_standardised(stored: Singles, rows: Ints) -> bool:
+    for row in rows:
+        total = squares = 0.0
+        for step in range(stored.shape[1]):
+            total += stored[row, step]
+            squares += np.float64(stored[row, step]) ** 2
+        if not abs(total) + abs(squares - 1) < _MOST_ROUNDING:
+            return False
+    return True
