@@ -107,17 +107,18 @@ def test_noise_seldom_alerts_and_clean_cycles_never():
     assert DiscordWatch(waves.shape[1]).update(waves) == []
 
 
-def test_the_last_history_steps_restore_alerts_and_scores():
+@pytest.mark.parametrize("breaks", [0.003, 0])
+def test_the_last_history_steps_restore_alerts_and_scores(breaks):
     rng = np.random.default_rng(6)
     block = eventful(4200, seed=6)
-    opens = rng.random(len(block)) < 0.003
+    opens = rng.random(len(block)) < breaks
     unbroken = DiscordWatch(5, window=300)
     alerts = unbroken.update(block, opens=opens)
     cuts = [alert.step + delay for alert in alerts[::2] for delay in (0, 1) if alert.step >= unbroken.history]
     assert len(cuts) > 5
     for cut in cuts:
         watch = DiscordWatch(5, window=300)
-        first, scored = cut - watch.history, cut - watch.scored_history
+        first, scored = cut - watch.history, cut - (watch.scored_history if breaks else watch.scored_without_breaks)
         watch.update(block[first:scored], opens=opens[first:scored], replay=True)
         watch.update(block[scored:cut], opens=opens[scored:cut])
         found = watch.update(block[cut:], opens=opens[cut:])

@@ -46,6 +46,8 @@ class _Shard:
         self.reader = StepReader(number, assignment.offset(number, Source(STEPS, number)))
         self._partition = number % config.kafka.partitions
         self._done = saved.step
+        # Scoring old steps is most of a restore, and needs fewer of them where no break came lately.
+        self._last_break: int = saved.state.get("last_break", saved.step)
         self._history = max(monitor.history for monitor in config.discord)
         self._times: deque[int] = deque(maxlen=self._history + _STEPS_PER_YIELD)
         self._watches = {m.name: (Selection(m.matches), DiscordWatch(0, **m.options())) for m in config.discord}
@@ -69,6 +71,8 @@ class _Shard:
 
     def _watch(self, steps: Steps) -> Iterator[tuple[int, DiscordAlert]]:
         self._times.extend(steps.times.tolist())
+        if len(breaks := np.flatnonzero(np.isinf(steps.elapsed))):
+            self._last_break = max(self._last_break, steps.first_step + int(breaks[-1]))
         for name, (selection, watch) in self._watches.items():
             values = selection.pick(steps)
             if len(selection) > watch.series:
@@ -76,7 +80,10 @@ class _Shard:
             selection.update(watch.transformer, self._monitors[name])
             watch.preparer.forget(selection.vacated)
             first_step = steps.first_step - watch.steps
-            replay = steps.first_step + len(values) <= self._done - watch.scored_history - self._rises[name].steps
+            needed_from = self._done - self._rises[name].steps
+            is_unbroken = self._last_break < needed_from - watch.scored_history
+            needed_from -= watch.scored_without_breaks if is_unbroken else watch.scored_history
+            replay = steps.first_step + len(values) <= needed_from
             for found in watch.update(values, elapsed=steps.elapsed, replay=replay):
                 stream = str(selection.names[found.series])
                 time, start, neighbor = (
@@ -119,4 +126,5 @@ class _Shard:
             Report(name, {"series": int((selection.slots >= 0).sum()), **self._totals[name]})
             for name, (selection, _) in self._watches.items()
         ]
-        return Checkpoint([self.reader.restart_point(self._done - self._history)], self._done, reports=reports)
+        offsets = [self.reader.restart_point(self._done - self._history)]
+        return Checkpoint(offsets, self._done, reports=reports, state={"last_break": self._last_break})

@@ -23,10 +23,9 @@ _KIND_OF_VIEW: Array = np.array(
 )
 
 RULE = kernels.Rule()
-SCORED_HISTORY = (
-    (kernels.PEAKS + 1) * kernels.STRETCH + max(kernels.RELEARNING) + kernels.QUIET + kernels.ONSET + LENGTHS[CYCLE]
-)
-"""An alert depends on so many earlier steps' distances, and on the windows of those."""
+_SCORED = (kernels.PEAKS + 1) * kernels.STRETCH + kernels.QUIET + kernels.ONSET
+SCORED_HISTORY, SCORED_WITHOUT_BREAKS = _SCORED + max(kernels.RELEARNING) + LENGTHS[CYCLE], _SCORED + LONGEST
+"""An alert depends on so many earlier steps' distances, and on the windows of those. A break's silence adds to them."""
 
 
 def scanned_window(window: int | None) -> int:

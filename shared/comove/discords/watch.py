@@ -8,7 +8,15 @@ from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError, require_count
 from comove.base.guard import Guard, changes_state
 from comove.discords.alert import DiscordAlert
-from comove.discords.all_lengths import DEFAULT_GAP, DEFAULT_WINDOW, PIECE, SCORED_HISTORY, AllLengths, scanned_window
+from comove.discords.all_lengths import (
+    DEFAULT_GAP,
+    DEFAULT_WINDOW,
+    PIECE,
+    SCORED_HISTORY,
+    SCORED_WITHOUT_BREAKS,
+    AllLengths,
+    scanned_window,
+)
 from comove.discords.breaks import SESSION_LENGTHS, Breaks
 from comove.discords.one_length import OneLength, default_margin
 from comove.discords.settings import (
@@ -94,6 +102,8 @@ class DiscordWatch:
         """The `history` of a feed that has sessions or long gaps."""
         self.scored_history = SCORED_HISTORY if length is None else self.history_with_breaks
         """The last steps of a restore, which may not be fed with `replay`."""
+        self.scored_without_breaks = SCORED_WITHOUT_BREAKS if length is None else self.history
+        """Enough in their place, if none of them is a break."""
         self.longest = length or LONGEST
         """Alerts that lie within so many steps of each other overlap."""
         self.warm_up = WARM_UP if length is None else self.window // 2
