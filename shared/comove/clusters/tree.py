@@ -59,10 +59,8 @@ class SpanningTree:
     def among(cls, edges: Iterable[tuple[Ints, Floats]], sign: Sign, members: Ints, series: int) -> "SpanningTree":
         """Chosen from `edges`, which are keys with their r."""
         keys, correlations = map(np.concatenate, zip(*edges, strict=True))
-        a, b = from_keys(keys)
-        keys, strengths = to_keys(np.minimum(a, b), np.maximum(a, b)), strength_of(correlations, SIGNS[sign])
-        order = np.lexsort((keys, -strengths))
-        kept = order[forest.spanning(keys[order], strengths[order], 0.0, singletons(series))]
+        strengths = strength_of(correlations, SIGNS[sign])
+        keys, kept = _spanning(Edges(keys, strengths), series)
         return cls(*from_keys(keys[kept]), correlations[kept], strengths[kept], members, series)
 
     def labels(self, threshold: float | None = None, count: int | None = None) -> Ints:
@@ -130,13 +128,20 @@ def _exact(members: Members, keys: Ints) -> Edges:
     return Edges(keys, strength_of(correlations, members.sign))
 
 
-def _strongest(parts: Iterable[Edges], series: int) -> Edges:
-    """The maximum spanning forest. Ties go by key, so that it does not depend on how threads shared the work."""
-    keys, strengths = _joined(parts)
-    a, b = from_keys(keys)
+def _spanning(edges: Edges, series: int) -> tuple[Ints, Ints]:
+    """The keys with the lower series first, and the places of the maximum spanning forest's, strongest first.
+
+    Ties go by key, so that it does not depend on how threads shared the work.
+    """
+    a, b = from_keys(edges.keys)
     keys = to_keys(np.minimum(a, b), np.maximum(a, b))
-    edges = _select(Edges(keys, strengths), np.lexsort((keys, -strengths)))
-    return _select(edges, forest.spanning(*edges, 0.0, singletons(series)))
+    order = np.lexsort((keys, -edges.strengths))
+    return keys, order[forest.spanning(keys[order], edges.strengths[order], 0.0, singletons(series))]
+
+
+def _strongest(parts: Iterable[Edges], series: int) -> Edges:
+    keys, kept = _spanning(edges := _joined(parts), series)
+    return Edges(keys[kept], edges.strengths[kept])
 
 
 def _joined(parts: Iterable[Edges]) -> Edges:

@@ -4,20 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from comove.base.arrays import Array, Singles, Words
+from comove.base.arrays import Array, Words
 from comove.kernels.bits import popcount
-from comove.kernels.clusters.linkage import Members, is_pair
+from comove.kernels.clusters.linkage import Members, estimate, is_pair
 from comove.kernels.forest import join, root_of
-from comove.kernels.jit import kernel, vector_kernel
+from comove.kernels.jit import kernel
 from comove.kernels.pairs.verify import strength
-
-
-@vector_kernel
-def _estimate(unit: Singles, a: int, b: int) -> float:
-    total = np.float32(0)
-    for index in range(unit.shape[1]):
-        total += unit[a, index] * unit[b, index]
-    return np.float64(total)
 
 
 @kernel
@@ -46,7 +38,7 @@ def link_cells(
                     continue
                 a: Any = np.int64(occupants[first])
                 b: Any = np.int64(occupants[second])
-                if root_of(forest, a) == root_of(forest, b) or is_pair(members, a, b, _estimate(unit, a, b), threshold):
+                if root_of(forest, a) == root_of(forest, b) or is_pair(members, a, b, estimate(unit, a, b), threshold):
                     join(forest, a, b)
                     occupants[second], occupants[reached] = occupants[reached], occupants[second]
                     for word in range(halves.shape[1]):

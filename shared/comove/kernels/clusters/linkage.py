@@ -60,16 +60,16 @@ def _exact_strength(members: Members, own: int, others: Members, other: int) -> 
 
 
 @kernel
-def is_pair(members: Members, a: int, b: int, estimate: float, threshold: float) -> bool:
-    """Whether two members reach `threshold`. Their float32 `estimate` decides, unless it is too close."""
-    size = strength(estimate, members.sign)
+def is_pair(members: Members, a: int, b: int, rough: float, threshold: float) -> bool:
+    """Whether two members reach `threshold`. Their `rough` r, from `estimate`, decides, unless it is too close."""
+    size = strength(rough, members.sign)
     if abs(size - threshold) <= members.doubt:
         size = _exact_strength(members, members.rows[a], members, members.rows[b])
     return size >= threshold
 
 
 @vector_kernel
-def _estimate(unit: Singles, a: int, b: int) -> float:
+def estimate(unit: Singles, a: int, b: int) -> float:
     total = np.float32(0)
     for step in range(unit.shape[1]):
         total += unit[np.uint64(a), step] * unit[np.uint64(b), step]
@@ -95,7 +95,7 @@ def link(marks: Words, top: int, members: Members, threshold: float, forest: Arr
                 a, bits = top + 64 * word + popcount(~bits & bits - one), bits & bits - one
                 if root_of(forest, a) == root_of(forest, b):
                     wasted += 1
-                elif is_pair(members, a, b, _estimate(unit, a, b), threshold):
+                elif is_pair(members, a, b, estimate(unit, a, b), threshold):
                     join(forest, a, b)
         if wasted > _WORTH_LEADING:
             leader, root = b, root_of(forest, b)
