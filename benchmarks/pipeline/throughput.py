@@ -1,4 +1,4 @@
-"""Ticks a second through the whole pipeline, beside Faust and Quix Streams, and what each stage costs."""
+"""Ticks a second through the whole pipeline, beside Faust, Quix Streams and `COMOVE_RELEASE`, and each stage's cost."""
 
 import argparse
 import re
@@ -14,11 +14,14 @@ import numpy as np
 import psutil
 from confluent_kafka.admin import NewTopic
 
+from benchmarks import release
 from benchmarks.pipeline.load import Market, Progress, Publisher, monitor
+from comove_services.config.ticks import TICKS
+from comove_services.protocol.messages import STATE
 from comove_services.runners.kafka.topics import prepare
 from comove_services.stages.catalog import services_for
 from tests.broker import free_port, running_broker
-from tests.kafka.deployment import Deployment
+from tests.kafka.deployment import COMOVE, Deployment, wait_for
 from tests.pipeline.simulation import START
 
 STREAMS, WINDOW, EVERY = 50_000, 256, 32
@@ -38,9 +41,13 @@ def usage(processes, ports):
     return used
 
 
-def measure(deployment, evaluations):
+def measure(deployment, evaluations, **environment):
     ports = {service.name: free_port() for service in services_for(deployment.config)}
-    processes = {name: psutil.Process(deployment.start(name, "--listen", port).pid) for name, port in ports.items()}
+    processes = {
+        name: psutil.Process(deployment.start(name, "--listen", port, **environment).pid)
+        for name, port in ports.items()
+    }
+    wait_for(lambda: deployment.cluster.sources(TICKS) and deployment.cluster.sources(STATE))
     market, publisher, progress = Market(STREAMS), Publisher(deployment.cluster), Progress(deployment.cluster)
     keys = [name.encode() for name in market.names]
     # Three more than is evaluated, because lateness keeps that many open.
@@ -122,11 +129,12 @@ def main():
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     with running_broker() as broker, tempfile.TemporaryDirectory() as folder:
-        with Deployment(
-            folder, broker.bootstrap, monitor(WINDOW, EVERY), TOP, client=PATIENT, shards=8, partitions=8
-        ) as deployment:
-            prepare(deployment.cluster)
-            rate = measure(deployment, options.evaluations)
+        for name, python in (("The release", release.PYTHON), ("comove", sys.executable)):
+            if python:
+                print(f"\n{name}")
+                COMOVE[0], settings = python, {"client": PATIENT, "shards": 8, "partitions": 8}
+                with Deployment(folder, broker.bootstrap, monitor(WINDOW, EVERY), TOP, **settings) as deployment:
+                    rate = measure(deployment, options.evaluations, **({} if name == "comove" else {"PYTHONPATH": ""}))
         if not options.no_peers:
             compare(folder, broker, rate)
 

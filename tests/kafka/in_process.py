@@ -10,7 +10,7 @@ from comove_services.admin.status import UNWELL, status_lines
 from comove_services.admin.trim import keep_trimming
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.health import Health
-from comove_services.runners.kafka.task import serve
+from comove_services.runners.kafka.serving import serve
 from comove_services.stages.catalog import NORMALIZER
 from tests.kafka.deployment import wait_for
 

@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from comove import InputError
-from comove_services.runners.kafka import membership, task, transactions
+from comove_services.runners.kafka import membership, serving, transactions
 from comove_services.runners.kafka.health import Health
 from comove_services.runners.kafka.topics import prepare
 from comove_services.stages.catalog import DECODER, NORMALIZER
@@ -77,7 +77,7 @@ def test_a_service_gets_past_a_commit_that_never_returns(deploy, monkeypatch):
     stuck, real = {"normalizer.0": StuckProducer(cluster.producer("normalizer.0"), stop)}, cluster.producer
     monkeypatch.setattr(cluster, "producer", lambda name=None, **more: stuck.pop(name, None) or real(name, **more))
     monkeypatch.setattr(transactions, "_OFFSETS_DEADLINE", 1.0)
-    (service := threading.Thread(target=task.serve, args=(cluster, NORMALIZER, health, stop))).start()
+    (service := threading.Thread(target=serving.serve, args=(cluster, NORMALIZER, health, stop))).start()
     try:
         wait_for(lambda: any(saved.totals()["messages_total"] for saved in deployment.checkpoints(NORMALIZER)), 60)
     finally:
@@ -94,7 +94,7 @@ def test_a_service_stops_at_a_signal_that_reaches_another_thread(deploy):
     threading.Timer(0.5, lambda: signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)).start()
     (rescue := threading.Timer(60, stop.set)).start()
     try:
-        task.serve(cluster, NORMALIZER, Health(), stop)
+        serving.serve(cluster, NORMALIZER, Health(), stop)
         assert rescue.is_alive() and not rescue.finished.is_set()
     finally:
         rescue.cancel()

@@ -21,7 +21,7 @@ from comove_services.protocol.stage import Assignment, Service
 from comove_services.runners.http import listen_in_background, metrics_route
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.health import Health
-from comove_services.runners.kafka.task import serve
+from comove_services.runners.kafka.serving import serve
 from comove_services.runners.kafka.tick_topics import require_own_prefix, require_tick_topics
 from comove_services.runners.kafka.topics import prepare
 from comove_services.stages.catalog import DECODER, GATEWAY, NORMALIZER, NOTIFIER, services_for
@@ -67,8 +67,6 @@ def run_service(config: Config, service: Service, listen: str | None) -> None:
     if service is NORMALIZER:
         # A bad setting shows at once, even in a replica that is given no partition.
         DECODER.stage(config, Assignment([]))
-        # The decoder's thread holds the interpreter for long, and the other asks for it often.
-        sys.setswitchinterval(0.0005)
         threading.Thread(target=keep_trimming, args=(KafkaCluster(config), health, stop), daemon=True).start()
     serve(KafkaCluster(config), service, health, stop)
 

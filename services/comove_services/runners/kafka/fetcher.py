@@ -1,7 +1,9 @@
 """Fetching for a stage's readers: from where they ask, and no more than they can hold."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import groupby
+from threading import Lock
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message
@@ -28,10 +30,10 @@ def batch_of(source: Source, run: list[Any]) -> Batch:
 
 
 class Fetcher:
-    """`positions` has each source's next offset."""
+    """`positions` has each source's next offset. Readers take their messages under the lock `turn`."""
 
-    def __init__(self, cluster: KafkaCluster, readers: Sequence[Reader]) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: KafkaCluster, readers: Sequence[Reader], turn: Lock) -> None:
+        self._cluster, self._turn = cluster, turn
         self._readers = {(cluster.config.topic(r.source.topic), r.source.partition): r for r in readers}
         self._topics = list({topic for topic, _ in self._readers})
         self._consumer = cluster.consumer(when_deleted="error")
@@ -50,11 +52,11 @@ class Fetcher:
         notices = [message for message in messages if message.error()] if any(map(Message.error, messages)) else []
         if notices:
             messages = [message for message in messages if not message.error()]
-        for topic, same_topic in (
-            groupby(messages, Message.topic) if len(self._topics) > 1 else [(self._topics[0], messages)]
-        ):
-            for partition, run in groupby(same_topic, Message.partition):
-                self._hand_over(self._readers[topic, partition], list(run))  # type: ignore[index]
+        by_topic = groupby(messages, Message.topic) if len(self._topics) > 1 else [(self._topics[0], messages)]
+        with self._turn if messages else nullcontext():
+            for topic, same_topic in by_topic:
+                for partition, run in groupby(same_topic, Message.partition):
+                    self._hand_over(self._readers[topic, partition], list(run))  # type: ignore[index]
         for notice in notices:
             self._heed(notice)
         if messages:

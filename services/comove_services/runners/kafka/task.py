@@ -4,12 +4,11 @@ Nothing is repaired in place. After a rebalance or any Kafka error, the stage is
 what was committed.
 """
 
-import gc
 import threading
 import time
 from collections import deque
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import closing
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
@@ -18,7 +17,7 @@ from confluent_kafka import KafkaException
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import Checkpoint
 from comove_services.protocol.messages import COLUMNS
-from comove_services.protocol.stage import Assignment, Output, Service, Source, TickStage, Unreachable
+from comove_services.protocol.stage import Assignment, Output, Service, Source, TickStage
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.fetcher import Fetcher
 from comove_services.runners.kafka.health import Health
@@ -26,8 +25,7 @@ from comove_services.runners.kafka.membership import Membership
 from comove_services.runners.kafka.open_pairs import read_open_pairs
 from comove_services.runners.kafka.stored import read_state, sole_checkpoint, state_outputs
 from comove_services.runners.kafka.stored_config import store_config
-from comove_services.runners.kafka.tick_topics import TickTopics, require_own_prefix, require_tick_topics, rival_topics
-from comove_services.runners.kafka.topics import prepare
+from comove_services.runners.kafka.tick_topics import TickTopics
 from comove_services.runners.kafka.transactions import Transactions
 
 _MOST_RECORDS = 20_000
@@ -39,72 +37,26 @@ _CONFIRM_TICKS_EVERY, _MEASURE_LAG_EVERY, _CHECK_TICK_TOPICS_EVERY = 0.1, 2.0, 1
 log = structlog.get_logger()
 
 
-def serve(cluster: KafkaCluster, service: Service, health: Health, stop: threading.Event) -> None:
-    """Run a replica, and its decoder if it has one, until `stop`. Only an unusable config or state ends it sooner."""
-    parts = [service, *filter(None, [service.decoder])]
-    for part in parts:
-        health.beat(part.name, ready=False)
-    with ThreadPoolExecutor() as pool:
-        outcomes = [pool.submit(_keep_serving, cluster, part, service, health, stop) for part in parts]
-        # In short waits: a signal that reaches another thread is acted on only when this one wakes.
-        while not wait(outcomes, 0.2, FIRST_COMPLETED).done:
-            pass
-        stop.set()
-    for outcome in outcomes:
-        outcome.result()
-    log.info("stopped")
+@dataclass(frozen=True)
+class Process:
+    """What the tasks of one replica share. `service` is the replica's, which may have a decoder beside it.
 
+    The two compute by `turn`s. Otherwise each NumPy call of one would hand the interpreter to the other, and wait.
+    """
 
-def _keep_serving(cluster: KafkaCluster, part: Service, whole: Service, health: Health, stop: threading.Event) -> None:
-    has_started = False
-    while not stop.is_set():
-        try:
-            cluster.connect(stop)
-            if whole.decoder and not has_started:
-                require_tick_topics(cluster, cluster.config.tick_formats)
-            prepare(cluster)
-            has_started = True
-            if whole.decoder and rival_topics(cluster, whole):
-                health.beat(part.name, ready=True)  # A rolling restart stops the old replica once this one is ready.
-                require_own_prefix(cluster, whole, stop)
-            with closing(Membership(cluster, part)) as membership:
-                _take_part(cluster, part, whole, membership, health, stop)
-        except (KafkaException, Unreachable) as error:
-            health.beat(part.name, ready=False)
-            health.restarts.inc()
-            log.warning("starting again from the last commit", cause=str(error))
-            stop.wait(0.5)
-
-
-def _take_part(
-    cluster: KafkaCluster, part: Service, whole: Service, membership: Membership, health: Health, stop: threading.Event
-) -> None:
-    """Work or stand by. Returns early if the replica at work turns out to be another pipeline's."""
-    joined, next_look = time.monotonic(), 2.0
-    while not stop.is_set():
-        membership.poll(0.1)
-        health.beat(part.name, ready=membership.partitions == [])
-        if membership.partitions:
-            with closing(Task(cluster, part, whole, membership, health)) as task:
-                task.run(stop)
-            # Its windows go before the next stage builds its own.
-            del task
-            gc.collect()
-            joined, next_look = time.monotonic(), 2.0
-        elif part.decoder and time.monotonic() > joined + next_look:
-            # Only two that start together can both get in, so it looks ever more seldom.
-            next_look *= 2
-            if rival_topics(cluster, part):
-                return
+    cluster: KafkaCluster
+    service: Service
+    health: Health
+    stop: threading.Event
+    turn: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Task:
-    """One assignment's work, for `service`, which is `whole` or its decoder."""
+    """One assignment's work, for `service`, which is the process's own or its decoder."""
 
-    def __init__(
-        self, cluster: KafkaCluster, service: Service, whole: Service, membership: Membership, health: Health
-    ) -> None:
-        self._cluster, self._service, self._membership, self._health = cluster, service, membership, health
+    def __init__(self, process: Process, service: Service, membership: Membership) -> None:
+        cluster, whole, self._turn, self._stop = process.cluster, process.service, process.turn, process.stop
+        self._cluster, self._service, self._membership, self._health = cluster, service, membership, process.health
         self._changes = membership.changes
         self._partitions = list(membership.partitions or ())
         self._transactions = Transactions(cluster, service, self._partitions, membership.metadata)
@@ -120,7 +72,7 @@ class Task:
         self._stage = service.stage(cluster.config, assignment)
         self._stage.confirm_ends(None, time.time())
         assignment.checkpoints.clear()
-        self._fetcher = Fetcher(cluster, self._stage.readers)
+        self._fetcher = Fetcher(cluster, self._stage.readers, self._turn)
         self._decoded = self._stage.decoded if isinstance(self._stage, TickStage) else {}
         self._outputs: list[Output] = []
         self._output_bytes = 0
@@ -148,17 +100,17 @@ class Task:
         )
         return assignment
 
-    def run(self, stop: threading.Event) -> None:
-        while self._still_owner() and not stop.is_set():
+    def run(self) -> None:
+        while self._may_go_on():
             self._changed |= (has_news := self._fetcher.deliver())
             if time.monotonic() >= self._confirm_due:
                 self._confirm_ends()
                 has_news = True
-            for outputs in self._stage.work() if has_news else ():
+            for outputs in self._work() if has_news else ():
                 self._outputs += outputs
                 self._output_bytes += sum(len(output.value or b"") for output in outputs)
                 self._changed = True
-                if not self._still_owner() or stop.is_set():
+                if not self._may_go_on():
                     break
                 if self._overdue() or self._is_full():
                     self._commit()
@@ -169,9 +121,18 @@ class Task:
         if self._changed and self._membership.changes == self._changes:
             self._commit()
 
-    def _still_owner(self) -> bool:
+    def _work(self) -> Iterator[list[Output]]:
+        work = self._stage.work()
+        while True:
+            with self._turn:
+                outputs = next(work, None)
+            if outputs is None:
+                return
+            yield outputs
+
+    def _may_go_on(self) -> bool:
         self._membership.poll()
-        return self._membership.changes == self._changes
+        return self._membership.changes == self._changes and not self._stop.is_set()
 
     def _overdue(self) -> bool:
         return self._changed and time.monotonic() >= self._commit_due
@@ -180,11 +141,12 @@ class Task:
         return len(self._outputs) >= _MOST_RECORDS or self._output_bytes >= self._transactions.most_bytes
 
     def _commit(self) -> None:
-        started, checkpoints = time.monotonic(), self._checkpoints()
+        with self._turn:
+            started, checkpoints = time.monotonic(), self._checkpoints()
+            state = state_outputs(self._service.state_partition, checkpoints)
         if self._tick_topics:
             # After the work: a step must not close without the ticks that went to a new partition.
             self._tick_topics.require_unchanged()
-        state = state_outputs(self._service.state_partition, checkpoints)
         self._transactions.commit(self._outputs + state, self._offsets())
         self._health.publish(self._service, checkpoints)
         self._health.committed(self._service.name, len(self._outputs), self._output_bytes)
