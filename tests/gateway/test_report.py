@@ -132,6 +132,14 @@ def test_sparse_series_get_the_true_reason_and_an_option_that_works(report):
     assert report(pl.DataFrame(values), "--max-gap", "5")["discords"]["rows"]
 
 
+def test_one_longer_history_keeps_no_series_from_its_discords_and_makes_no_dip(report):
+    values = noise(600, 4)
+    values[:300, 1:] = np.nan
+    written = report(pl.DataFrame(values))
+    assert {row["series"] for row in written["discords"]["rows"]} == {0, 1, 2, 3}
+    assert set(written["entropy"]["entropy"]) == {None, 2}
+
+
 def test_one_series_has_its_discords(report, page):
     values = np.sin(np.arange(2000) / 5) + noise(2000, 1)[:, 0] / 50
     values[1200:1230] = np.linspace(-1, 1, 30)

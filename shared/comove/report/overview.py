@@ -24,7 +24,7 @@ from comove.windows.transforms import Transform, steps_used
 PAIRS_SHOWN = 50
 FEWEST_FOR_ENTROPY, FEWEST_FOR_DISCORDS = 20, 40
 _CURVE_POINTS, _WINDOWS_SAMPLED, _DISCORDS_OF_FEW = 300, 15, 5
-# Of the longest series' steps. In a short series, every shape is far from its few neighbours.
+# Of the median series' steps. In a short series, every shape is far from its few neighbours.
 _SHARE_FOR_DISCORDS = 0.75
 
 
@@ -94,7 +94,8 @@ def overview(
             window = window or int(np.clip(usable // 6, 10, 60))
             curve = _curve(_only(table, tree.members), window, threshold, transform, max_gap)
     coverage = (attendance.present + attendance.carried)[tree.members]
-    searched, discords = tree.members[coverage >= _SHARE_FOR_DISCORDS * coverage.max(initial=0)], None
+    usual = np.median(coverage) if len(coverage) else 0
+    searched, discords = tree.members[coverage >= _SHARE_FOR_DISCORDS * usual], None
     if len(searched) and (length or steps >= FEWEST_FOR_DISCORDS):
         length, top = length or int(np.clip(steps // 40, 8, 100)), max(1, _DISCORDS_OF_FEW // len(searched))
         discords = find_discords(_only(table, searched), length, top=top, max_gap=max_gap)

@@ -138,13 +138,14 @@ def _entropy(table: Table, overview: Overview, times: _Times) -> dict[str, Any]:
     found = curve.found
     if found.series.max() < 2:
         return {"reason": f"No two series have values throughout any {counted(curve.window, 'step')}. {_remedy(table)}"}
-    points = extreme_steps(found.entropy[:, None], _STRETCHES_DRAWN)
+    entropy = np.where(found.series > 1, found.entropy, np.nan)  # A lone series' 0 would look like a lock.
+    points = extreme_steps(entropy[:, None], _STRETCHES_DRAWN)
     return {
         "window": curve.window,
         "threshold": curve.threshold,
         "series": found.series[points].tolist(),
         "times": times[found.time[points]],
-        "entropy": found.entropy[points].round(4).tolist(),
+        "entropy": entropy[points].round(4).tolist(),
         "alerts": [
             {
                 "time": times[[alert.time]][0],

@@ -25,7 +25,7 @@ export function entropyCard() {
   const chart = element("div"), counts = new Set(series);
   const marks = { x: alerts.map((alert) => alert.time), y: alerts.map((alert) => alert.entropy), color: ORANGE, dots: true };
   const lanes = [entropyLane([{ x: times, y: entropy, color: BLUE }, marks])];
-  if (counts.size > 1) lanes.push({ title: "Series with values throughout the window; fewer lower it too", lines: [{ x: times, y: series, color: GREY }] });
+  if (counts.size > 1) lanes.push({ title: "Series taking part; fewer lower it too", lines: [{ x: times, y: series, color: GREY }] });
   queueMicrotask(() => showLanes(chart, { lanes, laneHeight: counts.size > 1 ? 120 : 190 }));
   const cells = ({ time, direction, entropy: bits, low, high }) => ({
     label: badge(direction, "entropy"), what: `${bits.toFixed(2)} bits, usually ${low.toFixed(2)} to ${high.toFixed(2)}`, when: time,
