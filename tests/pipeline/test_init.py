@@ -135,6 +135,13 @@ def test_the_step(periods, step):
     assert found.step == parse_duration("step", step)
 
 
+@pytest.mark.parametrize(("moves", "step"), [([-1, 0, 1], "1m"), ([-1, 1], "1s")])
+def test_quotes_that_repeat_their_price_get_a_step_in_which_returns_correlate(moves, step):
+    prices = 1000 + np.random.default_rng(0).choice(moves, (5, 2000)).cumsum(axis=1)
+    found = findings({f"s{number}": (np.arange(2000), each) for number, each in enumerate(prices)})
+    assert (found.others, found.step) == ("returns", parse_duration("step", step))
+
+
 def test_counters_are_told_by_family():
     random, at = np.random.default_rng(0), np.arange(100)
     rising, noise = random.integers(1, 9, 100).cumsum(), random.uniform(size=100)

@@ -1,5 +1,6 @@
 """`comove init`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ def init(
     with whole_file(output) as file:
         file.write(text.encode())
     note(f"Wrote {output}. {verdict}")
-    note(f"Next: comove {'up' if topic else 'run FILE'} --config {output}")
+    note(f"Next: comove {shlex.join([*(['up'] if topic else ['run', source.path]), '--config', output])}")
 
 
 def _sample_of_file(source: options.Source) -> Sample:

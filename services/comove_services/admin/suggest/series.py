@@ -21,6 +21,8 @@ _ROUND = [
 ]
 # Changes that are taken over only a few uneven ticks hardly correlate.
 _UNEVEN_TICKS_A_STEP = 20
+# Quotes that often repeat their price are snapshots of uneven trades, however evenly they come.
+_MOST_REPEATS, _STEP_FOR_QUOTES = 0.2, 60 * SECOND
 _FEWEST_RISES, _JUDGED_STREAMS = 8, 200
 _BY_NAME = re.compile(r"[^{]*_(total|count|sum|bucket)(\{.*)?", re.DOTALL)
 _HOSTS = ("host", "host.name", "hostname", "k8s.pod.name", "pod", "instance", "node", "service.name", "device")
@@ -54,6 +56,8 @@ def findings_in(names: Array, ticks: Ticks) -> Findings:
     patterns, is_counter = _counters(names.tolist(), can_be, can_be & (is_named | (rises >= _FEWEST_RISES)))
     # A rate is a level, and so it is compared with the others' levels.
     others = "none" if patterns else _transform(ticks, len(names), step)
+    if others == "returns" and step <= SECOND and np.count_nonzero(changes == 0) > _MOST_REPEATS * len(changes):
+        step, is_even = _STEP_FOR_QUOTES, False
     return Findings(step, is_even, patterns, int(is_counter.sum()), others, _label(names.tolist()))
 
 

@@ -28,7 +28,7 @@ _WHY = {
 def config_text(sample: Sample, place: dict[str, dict[str, Any]], zone: str | None) -> tuple[str, str]:
     """The config, and one sentence on how it does on the sample. `place` has keys for `kafka` and `ticks`."""
     found = findings_in(sample.names, sample.ticks)
-    spacing = "Most streams have a tick this often." if found.is_even else "Ticks come unevenly; a step has several."
+    spacing = "Most streams have a tick this often." if found.is_even else "Moves come unevenly; a step has several."
     top = f"# {spacing}\n{_keys(step=format_duration(found.step), zone=zone)}"
     text = "\n".join(
         [
