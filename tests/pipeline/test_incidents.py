@@ -97,6 +97,15 @@ def test_python_and_the_command_give_the_same_messages(calm, tmp_path):
     assert api.run(long, tmp_path / "c.toml", stream="who").incidents == results.incidents
 
 
+def test_a_summary_gives_the_labels_that_its_streams_share_once():
+    names = [f"m{number // 2}{{cpu={number % 2},host=a,job=node}}" for number in range(8)]
+    values = fleet()[:420, :8]
+    values[400, :3] += [90, 20, 10]
+    opened = api.run(pl.DataFrame(values, names), f'step = "1s"\n{BY_HOST}{DISCORDS}').incidents[0]
+    assert opened["summary"].endswith("unusual: m0{cpu=0}, m0{cpu=1} and m1{cpu=0} jumped (job=node).")
+    assert opened["streams"][:3] == names[:3]
+
+
 def test_history_raises_none_and_what_follows_is_unchanged(calm):
     simulation = Simulation(configured(BY_HOST + DISCORDS + PAIRS))
     simulation.backfill(NAMES, fleet()[:450])

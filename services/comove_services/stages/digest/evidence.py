@@ -1,6 +1,6 @@
 """Each kind of monitor's evidence, summed over a group and held against that group's own past."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import RISE_UNIT, AlertsHeader, AlertSummary
 from comove_services.protocol.messages import DriftAlert
 from comove_services.stages.digest.groups import FAR, Groups, own_group
-from comove_services.stages.digest.incidents import Finding, ranked, some_streams
+from comove_services.stages.digest.incidents import Finding, ranked, shortened, some_streams
 
 # How far evidence must stand out, as `Baseline.excess`. `benchmarks.incidents` cross-validates those of discords.
 WARNING, CRITICAL = 1.4, 5.4
@@ -126,10 +126,14 @@ class DiscordEvidence:
         kinds: dict[str, str] = {}
         for amount, kind, stream in sorted(zip(*(column.tolist() for column in rises[1:]), strict=True)):
             streams[stream], kinds[stream] = streams.get(stream, 0) + amount / RISE_UNIT, KINDS[kind]
-        leaders = with_and([f"{stream} {_KIND_WORDS[kinds[stream]]}" for stream in ranked(streams, _SHOWN)])
-        count = some_streams(len(streams), int(self._groups["size"][row]))
-        sentence = f"In {{group}}, {count} did something unusual: {leaders}."
         group, hold = self._groups.labels[row], max(HOLD, self._monitor.length or 0)
+        names, shared = shortened(ranked(streams, _SHOWN), group)
+        by_kind = defaultdict(list)
+        for stream, name in names.items():
+            by_kind[_KIND_WORDS[kinds[stream]]].append(name)
+        leaders = "; ".join(f"{with_and(some)} {words}" for words, some in by_kind.items())
+        count = some_streams(len(streams), int(self._groups["size"][row]))
+        sentence = f"In {{group}}, {count} did something unusual: {leaders}{shared}."
         return Finding(step, time, group, "discords", critical, sentence, streams, self._monitor.name, hold)
 
 
@@ -170,8 +174,9 @@ class PairEvidence:
             found_at[row] = step
             streams = {names[at]: recent[names[at]][1] / int(counts[row]) for at in places_of(row).tolist()}
             what = "began to move with others" if self.formed else "stopped moving with long-time peers"
-            count, leaders = some_streams(int(counts[row]), size), with_and(ranked(streams, _SHOWN))
-            sentence = f"In {{group}}, {count} {what}, led by {leaders}."
+            count = some_streams(int(counts[row]), size)
+            leaders, shared = shortened(ranked(streams, _SHOWN), groups.labels[row])
+            sentence = f"In {{group}}, {count} {what}, led by {with_and(list(leaders.values()))}{shared}."
             critical = excess[row] > _PAIRS_CRITICAL
             yield Finding(step, time, groups.labels[row], "pairs", critical, sentence, streams, monitor.name, hold)
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from comove.base.labels import metric_name
 from comove.base.wording import counted, duration_text
-from comove_services.config.incidents import Labels
+from comove_services.config.incidents import Labels, labels_in
 from comove_services.protocol.messages import Cause, Incident, IncidentType, alert_id
 
 NAMED = 10
@@ -47,6 +48,18 @@ def group_text(group: Labels) -> str:
     if group in ((), (("streams", "*"),)):
         return "the feed"
     return group[0][1] if [key for key, _ in group] == ["streams"] else ",".join(map("=".join, group))
+
+
+def shortened(streams: list[str], group: Labels) -> tuple[dict[str, str], str]:
+    """For a sentence: each name without the labels in braces that all share, and those of them that `group` lacks."""
+    labels = {stream: labels_in(stream) if stream.endswith("}") and stream[0] != "{" else {} for stream in streams}
+    shared = set.intersection(*(set(each.items()) for each in labels.values()))
+    names = {
+        stream: metric_name(stream.partition("{")[0], dict(own.items() - shared)) if shared else stream
+        for stream, own in labels.items()
+    }
+    rest = ", ".join(map("=".join, sorted(shared - set(group))))
+    return names, rest and f" ({rest})"
 
 
 def ranked(streams: dict[str, float], count: int) -> list[str]:
