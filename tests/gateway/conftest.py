@@ -98,7 +98,9 @@ every = 2
 threshold = 0.8
 transform = "diff"
 """
-LONG = [f"volume{{cluster=production-europe-west,namespace=payments,pod=api-{letter}}}" for letter in "ab"]
+LONG = [
+    f"volume{{namespace=payments_and_refunds_in_production_europe_west_and_north,pod=api-{letter}}}" for letter in "ab"
+]
 STOCKS = [f"s{number:02}" for number in range(30)]
 
 

@@ -125,6 +125,7 @@ def test_on_a_phone(market, browser):
         card(page, "Every alert").locator(".row").last.tap()
         chart(card(page, "Values"))
         expect(card(page, "Values").locator(".plot")).to_be_in_viewport()
+        card(page, "Moved with it").locator(".row").first.wait_for()
         assert_fits_and_scrolls(page, card(page, "Values"))
 
 
@@ -173,6 +174,17 @@ def test_a_burst_hides_no_older_alert_and_moves_no_row(gateway, page):
         if count < 351:
             card(page, "Every alert").get_by_text("Show more").click()
     expect(rows.last).to_contain_text(HOSTILE)
+
+
+def test_a_list_that_is_scrolled_keeps_its_place(gateway, page):
+    gateway.take(burst(1000, 60))
+    go(page, gateway, "alerts")
+    row = card(page, "Every alert").locator(".row").nth(40)
+    row.scroll_into_view_if_needed()
+    before = row.inner_text(), row.bounding_box()
+    gateway.take(burst(2000, 5))
+    page.get_by_text("Show new").first.wait_for()
+    assert (row.inner_text(), row.bounding_box()) == before
 
 
 def test_a_hundred_thousand_pairs_put_little_on_the_page(gateway, page):

@@ -24,8 +24,8 @@ class _Summed:
         for report in self._reports:
             self.figures.update({name: round(value) for name, value in report.figures.items()})
 
-    def note(self, key: str) -> str:
-        return ", ".join(sorted({report.notes.get(key, "") for report in self._reports} - {""})[:3])
+    def note(self, key: str, partitions: int = 1) -> str:
+        return ", ".join(sorted({report.notes.get(key, "") for report in self._reports} - {""})[:partitions])
 
 
 def current_streams(normalizer: Checkpoint) -> list[str]:
@@ -125,7 +125,7 @@ def _correlation(monitor: Correlation, checkpoints: Checkpoints, steps: int) -> 
         yield (
             f"{label} {figures['series']:,} series; {counted(figures['alerts_total'], 'alert')}; "
             f"{counted(figures['open_pairs'], 'pair')} open at threshold {monitor.threshold}. "
-            f"Method: {sketched.note('method')}."
+            f"Method: {sketched.note('method', partitions=3)}."
         )
         for kind, reason in SITTING_OUT.values():
             if figures[key := f"series_{kind}"]:

@@ -77,7 +77,7 @@ def _unread(cluster: KafkaCluster, saved: Checkpoint, resumed: Resumption) -> st
         return f"topic {', '.join(map(cluster.config.topic, cluster.config.tick_formats))} is empty"
     taken = oldest_offsets([saved]) | dict.fromkeys(resumed.recreated, 0)
     unread = (ends[source] - max(start, taken.get(source, 0)) for source, start in cluster.starts(ends).items())
-    return f"{sum(max(0, count) for count in unread):,} messages to read"
+    return f"{counted(sum(max(0, count) for count in unread), 'message')} to read"
 
 
 def _behind(cluster: KafkaCluster, service: Service, checkpoints: Checkpoints) -> str:
@@ -85,7 +85,7 @@ def _behind(cluster: KafkaCluster, service: Service, checkpoints: Checkpoints) -
     if len(steps) < len(service.active_partitions(cluster.config)) or min(steps) < 0:
         return "nothing evaluated yet"
     closed = max((saved.step for saved in checkpoints[NORMALIZER.name]), default=-1)
-    return f"{max(0, closed - min(steps)):,} steps closed since its latest result"
+    return f"{counted(max(0, closed - min(steps)), 'step')} closed since its latest result"
 
 
 def _service_reasons(replicas: dict[str, int], checkpoints: Checkpoints) -> Iterator[str]:

@@ -27,6 +27,7 @@ async function round() {
 
 addEventListener("hashchange", () => {
   scrollTo(0, 0);
+  byId("search").value = "";
   if (pipeline.settings) showPage();
 });
 document.addEventListener("visibilitychange", () => wake());

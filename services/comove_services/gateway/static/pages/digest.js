@@ -34,7 +34,7 @@ export async function digestPage(_, id) {
   if (total === 1 && alerts.length) return location.replace(addressOf("alert", alerts[0].id));
   const aside = total > alerts.length && link(address("alerts", { to: digest.ts }), `All ${count(total)}`);
   return [
-    heading(`${countsText(digest)} at ${clock(digest.ts)}`, openText(digest)),
+    heading(countsText(digest), [clock(digest.ts), openText(digest)].filter(Boolean).join(" · ")),
     card({ title: "Alerts", aside, wide: !changes.length }, alerts.map(alertRow)),
     changes.length > 0 && card({ title: "Clusters and groups" }, changes),
   ];

@@ -36,7 +36,7 @@ export function pairsPage(query) {
 
 function monitorRow(kind, { name, streams, window, transform, threshold }) {
   const how = window ? ` · ${compared(typeof transform === "string" ? [transform] : Object.values(transform))} over ${several(window, "step")} · threshold ${threshold}` : "";
-  return row({ label: badge(kind, kind), what: name, detail: streams.join(", ") + how });
+  return row({ label: badge(kind, kind), what: name, detail: (String(streams) === "*" ? "all streams" : streams.join(", ")) + how });
 }
 
 export function pipelinePage() {

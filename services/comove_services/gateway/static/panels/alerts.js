@@ -1,12 +1,12 @@
 // Alerts and digests in words, and lists of them.
 import { badge, row } from "../shared/dom.js";
-import { count, several, signed } from "../shared/format.js";
+import { several, signed } from "../shared/format.js";
 import { addressOf } from "../app/addresses.js";
 import { get } from "../app/api.js";
 import { clock } from "../app/clock.js";
 import { cursorAfter, list } from "./list.js";
 
-export const DISCORD_KINDS = { spike: "a spike or jump", shape: "an odd shape", level: "a new level", flat: "a flat line" };
+const DISCORD_KINDS = { spike: "a spike or jump", shape: "an odd shape", level: "a new level", flat: "a flat line" };
 export const typeBadge = (type) => badge(type.replace(".", " "), type);
 export const subjectOf = (alert) => alert.stream ?? (alert.clusters ? alert.monitor : `${alert.a} ~ ${alert.b}`);
 
@@ -28,7 +28,12 @@ export function alertList(query, look = {}) {
   return list({ title: "Alerts", whenEmpty: "No alert.", read, rowOf: alertRow, skips: true, ...look });
 }
 
-export const countsText = (digest) => Object.entries(digest.counts).map(([type, number]) => `${count(number)} ${type.replace(".", " ")}`).join(", ");
+function countText([type, number]) {
+  const [subject, event] = type.split(".");
+  return subject === "entropy" ? several(number, `entropy ${event}`) : [several(number, subject), event].join(" ").trim();
+}
+
+export const countsText = (digest) => Object.entries(digest.counts).map(countText).join(", ");
 export const openText = (digest) => digest.monitor && `${digest.monitor}: ${several(digest.open_pairs, "pair")} open in ${several(digest.clusters, "cluster")}`;
 
 export function digestList(query, look) {

@@ -11,7 +11,7 @@ export const stateBadge = (incident) => (isResolved(incident) ? badge("resolved"
 export const extentText = (incident) => (isResolved(incident) ? `${incident.severity}, lasted ${duration(incident.ts - incident.started)}` : "still open");
 
 function incidentRow(incident) {
-  const detail = `${extentText(incident)} · from ${incident.causes.join(" and ")}`;
+  const detail = `${extentText(incident)} · from ${new Intl.ListFormat("en-GB").format(incident.causes)}`;
   return row({ href: addressOf("incident", incident.incident), label: stateBadge(incident), what: incident.summary, detail, when: clock(incident.started) });
 }
 

@@ -30,7 +30,7 @@ function alignFollower(series, { ts, steps }, lag) {
   series[Number(lag > 0)].shiftedTimes = steps.map((step, at) => localTime(timeOf.get(step - size) ?? stepsAfter(ts[at], -size)));
 }
 
-export const lagText = (a, b, lag) => lag && `${lag > 0 ? b : a} follows ${lag > 0 ? a : b} by ${several(Math.abs(lag), "step")}`;
+const lagText = (a, b, lag) => lag && `${lag > 0 ? b : a} follows ${lag > 0 ? a : b} by ${several(Math.abs(lag), "step")}`;
 
 // `monitor` is undefined if it has been retired. A spread or drift `alert` adds its own measure.
 export function pairPanel({ a, b, monitor, lag = 0, span, marks = [], alert = {} }, look) {

@@ -1,14 +1,23 @@
 // Making elements. Names come from users, so content is only ever appended as text.
 
+const LONG = 52;
+
 export const byId = (id) => document.getElementById(id);
 const present = (content) => [content].flat(Infinity).filter((part) => part || part === 0);
+
+// The labels of `name{key=value,...}` are paler than the name, and a line may break after any of them.
+function withLabels(part) {
+  if (typeof part !== "string") return part;
+  const labels = (text) => element("span.labels", text.split(/(?<=,)/).map((label) => [element("wbr"), new Text(label)]));
+  return part.split(/(\{[^{}=]+=[^{}]*\})/).map((text, at) => (at % 2 ? labels(text) : text));
+}
 
 // `kind` is a tag with any classes, such as "span.badge.live". Content that is false, null or "" is left out.
 export function element(kind, content = [], properties = {}) {
   const [tag, ...classes] = kind.split(".");
   const made = Object.assign(document.createElement(tag), properties);
   made.classList.add(...classes);
-  made.append(...present(content));
+  made.append(...present(content).flatMap(withLabels));
   return made;
 }
 
@@ -41,6 +50,7 @@ export function row({ href, onclick, label, what, detail, picture, figure, when 
     picture,
     when && element("span.when", when),
   ];
-  if (href) return element("a.row", cells, { href });
-  return onclick ? element("button.row", cells, { type: "button", onclick }) : element("div.row", cells);
+  const kind = what.length > LONG ? "row.long" : "row";
+  if (href) return element(`a.${kind}`, cells, { href });
+  return onclick ? element(`button.${kind}`, cells, { type: "button", onclick }) : element(`div.${kind}`, cells);
 }

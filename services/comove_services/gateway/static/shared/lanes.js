@@ -26,7 +26,7 @@ export const pairLegend = (names) => names.map((name, at) => ({ name, color: [BL
 export function shapeChart(values, match, asTheyAre = false) {
   const x = [...values.keys()], line = (y, color) => ({ ...(asTheyAre ? { x, y, color } : scaled(x, y, color)), joined: true });
   return {
-    lanes: [{ title: asTheyAre ? "Values" : "Each on its own scale", lines: [line(match, GREY), line(values, ORANGE)] }],
+    lanes: [{ title: asTheyAre ? "As the monitor compares them" : "Each on its own scale", lines: [line(match, GREY), line(values, ORANGE)] }],
     legend: [{ name: "the discord", color: ORANGE }, { name: "its nearest match", color: GREY }],
     xTitle: "steps",
     laneHeight: 200,

@@ -46,12 +46,12 @@ function markShapes(marks) {
 
 // A lane has `lines`, and may have a `title`, a `range` and `levels` to rule. A line has `x`, `y` and a `color`; its
 // hover shows `shown`, or else `y`. A mark is `at` a time, or runs from there `until` another, and may have a `label`.
-export async function showLanes(target, { lanes, marks = [], legend, laneHeight = 150, subject = "", xTitle, onZoom, onPick }) {
+export async function showLanes(target, { lanes, marks = [], legend, laneHeight = 150, xTitle, onZoom, onPick }) {
   const plotHeight = lanes.length * (laneHeight + LANE_GAP) - LANE_GAP, number = (at) => (at ? at + 1 : "");
-  const top = lanes[0].title || marks.some((mark) => mark.label) ? 36 : 8;
+  const top = lanes[0].title || marks.some((mark) => mark.label) ? 36 : 8, bottom = xTitle ? 52 : 40;
   const layout = {
-    height: plotHeight + top + 40, margin: { l: 8, r: 8, t: top, b: 40 }, hovermode: "x", uirevision: `of ${subject}`,
-    xaxis: { ...AXIS, anchor: `y${number(lanes.length - 1)}`, title: { text: xTitle }, rangebreaks: longGaps(lanes[0].lines[0]?.x ?? []) },
+    height: plotHeight + top + bottom, margin: { l: 8, r: 8, t: top, b: bottom }, hovermode: "x", uirevision: "kept",
+    xaxis: { ...AXIS, anchor: `y${number(lanes.length - 1)}`, title: { text: xTitle, standoff: 4 }, rangebreaks: longGaps(lanes[0].lines[0]?.x ?? []) },
     shapes: markShapes(marks),
     annotations: marks.filter((mark) => mark.label).map(({ at, label }) => (
       { x: at, y: 1, yref: "paper", yanchor: "bottom", yshift: 16, text: plain(label), showarrow: false, font: { color: "#b91c1c" } })),
