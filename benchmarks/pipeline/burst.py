@@ -3,7 +3,7 @@
 import tempfile
 import time
 
-from benchmarks.pipeline.load import Market, Progress, Publisher, monitor
+from benchmarks.pipeline.load import Market, Progress, Publisher, monitor, with_every_service
 from comove_services.protocol import messages
 from comove_services.runners.kafka.topics import prepare
 from comove_services.stages.catalog import VERIFIER
@@ -28,7 +28,7 @@ def main():
         for second in range(WINDOW + 1):
             publisher.in_arrays(market.ticks(START + 1000 * second, market.next_prices()[[0] * STREAMS]))
         publisher.flush()
-        deployment.start_all()
+        ask = with_every_service(deployment)
         wait_for(lambda: sum(saved.totals("m")["alerts_total"] for saved in deployment.checkpoints(VERIFIER)) > 100_000)
         started = time.monotonic()
         deployment.replicas[VERIFIER.name][0].kill()
@@ -38,6 +38,7 @@ def main():
         progress.close()
         seconds = time.monotonic() - started
         alerts = by_id(deployment.read(messages.PAIR_ALERTS))
+        wait_for(lambda: (ask("pairs?monitor=m") or {}).get("total") == len(alerts))
     print(f"Killed after {before:,} alerts; {seconds:.0f} s later, {len(alerts):,} with no id repeated.")
     assert len(alerts) == STREAMS * (STREAMS - 1) // 2
 

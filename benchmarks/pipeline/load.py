@@ -1,6 +1,9 @@
 """A feed of many streams, and a cheap way to see how far the verifiers have come."""
 
+import json
 import time
+import urllib.request
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -10,7 +13,8 @@ from comove_services.protocol import headers, messages
 from comove_services.protocol.blocks import Assembler
 from comove_services.protocol.stage import Source
 from comove_services.runners.kafka.cluster import send
-from comove_services.stages.catalog import VERIFIER
+from comove_services.stages.catalog import GATEWAY, VERIFIER
+from tests.broker import free_port
 
 
 def monitor(window, every, method="auto"):
@@ -18,6 +22,18 @@ def monitor(window, every, method="auto"):
         f'[[correlation]]\nname = "m"\nwindow = {window}\nevery = {every}\nthreshold = 0.9\n'
         f'transform = "returns"\nmethod = "{method}"\n'
     )
+
+
+def with_every_service(deployment):
+    """Starts them. Gives a function that asks the gateway for a path of its API."""
+    deployment.start_all()
+    deployment.start(GATEWAY, "--listen", port := free_port())
+
+    def ask(path):
+        with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/api/{path}", timeout=30) as answer:
+            return json.load(answer)
+
+    return ask
 
 
 class Market:

@@ -7,15 +7,20 @@ import time
 import polars as pl
 import psutil
 
-from benchmarks.pipeline.load import Market, Publisher, monitor
+from benchmarks.pipeline.load import Market, Publisher, monitor, with_every_service
 from comove_services.protocol import messages
 from comove_services.runners.kafka.topics import prepare
 from tests.broker import running_broker
 from tests.kafka.deployment import Deployment
+from tests.kafka.webhook import running_webhook
 
 STREAMS, LIFETIME, STEPS_A_SECOND = 2000, 400, 4
+TOP = 'step = "250ms"\nhistory = "5m"'
 MONITORS = (
     monitor(64, 8)
+    + monitor(64, 1).replace('"m"', '"cores"')
+    + 'remove = "mean"\n[[discord]]\nname = "any-length"\nstreams = ["*2.*"]\ntransform = "returns"\n'
+    + '[incidents]\nlabels = "(?P<generation>[0-9]+)$"\nby = ["generation"]\n'
     + '[[discord]]\nname = "d"\nstreams = ["*0.*"]\nlength = 16\nwindow = 128\n'
     + '[[entropy]]\nname = "e"\nstreams = ["*1.*"]\nwindow = 32\nevery = 8\nthreshold = 0.8\ntransform = "returns"\n'
 )
@@ -28,10 +33,11 @@ def main():
     with (
         running_broker() as broker,
         tempfile.TemporaryDirectory() as folder,
-        Deployment(folder, broker.bootstrap, MONITORS, 'step = "250ms"') as deployment,
+        running_webhook() as hook,
+        Deployment(folder, broker.bootstrap, f'{MONITORS}[[notify]]\nwebhook = "{hook.url}/"', TOP) as deployment,
     ):
         prepare(deployment.cluster)
-        deployment.start_all()
+        ask = with_every_service(deployment)
         processes = {name: psutil.Process(process.pid) for name, [process] in deployment.replicas.items()}
         market, publisher, started = Market(STREAMS), Publisher(deployment.cluster), int(time.time())
         print("minute  " + "  ".join(processes) + "  (MB)", flush=True)
@@ -43,12 +49,14 @@ def main():
             publisher.in_arrays(
                 market.ticks(round(1000 * due), market.next_prices(), market.names + "." + generation.cast(pl.String))
             )
+            if step % 40 == 39:
+                ask("network")
             if step and step % (120 * STEPS_A_SECOND) == 0:
                 sizes = (f"{process.memory_info().rss / 1e6:{len(name)}.0f}" for name, process in processes.items())
                 print(f"{step // (60 * STEPS_A_SECOND):6}  " + "  ".join(sizes), flush=True)
         print(
             f"{STREAMS * (LIFETIME + step) // LIFETIME:,} streams in all; "
-            f"{len(deployment.read(messages.DEAD_LETTERS))} dead letters"
+            f"{len(deployment.read(messages.DEAD_LETTERS))} dead letters; {len(hook.taken('/'))} notifications"
         )
         print(deployment.command("status", check=False).stdout)
 

@@ -1,7 +1,4 @@
-import json
-import threading
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import trustme
@@ -9,6 +6,7 @@ from cryptography.hazmat.primitives import serialization
 
 from tests.broker import NoBroker, running_broker
 from tests.kafka.deployment import Deployment, comove
+from tests.kafka.webhook import running_webhook
 
 
 @pytest.fixture(scope="session")
@@ -49,23 +47,7 @@ def deploy(broker, tmp_path):
         )
 
 
-class Webhook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        is_away = self.path in self.server.away
-        self.server.posts.append((self.path, is_away, body))
-        self.send_response(503 if is_away else 200)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def hook():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Webhook) as server:
-        server.posts, server.away, server.url = [], set(), f"http://127.0.0.1:{server.server_port}"
-        server.taken = lambda path: [body for at, refused, body in server.posts if at == path and not refused]
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with running_webhook() as server:
         yield server
-        server.shutdown()

@@ -14,7 +14,7 @@ from comove_services.config.pipeline import load_config
 from comove_services.protocol import messages
 from comove_services.runners.kafka.cluster import KafkaCluster
 from comove_services.runners.kafka.stored import current_checkpoints, read_to_end
-from comove_services.stages.catalog import NORMALIZER, services_for
+from comove_services.stages.catalog import NORMALIZER, NOTIFIER, services_for
 from comove_services.stages.inputs.windows import Evaluation
 
 COMOVE = [sys.executable, "-m", "comove_cli"]
@@ -86,6 +86,8 @@ class Deployment:
     def start_all(self):
         for service in services_for(self.config):
             self.start(service.name)
+        if self.config.receivers:
+            self.start(NOTIFIER)
 
     def command(self, name, *arguments, **options):
         return comove(name, *arguments, "--config", self.path, **options)

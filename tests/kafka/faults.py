@@ -12,7 +12,7 @@ from comove_services.admin.trim import trim
 from comove_services.config.ticks import TICKS
 from comove_services.protocol import messages
 from comove_services.runners.kafka.topics import prepare
-from comove_services.stages.catalog import SERVICES
+from comove_services.stages.catalog import NOTIFIER, SERVICES
 from tests.kafka.deployment import IMPATIENT, wait_for
 from tests.pipeline.simulation import tick
 
@@ -25,7 +25,7 @@ class Faults:
         self.deployment, self.broker = deployment, broker
         self.random = np.random.default_rng(seed)
         self.counts = Counter()
-        self._least = dict.fromkeys(SERVICES, 1)
+        self._least = dict.fromkeys([*SERVICES, *[NOTIFIER] * bool(deployment.config.receivers)], 1)
 
     def kill(self, service):
         victim = self._pick(service)
@@ -67,7 +67,7 @@ class Faults:
         self._least["normalizer"] = normalizers
         producer, topic = deployment.cluster.producer(), deployment.config.topic(TICKS)
         kinds = [self.kill, self.freeze, self.scale]
-        plan = [(kinds[n % 3], list(SERVICES)[n % len(SERVICES)]) for n in range(count)]
+        plan = [(kinds[n % 3], list(self._least)[n % len(self._least)]) for n in range(count)]
         slices = iter(np.array_split(np.arange(len(values)), 5 * count + 1))
 
         def publish():
