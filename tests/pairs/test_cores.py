@@ -44,7 +44,7 @@ def test_a_narrow_product_misses_nothing_and_proposes_little_else(seed):
     cut = max(0.01, np.quantile(strengths, 0.99, method="higher"))
     a, b = from_keys(keys := scan.propose(SIGNS[sign], cut).keys)
     assert np.isin(to_keys(*np.nonzero(strengths >= cut)), keys).all() and (np.diff(keys) > 0).all()
-    assert (strengths[a, b] >= cut - 2 * (sides[0].error[a] + sides[1].error[b])).all()
+    assert (strengths[a, b] >= cut - 4 * (sides[0].error[a] + sides[1].error[b])).all()
     if strengths.max() > 0.01:
         assert strengths[from_keys(scan.propose(SIGNS[sign], 2, strongest=0).closest)].max() == strengths.max()
 

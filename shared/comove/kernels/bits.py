@@ -36,6 +36,20 @@ def _prefetch(typing: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.int64), emit
 
 
+def _copy(typing: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
+    """`target[at : at + count] = source[start : start + count]`, for flat, contiguous arrays, which may overlap."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        to, origin = (
+            builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+            for kind, array, offset in ((target, *values[:2]), (source, *values[2:4]))
+        )
+        cgutils.raw_memmove(builder, to, origin, values[4], target.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.void(target, types.int64, source, types.int64, types.int64), emit
+
+
 def _distances_beyond(typing: Any, words: Any, first: Any, head: Any, low: Any, span: Any) -> Any:
     """A bit for each of `WORD_LANES` columns of `words` from `first` on, unless it is `low` to `low + span - 1` bits
     away from the tuple `head`. The bits are counted in vectors, by one instruction where the CPU has it.
@@ -57,7 +71,7 @@ def _distances_beyond(typing: Any, words: Any, first: Any, head: Any, low: Any, 
     return types.int64(words, types.int64, head, types.int64, types.int64), emit
 
 
-popcount, prefetch, distances_beyond = map(intrinsic, (_popcount, _prefetch, _distances_beyond))
+popcount, prefetch, copy, distances_beyond = map(intrinsic, (_popcount, _prefetch, _copy, _distances_beyond))
 
 
 @kernel
@@ -66,6 +80,5 @@ def with_room(keys: Ints, used: int, more: int) -> Ints:
     if used + more <= len(keys):
         return keys
     longer = np.empty(2 * (used + more), np.int64)
-    for index in range(used):
-        longer[index] = keys[index]
+    copy(longer, 0, keys, 0, used)
     return longer

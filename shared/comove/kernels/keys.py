@@ -58,8 +58,11 @@ def merge(first: Ints, second: Ints, out: Ints) -> int:
 
 
 @loop_kernel
-def missing(keys: Ints, sought: Ints, out: Ints) -> int:
-    """List and count those of `sought` that are not among `keys`. Both are sorted, so each search gallops on."""
+def missing(keys: Ints, sought: Ints, out: Ints, places: Ints) -> int:
+    """List and count those of `sought` that are not among `keys`, with how many of those come before each.
+
+    Both are sorted, so each search gallops on from the last.
+    """
     at = count = 0
     for key in sought:
         stride = 1
@@ -67,6 +70,6 @@ def missing(keys: Ints, sought: Ints, out: Ints) -> int:
             at, stride = at + stride, 2 * stride
         while stride := stride >> 1:
             at += stride * (keys[np.uint64(min(at + stride, len(keys) - 1))] <= key) * (at + stride < len(keys))
-        out[count] = key
+        out[count], places[count] = key, at + (len(keys) > 0 and keys[at] < key)
         count += not len(keys) or keys[at] != key
     return count

@@ -1,7 +1,10 @@
 """A product of unit vectors in narrow integers, with a bound on its error. Bands and marks are as in `tiles`.
 
 A 32-bit *word* holds four values of 8 bits where the CPU multiplies those in one instruction, and else two of 16.
-If rounding moves two unit vectors by e and f, it moves their product by at most e + f + e f.
+
+Two unit vectors whose product reaches a cut lie within `D = sqrt(2 - 2 cut)`. Leaving out coordinates brings them no
+farther apart, and rounding them by e and f at most `e + f`. So if x and y are what is left of them, `x @ y` falls short
+of the cut by no more than an *allowance* for each: `(1 - x @ x) / 2 + D e + e^2`.
 """
 
 import math
@@ -13,12 +16,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from comove.base.arrays import Array, Ints, Singles, Words
-from comove.kernels.bits import KEY_MASK, KEY_SHIFT, prefetch
+from comove.base.arrays import Array, Singles, Words, aligned
+from comove.kernels.bits import prefetch
 from comove.kernels.cpu import AVX2, AVX512, VNNI
-from comove.kernels.jit import kernel, loop_kernel, vector_kernel
+from comove.kernels.jit import inner_kernel, kernel, vector_kernel
 from comove.kernels.lanes import repeated
-from comove.kernels.tiles import BAND, GROUP, count_marks, marked_keys
+from comove.kernels.tiles import BAND, GROUP
 
 VALUE = np.int8 if VNNI else np.int16
 PER_WORD = 4 if VNNI else 2
@@ -32,31 +35,39 @@ _ROUNDING = 1e-6
 # The words in a register, and the rows that the registers hold for a group of columns.
 _WIDTH, _BLOCK = (16, 64) if AVX512 else (8, 16)
 _OFFSETS = range(0, _BLOCK, _WIDTH)
+# How many pairs ahead `sift` asks for a column.
+_AHEAD = 8
 
 _WORD = ir.IntType(32)
 _WORDS, _FLOATS = ir.VectorType(_WORD, _WIDTH), ir.VectorType(ir.FloatType(), _WIDTH)
 
 
 class Rounded(NamedTuple):
-    """A row is the values in its `words` times `scale`. The errors of two rows add up to a bound on their product's.
+    """A row x is the values in its `words` times `scale`. Rounding moved it by at most `error`.
 
-    Its types are the same on every CPU, so that one machine can compile kernels for another.
+    Its `shortfall` is `(1 - x @ x) / 2`. The types are the same on every CPU, so that one can compile for another.
     """
 
     words: Array
     scale: Singles
     error: Singles
+    shortfall: Singles
     start: Array
 
 
-def room_for(rows: int, length: int) -> Rounded:
-    words = np.empty((rows, -(-length // PER_WORD)), np.int32)
-    return Rounded(words, np.empty(rows, np.float32), np.empty(rows, np.float32), np.empty(rows, np.int32))
+def room_for(rows: int, length: int, to_sift: bool = False) -> Rounded:
+    """Rows `to_sift` are whole vectors, each in one cache line."""
+    depth = -(-length // PER_WORD)
+    depth += -depth % _WIDTH * to_sift
+    words = (
+        aligned(rows * depth, np.dtype(np.int32)).reshape(rows, depth) if to_sift else np.empty((rows, depth), np.int32)
+    )
+    return Rounded(words, *(np.empty(rows, kind) for kind in (np.float32, np.float32, np.float32, np.int32)))
 
 
 @vector_kernel
 def round_rows(unit: Singles, out: Rounded, first: int) -> None:
-    """Fill `out` from row `first` on. A row of `unit` has length 1, or is all zeros."""
+    """Fill `out` from row `first` on. A row of `unit` has all the coordinates of a unit vector, or some."""
     sizes = unit.view(np.int32)  # Which order as the sizes do, and whose maximum is vectorised.
     peak, values = np.empty(1, np.int32), out.words.view(VALUE)
     as_float = peak.view(np.float32)
@@ -66,17 +77,29 @@ def round_rows(unit: Singles, out: Rounded, first: int) -> None:
             largest = max(largest, np.int32(sizes[row, step] & 0x7FFFFFFF))
         peak[0] = largest
         up = np.float32(min(_LONGEST, _LARGEST / as_float[0]))
-        squares, total = np.float32(0), np.int32(0)
+        lost, kept, total = np.float32(0), np.int32(0), np.int32(0)
         for step in range(unit.shape[1]):
             scaled = unit[row, step] * up
             whole = np.rint(scaled)
             values[at, step] = np.int32(whole)
-            squares += (scaled - whole) * (scaled - whole)
+            lost += (scaled - whole) * (scaled - whole)
+            kept = np.int32(kept + np.int32(np.int32(whole) * np.int32(whole)))
             total = np.int32(total + np.int32(whole))
         for step in range(unit.shape[1], values.shape[1]):
             values[at, step] = 0
-        error = 1.01 * math.sqrt(squares) / up + _ROUNDING
-        out.scale[at], out.error[at], out.start[at] = 1 / up, error + error * error / 2, -_BIAS * total
+        out.scale[at], out.error[at], out.start[at] = 1 / up, 1.01 * math.sqrt(lost) / up + _ROUNDING, -_BIAS * total
+        out.shortfall[at] = (1 - kept / np.float64(up) ** 2) / 2 + _ROUNDING
+
+
+@inner_kernel
+def _reach(cut: float) -> Any:
+    return np.float32(math.sqrt(max(0.0, 2 - 2 * cut)))
+
+
+@inner_kernel
+def _allowance(rounded: Rounded, row: Any, reach: Any) -> Any:
+    error = rounded.error[np.uint64(row)]
+    return rounded.shortfall[np.uint64(row)] + error * (reach + error)
 
 
 def _multiply_add(builder: Any, total: Any, rows: Any, column: Any) -> Any:
@@ -98,13 +121,16 @@ def _multiply_add(builder: Any, total: Any, rows: Any, column: Any) -> Any:
 
 
 class _Product(NamedTuple):
-    """A band, as blocks x words x rows, by the columns from `first` on. `bounds` has the band's scales, then errors."""
+    """A band, as blocks x words x rows, by the columns from `first` on.
+
+    `bounds` has the band's scales, then its allowances. `bars` has, for each column, the cut less its allowance.
+    """
 
     band: Array
     bounds: Singles
     words: Array
     scale: Singles
-    error: Singles
+    bars: Singles
     start: Array
     marks: Words
     peaks: Singles
@@ -150,11 +176,11 @@ class _Emitter:
         size = builder.bitcast(builder.and_(bits, self._each_lane(mask)), _FLOATS)
         return builder.fmul(size, self._vector(self._at(self._data.bounds, self._row, 1, offset)))
 
-    def mark(self, size: Any, offset: int, column: Any, first: Any, cut: Any) -> None:
+    def mark(self, size: Any, offset: int, column: Any, first: Any) -> None:
         builder, data, bits = self._builder, self._data, ir.IntType(_WIDTH)
         size = builder.fmul(size, self._of_column(data.scale, column), flags=["contract"])
         most = builder.fadd(size, self._vector(self._at(data.bounds, self._row, 1, BAND + offset)), flags=["contract"])
-        bar = self._each_lane(builder.fsub(cut, builder.load(self._at(data.error, column))))
+        bar = self._of_column(data.bars, column)
         marks = self._at(builder.bitcast(data.marks, bits.as_pointer()), builder.udiv(self._row, first.type(_WIDTH)))
         place = self._at(marks, builder.sub(column, first), BAND // _WIDTH, offset // _WIDTH)
         builder.store(builder.bitcast(builder.fcmp_ordered(">=", most, bar), bits), place)
@@ -169,13 +195,13 @@ class _Emitter:
         builder.store(peak, builder.bitcast(place, _FLOATS.as_pointer()), align=4)
 
 
-def _typed_block(typing: Any, product: Any, row: Any, column: Any, first: Any, diagonal: Any, search: Any) -> Any:
-    """Multiply the block from `row` by the group from `column`. `search` has the cut, and a flip and a mask."""
+def _typed_block(typing: Any, product: Any, row: Any, column: Any, first: Any, diagonal: Any, sign: Any) -> Any:
+    """Multiply the block from `row` by the group from `column`. `sign` has a flip and a mask."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         parts, (row, column, first, diagonal) = cgutils.unpack_tuple(builder, values[0]), values[1:5]
         arrays = _Product(*(context.make_array(kind)(context, builder, parts[at]) for at, kind in enumerate(product)))
-        cut, flip, mask = cgutils.unpack_tuple(builder, values[5])
+        flip, mask = cgutils.unpack_tuple(builder, values[5])
         count, depth = cgutils.unpack_tuple(builder, arrays.words.shape)
         # A short group is filled up with its first column, which does the same work twice and no harm.
         columns = [builder.add(column, column.type(index)) for index in range(GROUP)]
@@ -189,12 +215,12 @@ def _typed_block(typing: Any, product: Any, row: Any, column: Any, first: Any, d
             for with_peaks, branch in zip((True, False), branches, strict=True):
                 with branch:
                     for total, offset, each in sizes:
-                        emitter.mark(size := emitter.size(total, offset, flip, mask), offset, each, first, cut)
+                        emitter.mark(size := emitter.size(total, offset, flip, mask), offset, each, first)
                         if with_peaks:
                             emitter.raise_peak(size, offset, each, diagonal)
         return context.get_dummy_value()
 
-    return types.void(product, *[types.int64] * 4, search), emit
+    return types.void(product, *[types.int64] * 4, sign), emit
 
 
 _block = intrinsic(_typed_block)
@@ -209,58 +235,61 @@ def mark(left: Rounded, top: int, right: Rounded, within: bool, sign: int, cut: 
     ours, words = left.words, right.words
     height, depth, first = min(BAND, len(ours) - top), ours.shape[1], top if within else 0
     memory, bounds = np.empty(BAND * depth + 16, np.int32), np.full(2 * BAND, np.nan, np.float32)
-    band = memory[(64 - memory.ctypes.data % 64) // 4 :]
+    band, reach = memory[(64 - memory.ctypes.data % 64) // 4 :], _reach(cut)
     for row in range(height):
-        bounds[row], bounds[BAND + row] = left.scale[top + row], left.error[top + row]
+        bounds[row], bounds[BAND + row] = left.scale[top + row], _allowance(left, top + row, reach)
         place = row // _BLOCK * _BLOCK * depth + row % _BLOCK
         for word in range(depth):
             band[np.uint64(place + word * _BLOCK)] = ours[np.uint64(top + row), word] ^ _BIASES
-    marks = np.zeros((len(words) - first, BAND // 64), np.uint64)
-    product = _Product(band, bounds, words, right.scale, right.error, right.start, marks, peaks[top:])
-    search = np.float32(cut), np.int32(-(2**31) if sign < 0 else 0), np.int32(-1 if sign else 2**31 - 1)
+    marks, bars = np.zeros((len(words) - first, BAND // 64), np.uint64), np.empty(len(words), np.float32)
+    for column in range(first, len(words)):
+        bars[np.uint64(column)] = np.float32(cut) - _allowance(right, column, reach)
+    product = _Product(band, bounds, words, right.scale, bars, right.start, marks, peaks[top:])
+    sign_bits = np.int32(-(2**31) if sign < 0 else 0), np.int32(-1 if sign else 2**31 - 1)
     for column in range(first, len(words), GROUP):
         for row in range(0, min(height, column + GROUP - top) if within else height, _BLOCK):
-            _block(product, row, column, first, top + row if within else -BAND, search)
+            _block(product, row, column, first, top + row if within else -BAND, sign_bits)
     return marks
 
 
+def _typed_product(typing: Any, left: Any, row: Any, right: Any, column: Any) -> Any:
+    """Of a row of each of two arrays of `words`, which are whole vectors. It lacks the column's `start`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        arrays = [context.make_array(left)(context, builder, array) for array in values[::2]]
+        length = builder.extract_value(arrays[0].shape, 1)
+        ours, theirs = (
+            builder.bitcast(builder.gep(array.data, [builder.mul(row, length)]), _WORDS.as_pointer())
+            for array, row in zip(arrays, values[1::2], strict=True)
+        )
+        total = cgutils.alloca_once_value(builder, ir.Constant(_WORDS, None))
+        with cgutils.for_range(builder, builder.udiv(length, length.type(_WIDTH))) as loop:
+            x, y = (builder.load(builder.gep(words, [loop.index]), align=4) for words in (ours, theirs))
+            x = builder.xor(x, ir.Constant(_WORDS, [_BIASES] * _WIDTH))
+            builder.store(_multiply_add(builder, builder.load(total), x, y), total)
+        kind, name = ir.FunctionType(_WORD, [_WORDS]), f"llvm.vector.reduce.add.v{_WIDTH}i32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [builder.load(total)])
+
+    return types.int32(left, types.int64, right, types.int64), emit
+
+
+_product = intrinsic(_typed_product)
+
+
 @kernel
-def keys_of(marks: Words, rows: Ints, columns: Ints, within: bool) -> Ints:
-    """Of a band's marks, whose rows and columns stand for those series."""
-    keys = np.empty(count_marks(marks, 0 if within else BAND), np.int64)
-    if len(keys):
-        marked_keys(marks, rows, columns, keys)
-    return keys
-
-
-class Fine(NamedTuple):
-    """Rows in 16 bits, all on one scale, by series. `error` is as in `Rounded`."""
-
-    values: Array
-    error: Singles
-
-
-@vector_kernel
-def round_finely(unit: Singles, rows: Ints, out: Fine) -> None:
-    for place in range(len(rows)):
-        row = np.uint64(rows[place])
-        for step in range(unit.shape[1]):
-            out.values[row, step] = np.int32(np.rint(unit[place, step] * np.float32(_LONGEST)))
-        out.error[row] = 0.6 * math.sqrt(unit.shape[1]) / _LONGEST + _ROUNDING
-
-
-@loop_kernel
-def sift(left: Fine, right: Fine, sign: int, cut: float, keys: Ints) -> int:
-    """Move to the front of `keys` the pairs that may reach `cut`, and count them."""
-    kept, depth = np.uint64(0), left.values.shape[1]
-    for index in range(len(keys)):
-        key, total = keys[index], np.int32(0)
-        a, b = np.uint64(key >> KEY_SHIFT), np.uint64(key & KEY_MASK)
-        for offset in range(0, depth, 32):
-            prefetch(right.values, (keys[np.uint64(min(index + 6, len(keys) - 1))] & KEY_MASK) * depth + offset)
-        for step in range(depth):
-            total = np.int32(total + np.int32(np.int32(left.values[a, step]) * np.int32(right.values[b, step])))
-        keys[kept] = key
-        size = (total * sign if sign else abs(total)) * (1 / _LONGEST**2)
-        kept += np.uint64(size + left.error[a] + right.error[b] >= cut)
-    return np.int64(kept)  # type: ignore[return-value]
+def sift(left: Rounded, top: int, right: Rounded, first: int, sign: int, cut: float, places: Array) -> Array:
+    """Those of a band's `places` that may reach `cut`, in their stead. Its columns start at `first`."""
+    totals, length, last = np.empty(len(places), np.int32), right.words.shape[1], len(places) - 1
+    ours, theirs = left.words[top:], right.words[first:]
+    for index in range(len(places)):
+        for offset in range(0, length, 16):
+            prefetch(theirs, places[np.uint64(min(index + _AHEAD, last))] // BAND * length + offset)
+        totals[index] = _product(ours, places[index] % BAND, theirs, places[index] // BAND)
+    kept, reach = np.uint64(0), _reach(cut)
+    for index in range(len(places)):
+        places[kept] = place = places[index]
+        row, column = np.uint64(top + place % BAND), np.uint64(first + place // BAND)
+        total = np.int32(totals[index] + right.start[column])
+        size = np.float32(total * sign if sign else abs(total)) * left.scale[row] * right.scale[column]
+        kept += np.uint64(size + _allowance(left, row, reach) + _allowance(right, column, reach) >= np.float32(cut))
+    return places[:kept]

@@ -15,7 +15,7 @@ from comove.kernels.pairs.verify import Verified
 from comove.pairs.filters.proposal import Proposal
 from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
 from comove.pairs.filters.sign_grid import SignGrid
-from comove.windows.keys import NO_KEYS, from_keys, merged, places_in, without
+from comove.windows.keys import NO_KEYS, from_keys, merged, missing_from, places_in
 from comove.windows.settings import SIGNS
 from comove.windows.view import Continuity, View
 from comove.windows.window import Window, views_at
@@ -23,7 +23,7 @@ from comove.windows.window import Window, views_at
 _NONE_VERIFIED = Verified(NO_KEYS, np.empty(0))
 # Far more than a running r can be off by.
 _DOUBT = 1e-7
-_ABOVE_ANY_R, _BELOW_ANY_R = 2.0, -2.0
+_ABOVE_ANY_R = 2.0
 _ZERO = bytes(8)
 
 
@@ -71,8 +71,11 @@ class Verifier:
         elif not proposal.adds:
             keep = self._keep(method)
             self._pairs = self._merged(known if follows or keep <= 1 else _NONE_VERIFIED, proposal.keys, keep, follows)
-        elif len(proposal.keys) and len(new := without(proposal.keys, known.keys)):
-            self._pairs = self._merged(known, new, _BELOW_ANY_R)
+        elif len(proposal.keys):
+            new, places = missing_from(known.keys, proposal.keys)
+            if len(new):
+                self._pairs = _room_for(len(known.keys) + len(new))
+                verify.insert(known, new, places, self._pairs)
         keys, r = self._pairs
 
         def update(start: int, stop: int) -> _Part:

@@ -70,10 +70,11 @@ def merged(first: Ints, second: Ints) -> Ints:
     return out[: kernels.merge(first, second, out)]
 
 
-def without(sought: Ints, keys: Ints) -> Ints:
-    """Those of `sought` that are not among `keys`. Both are sorted."""
-    out = np.empty(len(sought), np.int64)
-    return out[: kernels.missing(keys, sought, out)]
+def missing_from(keys: Ints, sought: Ints) -> tuple[Ints, Ints]:
+    """Those of `sought` that are not among `keys`, and where they belong there. Both are sorted."""
+    out, places = np.empty((2, len(sought)), np.int64)
+    count = kernels.missing(keys, sought, out, places)
+    return out[:count], places[:count]
 
 
 def lower_first(keys: Ints) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from comove.base.arrays import Array, Floats, Ints, Words
-from comove.kernels.bits import KEY_MASK, KEY_SHIFT, popcount, prefetch
+from comove.kernels.bits import KEY_MASK, KEY_SHIFT, copy, popcount, prefetch
 from comove.kernels.jit import inner_kernel, kernel, loop_kernel, vector_kernel
 from comove.kernels.windows.moments import (
     DECAY,
@@ -65,16 +65,13 @@ def strength(r: float, sign: int) -> float:
 
 @loop_kernel
 def merge(known: Verified, candidates: Ints, sign: int, keep: float, out: Verified) -> int:
-    """Fill `out` with the candidates, and the known pairs that are not weaker than `keep`. Returns their number.
-
-    A `keep` below -1 also keeps those that sit out.
-    """
+    """Fill `out` with the candidates, and the known pairs that are not weaker than `keep`. Returns their number."""
     keys, r = known
     one, at, kept = np.uint64(1), np.uint64(0), np.uint64(0)
     for index in range(len(candidates) + 1):
         key = candidates[index] if index < len(candidates) else 2**63 - 1
         while at < len(keys) and keys[at] < key:
-            if keep < -1 or strength(r[at], sign) >= keep:
+            if strength(r[at], sign) >= keep:
                 out.keys[kept], out.correlations[kept] = keys[at], r[at]
                 kept += one
             at += one
@@ -83,6 +80,18 @@ def merge(known: Verified, candidates: Ints, sign: int, keep: float, out: Verifi
             out.keys[kept], out.correlations[kept] = key, r[at] if is_known else np.nan
             kept, at = kept + one, at + np.uint64(is_known)
     return np.int64(kept)  # type: ignore[return-value]
+
+
+@loop_kernel
+def insert(known: Verified, new: Ints, places: Ints, out: Verified) -> None:
+    """Fill `out` with the known pairs, and each `new` one after so many of them. The runs between are copied whole."""
+    start = 0
+    for index in range(len(new) + 1):
+        stop = places[index] if index < len(new) else len(known.keys)
+        copy(out.keys, start + index, known.keys, start, stop - start)
+        copy(out.correlations, start + index, known.correlations, start, stop - start)
+        if index < len(new):
+            out.keys[stop + index], out.correlations[stop + index], start = new[index], np.nan, stop
 
 
 @inner_kernel

@@ -12,7 +12,7 @@ import numpy as np
 
 from comove.base.arrays import Array, Floats, Ints
 from comove.kernels.bits import prefetch
-from comove.kernels.jit import inline_kernel, inner_kernel, kernel, loop_kernel, vector_kernel
+from comove.kernels.jit import inline_kernel, inner_kernel, inner_vector_kernel, kernel, loop_kernel, vector_kernel
 
 # Columns of `moments`. DECAY is the new scale over the old. ERROR bounds, in units of one rounding, the
 # error of any running sum that this series is part of. Only residuals have a LOADING.
@@ -29,7 +29,7 @@ _SMALLEST_SPREAD = 1e-290
 # BLAS adds up a long product in blocks no longer than this, which bounds the error that a sum starts with.
 _LONGEST_SUM = 512
 # Rings lie far apart, so each is asked for this many series before its turn.
-_AHEAD = 4
+_AHEAD = 12
 
 
 class Ring(NamedTuple):
@@ -83,10 +83,11 @@ def push(
     """Write `block`, which begins at `step`. From `column` on, `change` gets what entered, then what left."""
     length, every = ring.shape[1], change.shape[1] // 2
     first = step % length
+    last = first + min(len(block), 64) - 1
     for series in range(start, stop):
         position = first
-        for offset in range(first - 1, first + min(len(block), 64) + 7, 8):
-            prefetch(ring, (series + _AHEAD) * length + offset)
+        for offset in range(first - 1, last + 8, 8):
+            prefetch(ring, (series + _AHEAD) * length + min(offset, last))
         before = ring[series, position - 1]
         last_hole, last_change = marks[series, LAST_HOLE], marks[series, LAST_CHANGE]
         for row in range(block.shape[0]):
@@ -183,30 +184,29 @@ def two_pass_without(x: Floats, x_factor: Floats | None, y: Floats, y_factor: Fl
     return _residual_two_pass(x, x_factor, y, y_factor)
 
 
-@vector_kernel
-def _slide(moments: Floats, change: Floats, length: int, error_limit: float) -> bool:
+@inner_vector_kernel
+def _slide(moments: Floats, change: Floats, every: int, length: int, error_limit: float) -> bool:
     """Update one series, and standardise `change`. False if the result would not be precise enough.
 
     Centred on the midpoint of the old and the new mean, a sum of products changes by exactly the products
     that entered less those that left.
     """
-    every = len(change) // 2
     entered, left = change[:every], change[every:]
     reference, offset, scale = moments[REFERENCE], moments[OFFSET], moments[SCALE]
     shift = 0.0
     for index in range(every):
         shift += _minus(entered[index], left[index])
-    shift /= length
+    shift *= 1 / length
     middle = offset + shift / 2
     gained = lost = 0.0
     for index in range(every):
         gained += centred(entered[index], reference, middle, scale) ** 2
         lost += centred(left[index], reference, middle, scale) ** 2
     ratio = 1 + gained - lost
-    error = (moments[ERROR] + 6 + (2 * every + 2) * (gained + lost)) / ratio
+    decay = 1 / math.sqrt(ratio)
+    error = (moments[ERROR] + 6 + (2 * every + 2) * (gained + lost)) * decay * decay
     if not (ratio > 0 and error < error_limit):
         return False
-    decay = 1 / math.sqrt(ratio)
     scale *= decay
     if abs(offset + shift) * scale * math.sqrt(length) > _FARTHEST_MEAN or scale * _SMALLEST_SPREAD > 1:
         return False
@@ -228,25 +228,27 @@ def restart(side: Side, series: int) -> None:
 def advance(side: Side, marks: Ints, error_limit: Floats, scratch: Floats, start: int, stop: int) -> None:
     """Bring the moments to the ring's windows. Only an UPDATED series keeps a `change`."""
     ring, moments, change, status, _ = side
-    length, step = len(scratch), ring.step - ring.lag
-    for series in range(start, stop):
+    length, step, every = len(scratch), ring.step - ring.lag, change.shape[1] // 2
+    for series in range(np.uint64(start), np.uint64(stop)):
+        own, moved, limit = moments[series], change[series], error_limit[series & np.uint64(len(error_limit) - 1)]
         if step - length < marks[series, LAST_HOLE] <= step:
             status[series] = HOLE
         elif marks[series, LAST_CHANGE] <= step - length + 1:
             status[series] = CONSTANT
-        elif status[series] <= FRESH and _slide(
-            moments[series], change[series], length, error_limit[series & (len(error_limit) - 1)]
+        # Compiled apart for one step, which then needs no loops.
+        elif status[series] <= FRESH and (
+            _slide(own, moved, 1, length, limit) if every == 1 else _slide(own, moved, every, length, limit)
         ):
             status[series] = UPDATED
             continue
         else:
-            values = window_of(ring, series, scratch)
+            values = window_of(ring, np.int64(series), scratch)
             reference, offset, unit = centring = _centring(values)
             # Under a lag, a later hole hides this one from `marks`.
             status[series] = FRESH if unit else HOLE if math.isnan(offset) else CONSTANT
             moments[series, REFERENCE], moments[series, OFFSET] = reference, offset
             moments[series, SCALE] = unit / math.sqrt(_product(values, centring, values, centring))
-        restart(side, series)
+        restart(side, np.int64(series))
 
 
 @inner_kernel

@@ -10,9 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from comove.base.arrays import Array, Ints, Singles
+from comove.base.arrays import Ints
 from comove.kernels import narrow
-from comove.kernels.narrow import Fine, Rounded
+from comove.kernels.narrow import Rounded
 from comove.kernels.pairs.sign_grid import WORDS, Share
 from comove.pairs.filters.exhaustive import over_lags, views_by_lag
 from comove.pairs.filters.proposal import Proposal, Request
@@ -22,7 +22,7 @@ from comove.pairs.filters.sign_grid import grid_at
 from comove.pairs.filters.sketch import close_pairs, narrow_signatures_of
 from comove.windows.core import Core, cut_for, in_blocks, whole_blocks
 from comove.windows.keys import NO_KEYS, joined, merged, union
-from comove.windows.products import float32_error, in_chunks, rounded
+from comove.windows.products import in_chunks, rounded
 from comove.windows.settings import SIGNS
 from comove.windows.view import View
 from comove.windows.window import Window
@@ -156,30 +156,20 @@ class _Means:
 
     def __init__(self, core: Core, block: int) -> None:
         self._core, self._block, self._fine_block = core, block, fine_block(core.length, block)
-        length, series = whole_blocks(core.length, block), len(core.view)
-        self.coarse, self.fine = narrow.room_for(len(core.rows), length // block), None
-        if block > 1:
-            # Whole vectors, so that a product has no slow end.
-            values = np.zeros((series, whole_blocks(length // self._fine_block, 64)), np.int16)
-            self.fine = Fine(values, np.empty(series, np.float32))
+        length, rows = whole_blocks(core.length, block), len(core.rows)
+        self.coarse = narrow.room_for(rows, length // block)
+        self.fine = narrow.room_for(rows, length // self._fine_block, to_sift=True) if block > 1 else None
 
     def fill(self, span: slice) -> None:
         in_chunks(lambda top, rows: self._fill(span.start + top, rows), self._core.rows[span], self._core.length)
 
     def _fill(self, first: int, rows: Ints) -> None:
         means = self._core.standardised(rows, self._block)
-        if not self.fine:
-            narrow.round_rows(means, self.coarse, first)
-            return
-        narrow.round_finely(means := in_blocks(means, self._fine_block), rows, self.fine)
-        self.fine.error[rows] += self._slack(means, rows)
-        narrow.round_rows(means := in_blocks(means, self._block // self._fine_block), self.coarse, first)
-        self.coarse.error[first : first + len(rows)] += self._slack(means, rows)
-
-    def _slack(self, means: Singles, rows: Ints) -> Array:
-        """What the means leave of two series adds at most the mean of its squared lengths to their product."""
-        left_out = 1 + float32_error(2 * means.shape[1]) - np.einsum("ij,ij->i", means, means)
-        return np.asarray(left_out / 2 * self._core.varies(rows))
+        if self.fine:
+            narrow.round_rows(means := in_blocks(means, self._fine_block), self.fine, first)
+        narrow.round_rows(in_blocks(means, self._block // self._fine_block), self.coarse, first)
+        # A constant core has no r, though its means are like those of one that only flickers.
+        self.coarse.shortfall[first : first + len(rows)][~self._core.varies(rows)] = -np.inf
 
 
 class _Signatures:

@@ -10,11 +10,11 @@ from comove.base.arrays import Array, Ints, Singles, aligned
 from comove.base.threads import run_tasks
 from comove.kernels import narrow, tiles
 from comove.kernels.lanes import LANES
-from comove.kernels.narrow import Fine, Rounded
+from comove.kernels.narrow import Rounded
 from comove.kernels.pairs.sign_grid import EVERYTHING, Share
 from comove.kernels.tiles import BAND, PANELS, Operand, Search
 from comove.pairs.filters.proposal import Proposal
-from comove.windows.keys import joined, lower_first
+from comove.windows.keys import NO_KEYS, joined, lower_first
 from comove.windows.products import for_each_band
 
 NOTHING: Singles = np.empty(0, np.float32)
@@ -65,7 +65,7 @@ class Scan(NamedTuple):
             tiles.scan(in_panels(band), others, sums, wanted, search, marks, best)
         else:
             _scan_with_blas(band.values, others.values, sums, search, marks, best)
-        keys = narrow.keys_of(marks.view(np.uint64), rows, columns, self.within)
+        keys = tiles.keys_at(tiles.places_of(marks.view(np.uint64), self.within), rows, columns)
         if self.within and self.wanted:
             keys = lower_first(keys)
         return keys, (best[0], int(rows[int(best[1])] << 32 | columns[int(best[2])]) if best[0] else 0)
@@ -79,7 +79,7 @@ class NarrowScan(NamedTuple):
     rows: Ints
     columns: Ints
     within: bool
-    finer: tuple[Fine, Fine] | None = None
+    finer: tuple[Rounded, Rounded] | None = None
 
     def propose(
         self, sign: int, cut: float, strongest: float | None = None, parts: Sequence[Share] = (EVERYTHING,)
@@ -92,9 +92,10 @@ class NarrowScan(NamedTuple):
         peaks = NOTHING if strongest is None else np.zeros(len(rows) + BAND, np.float32)
 
         def search(top: int) -> Ints:
-            marks = narrow.mark(left, top, right, within, sign, cut, peaks)
-            keys = narrow.keys_of(marks, rows[top:], columns[top * within :], within)
-            return keys[: narrow.sift(*finer, sign, cut, keys)] if finer else keys
+            places = tiles.places_of(narrow.mark(left, top, right, within, sign, cut, peaks), within)
+            if finer:
+                places = narrow.sift(finer[0], top, finer[1], top * within, sign, cut, places)
+            return tiles.keys_at(places, rows[top:], columns[top * within :]) if len(places) else NO_KEYS
 
         depth = left.words.shape[1] * narrow.PER_WORD
         work = len(rows) * len(columns) * (depth + 16) / 128 * len(parts) / parts[0].count

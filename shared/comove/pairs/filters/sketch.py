@@ -65,7 +65,7 @@ def signatures_of(view: View | Core, rows: Ints) -> Words:
 def _rounded_basis(window: int, length: int) -> Rounded:
     vectors = np.ascontiguousarray(random_basis(window)[:length].T)
     narrow.round_rows(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), out := narrow.room_for(BITS, length), 0)
-    out.error[:] = 0
+    out.error[:] = out.shortfall[:] = 0
     return out
 
 
@@ -76,7 +76,8 @@ def narrow_signatures_of(core: Core, rows: Ints) -> Words:
 
     def sign(band: slice) -> None:
         narrow.round_rows(core.standardised(rows[band]), series := narrow.room_for(len(rows[band]), core.length), 0)
-        errors[band], series.error[:] = series.error, 0
+        errors[band] = series.error
+        series.error[:] = series.shortfall[:] = 0
         out[band] = np.hstack(
             [narrow.mark(basis, top, series, False, -1, _TINY, NOTHING) for top in range(0, BITS, BAND)]
         )
