@@ -53,3 +53,14 @@ def test_without_a_pair_it_knows_the_strongest():
     values = np.random.default_rng(0).standard_normal((300, 4))
     strongest = comove.find_pairs(values, 0.99, window=30).summary.strongest
     assert strongest == pytest.approx(comove.find_pairs(values, 0.99, window=30, method="exact").summary.strongest)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "exact"}, {"max_lag": 1}])
+def test_the_strongest_is_that_of_the_sign_asked_for(options):
+    x, noise = np.random.default_rng(0).standard_normal((2, 80))
+    values = np.column_stack([x, np.where(np.arange(80) < 40, x + noise, -x)])
+    monitor = comove.PairMonitor(2, 30, threshold=0.99, sign="positive", **options)
+    for step in values:
+        monitor.update(step)
+    most = max(oracles.correlations(recent)[0, 1] for _, recent in oracles.windows(values, 30, 1))
+    assert monitor.summary.strongest == pytest.approx((0, 1, most), abs=0.02)

@@ -31,7 +31,6 @@ from comove.kernels.discords.nearest import LONGEST
 from comove.kernels.discords.scores import WARM_UP, Scores
 from comove.kernels.discords.watch import Rule
 from comove.tables.named_columns import NamedColumns
-from comove.windows.gaps import as_elapsed
 from comove.windows.transforms import Preparer, Transform, steps_recalled
 
 _WINDOW_LENGTHS = 20
@@ -152,8 +151,7 @@ class DiscordWatch:
         `elapsed` and `opens` are as for `PairMonitor.update`. No alert comes from the jump across a break.
         All but the last `scored_history` steps of a restore may be fed with `replay`, which saves scoring them.
         """
-        raw = self._columns.block(block, self.series)
-        spacings = as_elapsed(len(raw), elapsed, opens)
+        raw, spacings = self._columns.steps(block, self.series, elapsed, opens)
         self.scores, self.kinds = np.zeros(raw.shape), np.zeros(raw.shape, np.int8)
         alerts: list[DiscordAlert] = []
         height = PIECE if isinstance(self._detector, AllLengths) else max(1, len(raw))

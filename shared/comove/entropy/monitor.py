@@ -19,10 +19,9 @@ from comove.entropy.structure import Clustering, Past, entropy_of
 from comove.kernels.clusters import labels as kernels
 from comove.kernels.windows.mean_correlation import mean_correlation
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.small_set import AllPairs, is_small_set
+from comove.pairs.small_set import AllPairs, all_pairs
 from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
-from comove.windows.gaps import as_elapsed
 from comove.windows.settings import SIGNS, Measure, Remove, Sign, as_tuple, require_removable
 from comove.windows.transforms import Transform
 from comove.windows.window import Window
@@ -139,7 +138,9 @@ class EntropyMonitor:
         self._past.grow(series)
         self.window.grow(series)
         self.attendance.grow()
-        self._all = AllPairs(self.settings, self.window) if is_small_set(self.settings, series, 2) else None
+        pairs = all_pairs(self.settings, self.window)
+        # One that stores the steps itself would not see those that are replayed, nor keep them when the group grows.
+        self._all = pairs if isinstance(pairs, AllPairs) else None
         if self._labels is not None:
             self._labels = extended(self._labels, series, SAT_OUT)
 
@@ -157,7 +158,7 @@ class EntropyMonitor:
 
         `names`, one per column, order an alert's members and its clusters of equal size. Columns do by default.
         `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
-        step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
+        step's distance from the one before, in steps: `rate` divides by it. By default, a frame's times give it.
         """
         return list(self._points(block, names, opens, elapsed, False))
 
@@ -171,10 +172,9 @@ class EntropyMonitor:
     def _points(
         self, block: ArrayLike, names: Names, opens: ArrayLike | None, elapsed: ArrayLike | None, one_by_one: bool
     ) -> Iterator[EntropyPoint]:
-        values, first = self._columns.block(block, len(self.window)), self.window.next_step
         if names is not None and len(names) != len(self.window):
             raise InputError(f"expected a name for each of {len(self.window)} series, not {len(names)} names")
-        elapsed = as_elapsed(len(values), elapsed, opens)
+        (values, elapsed), first = self._columns.steps(block, len(self.window), elapsed, opens), self.window.next_step
         for step, labels, mean in self._clustered(values, elapsed, one_by_one):
             taken = slice(self._past.next_step - first, step + 1 - first)
             self._past.push(values[taken], elapsed[taken])
@@ -186,10 +186,10 @@ class EntropyMonitor:
         """Each window's step, labels and mean r."""
         if self._all:
             level = SIGNS[self.settings.sign], float(self.settings.threshold)
-            for steps, r, statuses, _ in self._all.feed(values, elapsed, one_by_one):
+            for steps, r, statuses, *_ in self._all.feed(values, elapsed, one_by_one):
                 self.attendance.record(statuses)
                 labels, means = kernels.cluster_all(r, self._all.keys, statuses, *level)
-                yield from zip(steps, labels, means.tolist(), strict=True)
+                yield from zip(steps.tolist(), labels, means.tolist(), strict=True)
             return
         for step in self.window.feed(values, elapsed):
             self.attendance.record()
@@ -199,8 +199,7 @@ class EntropyMonitor:
     @changes_state
     def replay(self, block: ArrayLike, *, opens: ArrayLike | None = None, elapsed: ArrayLike | None = None) -> None:
         """Take steps whose results are already known. Nothing is evaluated."""
-        values = self._columns.block(block, len(self.window))
-        elapsed = as_elapsed(len(values), elapsed, opens)
+        values, elapsed = self._columns.steps(block, len(self.window), elapsed, opens)
         self.window.push(values, elapsed)
         self._past.push(values, elapsed)
         self._labels, self._taking_part = None, -1

@@ -15,10 +15,9 @@ from comove.kernels.outliers.neighbors import farthest_of_all
 from comove.kernels.pairs.verify import recompute
 from comove.outliers.search import NeighborLists
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.small_set import AllPairs, is_small_set
+from comove.pairs.small_set import AllPairs, AllPairsAfresh, all_pairs
 from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
-from comove.windows.gaps import as_elapsed
 from comove.windows.keys import to_keys
 from comove.windows.settings import SIGNS, Sign, WindowSettings, strength_of
 from comove.windows.transforms import Transform
@@ -82,7 +81,7 @@ class OutlierMonitor:
         self._lists = NeighborLists(series, neighbors)
         # An r near 1 is taken by two passes, since a distance magnifies its error.
         settings = PairSettings(window=window, every=every, threshold=1, release=1, sign=sign)
-        self._all = AllPairs(settings, self._window) if settings.slides and is_small_set(settings, series, 2) else None
+        self._all = all_pairs(settings, self._window) if settings.slides else None
         self.attendance = Attendance(self._window)
 
     @property
@@ -97,7 +96,7 @@ class OutlierMonitor:
         """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
 
         `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
-        step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
+        step's distance from the one before, in steps: `rate` divides by it. By default, a frame's times give it.
         """
         return list(self._outliers(block, opens, elapsed, False))
 
@@ -111,19 +110,20 @@ class OutlierMonitor:
     def _outliers(
         self, block: ArrayLike, opens: ArrayLike | None, elapsed: ArrayLike | None, one_by_one: bool
     ) -> Iterator[Outliers]:
-        values = self._columns.block(block, len(self._window))
-        elapsed = as_elapsed(len(values), elapsed, opens)
+        values, elapsed = self._columns.steps(block, len(self._window), elapsed, opens)
         return self._among_few(self._all, values, elapsed, one_by_one) if self._all else self._searched(values, elapsed)
 
-    def _among_few(self, pairs: AllPairs, values: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Outliers]:
+    def _among_few(
+        self, pairs: AllPairs | AllPairsAfresh, values: Floats, elapsed: Floats, one_by_one: bool
+    ) -> Iterator[Outliers]:
         sign = SIGNS[self._sign]
-        for steps, every_r, statuses, _ in pairs.feed(values, elapsed, one_by_one):
+        for steps, every_r, statuses, *_ in pairs.feed(values, elapsed, one_by_one):
             self.attendance.record(statuses)
             counts, series, neighbor, r = farthest_of_all(every_r, values.shape[1], sign, self._neighbors, self._top)
             distance = self._distance(r)
             for row, count in enumerate(counts.tolist()):
                 some = row, slice(count)
-                yield Outliers(steps[row], series[some], distance[some], neighbor[some], r[some])
+                yield Outliers(steps.item(row), series[some], distance[some], neighbor[some], r[some])
 
     def _distance(self, r: Floats) -> Floats:
         return np.asarray(np.sqrt(2.0 * self._window.length * (1.0 - strength_of(r, SIGNS[self._sign]))))

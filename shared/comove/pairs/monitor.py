@@ -1,6 +1,6 @@
 """`PairMonitor`: the pair engine on one set of series, in one process."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,25 +10,25 @@ from comove.base.arguments import checked
 from comove.base.arrays import Array, Floats
 from comove.base.errors import require_count
 from comove.base.guard import Guard, changes_state, reads_state
-from comove.kernels.pairs.verify import Verified
 from comove.pairs.engine import PairEngine
 from comove.pairs.filters.against import candidates_across
 from comove.pairs.filters.proposal import Request
-from comove.pairs.filters.settings import Method, settings_for
-from comove.pairs.matrices import Unfiltered, Wanted, as_flags, needs_no_filter
+from comove.pairs.filters.settings import settings_for
+from comove.pairs.matrices import Unfiltered, Wanted, as_flags
 from comove.pairs.planner import HORIZON, Planner
 from comove.pairs.results import Pairs, PairSummary, Run
-from comove.pairs.small_set import SmallSet, is_small_set, is_worth_following
+from comove.pairs.small_set import SmallSet, all_pairs, pairs_across
 from comove.pairs.watch import as_watch_list
 from comove.search.live import search_window
 from comove.search.question import Order, Period, Question
 from comove.search.scan import Similar
 from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
-from comove.windows.gaps import as_elapsed
-from comove.windows.keys import from_keys
-from comove.windows.settings import require_removable
+from comove.windows.settings import SIGNS, require_removable, strength_of
 from comove.windows.window import Window
+
+# Against so few series, standardising each window is most of the work.
+_SHORT_SIDE = 100
 
 
 @checked
@@ -83,16 +83,19 @@ class PairMonitor:
         horizon = HORIZON if steps is None else max(1, (steps - 1 - settings.first_evaluation) // every + 1)
         self._planner = Planner(settings, self._window, horizon=horizon)
         self.summary = PairSummary(Attendance(self._window))
-        self._matrices: Unfiltered | None = None
-        self._small_set: SmallSet | None = None
-        if self._against is not None:
-            is_small = horizon > 1 and is_worth_following(settings, self._against, self.watch)
-        else:
-            is_small = is_small_set(settings, series, horizon)
-        if is_small and not top:
-            self._small_set = SmallSet(settings, self._window, self._engine.watch.keys, self._against)
-        elif top or needs_no_filter(settings, series, self._against, steps is not None):
-            self._matrices = Unfiltered(settings, self._window, Wanted(threshold, top, self._against), self.watch)
+        self._unfiltered = self._without_filter(Wanted(threshold, top, self._against), horizon)
+
+    def _without_filter(self, wanted: Wanted, windows: int) -> SmallSet | Unfiltered | None:
+        settings, window, against = self.settings, self._window, wanted.against
+        if wanted.top:
+            return Unfiltered(settings, window, wanted, self.watch)
+        if against is None:
+            pairs = all_pairs(settings, window, windows)
+            return pairs and SmallSet(settings, pairs, self.watch)
+        if windows > 1 and (pairs := pairs_across(settings, window, against, self.watch)):
+            return SmallSet(settings, pairs, self.watch)
+        is_short = min(against.sum(), (~against).sum()) <= _SHORT_SIDE
+        return Unfiltered(settings, window, wanted, self.watch) if is_short and not settings.support else None
 
     @property
     def names(self) -> Array:
@@ -106,7 +109,7 @@ class PairMonitor:
         """Take any number of steps (steps x series, NaN for no value), and return the windows they complete.
 
         `opens` flags the steps that begin a trading session. No change is taken across a close. `elapsed` has each
-        step's distance from the one before, in steps, where they are uneven: `rate` divides by it.
+        step's distance from the one before, in steps: `rate` divides by it. By default, a frame's times give it.
         """
         return [pairs for run in self._runs(block, opens, elapsed, False) for pairs in run.windows()]
 
@@ -153,60 +156,32 @@ class PairMonitor:
         >>> monitor.search(like=0, top=1, order="opposed").series.tolist()
         [1]
         """
-        return search_window(self._window, like, query, Question(top, order, max_shift, hold_out))
+        values = (self._unfiltered and self._unfiltered.batches) or self._window
+        return search_window(self._window, values.prepared, like, query, Question(top, order, max_shift, hold_out))
 
     def _runs(
         self, block: ArrayLike, opens: ArrayLike | None, elapsed: ArrayLike | None, one_by_one: bool
     ) -> Iterator[Run]:
-        values = self._columns.block(block, len(self._window))
-        elapsed = as_elapsed(len(values), elapsed, opens)
-        if self._matrices:
-            return self._from_matrices(self._matrices, values, elapsed, one_by_one)
-        if self._small_set:
-            return self._unfiltered(self._small_set, values, elapsed, one_by_one)
+        values, elapsed = self._columns.steps(block, len(self._window), elapsed, opens)
+        if self._unfiltered:
+            return self._unfiltered.runs(values, elapsed, one_by_one, self.summary)
         return self._filtered(values, elapsed)
 
     def _filtered(self, block: Floats, elapsed: Floats) -> Iterator[Run]:
-        engine, summary = self._engine, self.summary
+        engine, summary, settings = self._engine, self.summary, self.settings
         for step in self._window.feed(block, elapsed):
-            strongest = float(self.settings.strength(np.array(summary.strongest[2]))) if summary.strongest else 0.0
             if self._against is None:
+                strongest = strength_of(summary.strongest[2], SIGNS[settings.sign]) if summary.strongest else 0.0
                 request = self._planner.choose(None if summary.pairs else strongest, engine.candidates)
                 engine.evaluate(request)
                 summary.cores += bool(request.cycle and request.cycle.number == self._window.evaluations)
             else:
-                across = candidates_across(self.settings, self._window, self._window, (self._against,) * 2)
+                across = candidates_across(settings, self._window, self._window, (self._against,) * 2)
                 engine.evaluate(request := Request("exact"), across)
             engine.audit(summary.audit)
             (found, unsupported), (watched, lags) = engine.pairs(), engine.watch.results()
             run = Run(np.array([step]), np.array([len(found.a)]), *found, watched[None], lags[None])
-            summary.attendance.record()
-            self._record(run, request.method, engine.candidates, unsupported, engine.verifier.verified)
+            summary.unsupported += unsupported
+            summary.record(run, request.method, engine.candidates)
+            summary.consider(*engine.verifier.verified(), settings.sign)
             yield run
-
-    def _unfiltered(self, small_set: SmallSet, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Run]:
-        for run, unsupported, statuses in small_set.runs(block, elapsed, one_by_one):
-            self.summary.attendance.record(statuses)
-            self._record(run, "dense", len(run.steps) * small_set.pairs, unsupported, small_set.verified)
-            yield run
-
-    def _from_matrices(self, matrices: Unfiltered, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Run]:
-        for run, statuses, short in matrices.runs(block, elapsed, one_by_one):
-            self.summary.attendance.record(statuses)
-            self._record(run, "dense", len(run.steps) * matrices.pairs, 0, short.as_verified)
-            yield run
-
-    def _record(
-        self, run: Run, method: Method, candidates: int, unsupported: int, verified: Callable[[], Verified]
-    ) -> None:
-        summary = self.summary
-        summary.methods[method] += len(run.steps)
-        summary.candidates += candidates
-        summary.unsupported += unsupported
-        summary.pairs += len(run.a)
-        if summary.pairs:
-            summary.strongest = None
-        elif not np.isnan((seen := verified()).correlations).all():
-            best = int(np.nanargmax(self.settings.strength(seen.correlations)))
-            a, b = from_keys(seen.keys[best % len(seen.keys)])
-            summary.note_strongest(int(a), int(b), float(seen.correlations.flat[best]))

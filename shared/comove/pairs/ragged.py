@@ -13,12 +13,11 @@ from comove.pairs.matrices import Wanted
 from comove.pairs.monitor import PairMonitor
 from comove.pairs.results import PairSummary, Run
 from comove.pairs.strongest import best_of_each, strongest_columns
+from comove.pairs.verifier import DOUBT
+from comove.pairs.watch import directions_of
 from comove.ragged.histories import Histories
 from comove.ragged.tiles import Pairing, Tile, correlate_pairs, for_each_tile, without_worst_step
 from comove.windows.keys import from_keys, to_keys
-
-# An r from a tile's sums is better than this.
-_NEAR = 1e-7
 
 
 class _Found(NamedTuple):
@@ -44,10 +43,7 @@ def ragged_pairs(
     by_lag = [part for lag in settings.lags for part in _at_lag(histories, settings, wanted, lag)]
     partial = _at_best_lags(by_lag, settings)
     reaching = settings.strength(partial.correlation) >= (wanted.threshold or -2)
-    if len(partial.keys) and not reaching.any():
-        best = partial.select(np.argmax(settings.strength(partial.correlation)))
-        a, b = from_keys(best.keys)
-        summary.note_strongest(int(a), int(b), float(best.correlation))
+    summary.consider(partial.keys, partial.correlation, settings.sign)
     partial = partial.select(reaching)
     if settings.support:
         kept = _supported(histories, settings, partial)
@@ -90,10 +86,10 @@ def _at_lag(histories: Histories, settings: PairSettings, wanted: Wanted, lag: i
             rows, columns = strongest_columns(tile.r, settings, wanted.top)
             more = strongest_columns(tile.r.T, settings, wanted.top)
             places = np.union1d(rows * len(tile.b) + columns, more[1] * len(tile.b) + more[0])
-        elif not len(places := np.flatnonzero(settings.strength(tile.r) >= settings.threshold - _NEAR)):
+        elif not len(places := np.flatnonzero(settings.strength(tile.r) >= settings.threshold - DOUBT)):
             places = strongest_columns(tile.r.reshape(1, -1), settings, 1)[1]
         rows, columns = np.divmod(places, len(tile.b))
-        near = np.abs(settings.strength(tile.r[rows, columns]) - settings.threshold) <= _NEAR
+        near = np.abs(settings.strength(tile.r[rows, columns]) - settings.threshold) <= DOUBT
         tile.recompute(rows[near], columns[near])
         a, b = tile.a[rows], tile.b[columns]
         keys = to_keys(np.minimum(a, b), np.maximum(a, b))
@@ -131,13 +127,13 @@ def _supported(histories: Histories, settings: PairSettings, found: _Found) -> F
         some = found.select(chosen := found.lag == lag)
         pairing = Pairing.at(lag, settings.max_lag)
         least = without_worst_step(histories, *from_keys(some.keys), np.sign(some.correlation), pairing)
-        flags[chosen] = least >= max(settings.release_level - _NEAR, _NEAR)
+        flags[chosen] = least >= max(settings.release_level - DOUBT, DOUBT)
     return flags
 
 
 def _watched(histories: Histories, settings: PairSettings, watch: Ints) -> _Found:
     """Its keys are places in the watch list."""
-    (a, b), turn, parts = np.sort(watch).T, np.sign(watch[:, 1] - watch[:, 0]), []
+    (a, b), turn, parts = np.sort(watch).T, directions_of(watch), []
     for lag in settings.lags if len(watch) else ():
         r, overlap = correlate_pairs(histories, a, b, Pairing.at(lag, settings.max_lag))
         parts.append(_Found(np.arange(len(watch)), r, np.full(len(watch), lag), overlap))

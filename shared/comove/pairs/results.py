@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comove.base.arrays import Floats, Ints
+from comove.base.arrays import Array, Floats, Ints
+from comove.kernels.bits import KEY_MASK, KEY_SHIFT
+from comove.kernels.pairs import verify
 from comove.pairs.audit import Audit
 from comove.windows.attendance import Attendance
+from comove.windows.settings import SIGNS, Sign, strength_of
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,18 @@ class PairSummary:
     audit: Audit = field(default_factory=Audit)
     strongest: tuple[int, int, float] | None = None
 
-    def note_strongest(self, a: int, b: int, r: float) -> None:
-        if self.strongest is None or abs(r) > abs(self.strongest[2]):
-            self.strongest = a, b, r
+    def record(self, run: Run, method: str, candidates: int, statuses: Array | None = None) -> None:
+        """`statuses` are as in `Attendance.record`."""
+        self.attendance.record(statuses)
+        self.methods[method] += len(run.steps)
+        self.candidates += candidates
+        self.pairs += len(run.a)
+        if self.pairs:
+            self.strongest = None
+
+    def consider(self, keys: Ints, r: Floats, sign: Sign) -> None:
+        """Until there is a pair, keep the strongest that fell short. `r` may have a row for each of several windows."""
+        if not self.pairs and (place := verify.strongest(r := r.ravel(), SIGNS[sign])) >= 0:
+            key, best = keys.item(place % len(keys)), r.item(place)
+            if self.strongest is None or strength_of(best, SIGNS[sign]) > strength_of(self.strongest[2], SIGNS[sign]):
+                self.strongest = key >> KEY_SHIFT, key & KEY_MASK, best

@@ -2,39 +2,56 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.base.threads import serial_blas
 from comove.kernels.pairs.small_set import reaching, verify_all
 from comove.kernels.pairs.support import workspace_for
 from comove.kernels.pairs.verify import Verified, room_for
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.results import Run
+from comove.pairs.matrices import Batches, Found
+from comove.pairs.results import PairSummary, Run
 from comove.pairs.verifier import thresholds_for
-from comove.windows.keys import lower_first, to_keys
+from comove.pairs.watch import directions_of
+from comove.windows.keys import from_keys, lower_first, to_keys
 from comove.windows.settings import SIGNS
 from comove.windows.window import Window
 
 # In multiplications: what a filter's fixed cost for a window is worth, and the most to spend on a first window.
 _MOST_PER_WINDOW, _MOST_AT_FIRST = 5e5, 2e8
 _CELLS_AT_ONCE = 1 << 17
+# In nanoseconds for each lag: the engine's calls for a window.
+_CALLS = 4e4
+_MOST_AFRESH, _THREADED_PRODUCT = 100, 1e6
+_NO_LAGS = np.empty((0, 0), np.int64)
 
 
-def is_small_set(settings: PairSettings, series: int, windows: int) -> bool:
-    pairs = math.comb(series, 2)
+def all_pairs(settings: PairSettings, window: Window, windows: int = 2) -> "AllPairs | AllPairsAfresh | None":
+    """For a set that is small enough, and is to have so many `windows`."""
+    series, pairs = len(window), math.comb(len(window), 2)
+    if settings.method != "auto" or not pairs:
+        return None
+    if settings.max_lag or settings.factors or settings.is_derived:
+        is_cheap = settings.is_derived or settings.min_lag or series * settings.window * (1 + series / 50) <= _CALLS
+        # Only the verifier judges support.
+        return (
+            AllPairsAfresh(settings, window) if series <= _MOST_AFRESH and is_cheap and not settings.support else None
+        )
     each = 30 + (2 * settings.every if settings.slides else settings.window // 2)
-    is_plain = settings.method == "auto" and not (settings.max_lag or settings.is_derived) and settings.remove is None
     is_small = pairs * each <= _MOST_PER_WINDOW and pairs * settings.window <= _MOST_AT_FIRST
-    return is_plain and is_small and pairs > 0 and windows > 1
+    return AllPairs(settings, window) if is_small and windows > 1 else None
 
 
-def is_worth_following(settings: PairSettings, against: Flags, watch: Ints) -> bool:
-    """Whether one side is so small that updating every pair across costs less than standardising each window."""
+def pairs_across(settings: PairSettings, window: Window, against: Flags, watch: Ints) -> "AllPairs | None":
+    """If one side is so small that updating every pair across costs less than standardising each window."""
     is_plain = settings.slides and not settings.max_lag and settings.remove is None
     is_small = min(against.sum(), (~against).sum()) * (6 + 2 * settings.every) <= settings.window
-    return bool(is_plain and is_small and (against[watch[:, 0]] != against[watch[:, 1]]).all())
+    is_watched = (against[watch[:, 0]] != against[watch[:, 1]]).all()
+    return AllPairs(settings, window, against) if is_plain and is_small and is_watched else None
 
 
 def _across(against: Flags) -> Ints:
@@ -44,10 +61,11 @@ def _across(against: Flags) -> Ints:
 class Windows(NamedTuple):
     """Consecutive ones, with a row for each: every pair's r, the series' statuses, and which pairs have support."""
 
-    steps: range
+    steps: Ints
     r: Floats
     statuses: Array
-    supported: Flags | None
+    supported: Flags | None = None
+    lags: Ints = _NO_LAGS
 
 
 class AllPairs:
@@ -74,7 +92,7 @@ class AllPairs:
             ahead = slice(taken, taken + count * every)
             handed = window.hand_over(block[ahead], elapsed[ahead])
             self._resumes_at = stop = window.next_step
-            taken, steps = taken + stop - first, range(stop - 1 - max(0, count - 1) * every, stop, every)
+            taken, steps = taken + stop - first, np.arange(stop - 1 - max(0, count - 1) * every, stop, every)
             statuses = np.empty((len(steps), handed[0].shape[2]), np.int8)
             flags = np.empty((len(steps), len(self.keys)), np.bool_) if self._support else None
             support = (*self._support, flags) if self._support and flags is not None else None
@@ -82,27 +100,43 @@ class AllPairs:
             yield Windows(steps, r, statuses, flags)
 
 
+class AllPairsAfresh:
+    """`AllPairs` by a product of each window, which under lags or a factor is quicker than keeping up its sums."""
+
+    def __init__(self, settings: PairSettings, window: Window) -> None:
+        self.keys = to_keys(*np.triu_indices(len(window), 1))
+        self.batches = Batches(settings, window, 2 * len(window) ** 2)
+        self._blas = serial_blas if len(window) ** 2 * settings.window > _THREADED_PRODUCT else nullcontext
+
+    def feed(self, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Windows]:
+        for batch in self.batches.feed(block, elapsed, one_by_one):
+            with self._blas():
+                r, lags, doubtful = batch.correlations(batch.at_lags())
+            if doubtful:
+                windows, places = where = np.nonzero(batch.in_doubt(r))
+                r[where] = batch.recompute(Found(windows, *from_keys(self.keys[places]), r[where], lags[where]))
+            yield Windows(batch.steps, r, batch.status, None, lags)
+
+
 class SmallSet:
-    """`AllPairs` as a monitor's results. Nothing can be missed, and the `watched` keys are among them."""
+    """All `pairs` as a monitor's results. Nothing can be missed, and those to `watch` are among them."""
 
-    def __init__(self, settings: PairSettings, window: Window, watched: Ints, against: Flags | None = None) -> None:
-        self._all, self._level = AllPairs(settings, window, against), (SIGNS[settings.sign], float(settings.threshold))
-        self.pairs = len(self._all.keys)
-        self._watched = np.searchsorted(self._all.keys, watched)
-        self._latest: Floats = np.empty((0, self.pairs))
+    def __init__(self, settings: PairSettings, pairs: AllPairs | AllPairsAfresh, watch: Ints) -> None:
+        self._pairs, self._sign, self._level = pairs, settings.sign, (SIGNS[settings.sign], float(settings.threshold))
+        self._watched, self._directions = np.searchsorted(pairs.keys, to_keys(*np.sort(watch).T)), directions_of(watch)
+        self.batches = pairs.batches if isinstance(pairs, AllPairsAfresh) else None
 
-    def verified(self) -> Verified:
-        """With a row of r for each window of the last run, and NaN where a member sat out."""
-        return Verified(self._all.keys, self._latest)
-
-    def runs(self, block: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[tuple[Run, int, Array]]:
-        """Each comes with its number of unsupported pairs, and the series' statuses, a row for each window."""
-        keys = self._all.keys
-        for steps, r, statuses, supported in self._all.feed(block, elapsed, one_by_one):
-            found = every = reaching(r, keys, *self._level)
+    def runs(self, block: Floats, elapsed: Floats, one_by_one: bool, summary: PairSummary) -> Iterator[Run]:
+        keys, places = self._pairs.keys, self._watched
+        for steps, r, statuses, supported, lags in self._pairs.feed(block, elapsed, one_by_one):
+            found = every = reaching(r, lags, keys, *self._level)
             if supported is not None:
-                found = reaching(np.where(supported, r, np.nan), keys, *self._level)
-            self._latest, watched = r, r.take(self._watched, axis=1)
-            lags, watched_lags = np.zeros(len(found[1]), np.int64), np.zeros(watched.shape, np.int64)
-            run = Run(np.arange(steps.start, steps.stop, steps.step), *found, lags, watched, watched_lags)
-            yield run, len(every[1]) - len(lags), statuses
+                found = reaching(np.where(supported, r, np.nan), lags, keys, *self._level)
+                summary.unsupported += len(every[1]) - len(found[1])
+            watched_lags = np.zeros((len(steps), len(places)), np.int64)
+            if len(places) and len(lags):
+                watched_lags = lags.take(places, axis=1) * self._directions
+            run = Run(steps, *found, r.take(places, axis=1), watched_lags)
+            summary.record(run, "dense", r.size, statuses)
+            summary.consider(keys, r, self._sign)
+            yield run

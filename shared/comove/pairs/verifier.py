@@ -22,13 +22,13 @@ from comove.windows.window import Window, views_at
 
 _NONE_VERIFIED = Verified(NO_KEYS, np.empty(0))
 # Far more than a running r can be off by.
-_DOUBT = 1e-7
+DOUBT = 1e-7
 _ABOVE_ANY_R = 2.0
 _ZERO = bytes(8)
 
 
 def thresholds_for(settings: PairSettings) -> verify.Thresholds:
-    return verify.Thresholds(SIGNS[settings.sign], float(settings.threshold), float(settings.release_level), _DOUBT)
+    return verify.Thresholds(SIGNS[settings.sign], float(settings.threshold), float(settings.release_level), DOUBT)
 
 
 class _Part(NamedTuple):

@@ -23,6 +23,11 @@ def as_watch_list(pairs: Sequence[Sequence[int]], series: int) -> Ints:
     return np.array(pairs, np.int64).reshape(-1, 2)
 
 
+def directions_of(pairs: Ints) -> Ints:
+    """A lag is found for a pair with its lower series first. Times this, it is for the pair as it was given."""
+    return np.asarray(np.sign(pairs[:, 1] - pairs[:, 0]))
+
+
 class Watch:
     """Has a verifier of its own, so that a short list never has to be merged with millions of candidates."""
 
@@ -37,7 +42,7 @@ class Watch:
         """Each row has a column of the left window and one of the right. They may come in any order, and repeat."""
         self.keys = to_keys(*(np.sort(pairs) if self._within else pairs).T)
         self._distinct, self._places = np.unique(self.keys, return_inverse=True)
-        self._directions = np.where(self._within & (pairs[:, 0] > pairs[:, 1]), -1, 1)
+        self._directions = directions_of(pairs) if self._within else np.ones(len(pairs), np.int64)
 
     def update(self) -> Ints:
         """Catch up with the windows' evaluation, and return the sorted keys of the pairs that reach the threshold."""

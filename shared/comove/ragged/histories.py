@@ -14,11 +14,11 @@ from comove.base.threads import run_ranges
 from comove.kernels.ragged import overlaps as kernels
 from comove.kernels.search.correlate import standardise
 from comove.kernels.windows.derived import orthonormalise
+from comove.kernels.windows.factor import AS_GOOD_AS_CONSTANT, FEWEST_IN_A_MEAN
 from comove.kernels.windows.moments import CONSTANT, EXPLAINED, FRESH, HOLE, IS_FACTOR, NO_FACTOR
 from comove.kernels.windows.transforms import LARGEST
 from comove.tables.table import Table
 from comove.windows.attendance import WholeAttendance
-from comove.windows.factor import AS_GOOD_AS_CONSTANT, FEWEST_IN_A_MEAN
 from comove.windows.settings import MEAN, WindowSettings
 from comove.windows.transforms import Preparer, Transform, steps_used
 

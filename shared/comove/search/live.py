@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from comove.base.arrays import Floats
 from comove.base.errors import InputError
 from comove.search.question import Calendar, Question, require_one_query, variants
 from comove.search.scan import Similar, over_shifts, ranked
@@ -11,14 +12,14 @@ from comove.windows.transforms import as_numbers, steps_used
 from comove.windows.window import Window
 
 
-def search_window(window: Window, like: int | None, query: Any, question: Question) -> Similar:
+def search_window(window: Window, ring: Floats, like: int | None, query: Any, question: Question) -> Similar:
+    """`ring` has its prepared values, as `Window.prepared` lays them out."""
     require_one_query(like, query)
     settings = window.settings
     steps = settings.window + steps_used(settings.transform)
     if not window.evaluations:
         raise InputError(f"a search needs a full window: {steps:,} steps, and {window.next_step:,} have come")
     calendar = Calendar(np.arange(window.next_step - steps, window.next_step), None, settings.transform)
-    ring = window.prepared
     if like is None:
         values = as_numbers(query)
         if values.shape[:1] != (steps,):

@@ -11,10 +11,10 @@ import numpy as np
 from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.base.threads import run_ranges
 from comove.kernels.windows import derived as kernels
-from comove.kernels.windows.moments import ERROR, FRESH, HOLE, IS_FACTOR, NO_FACTOR, SCALE
-from comove.windows.factor import AS_GOOD_AS_CONSTANT, FEWEST_IN_A_MEAN
+from comove.kernels.windows.moments import ERROR, SCALE
+from comove.windows.keys import NO_KEYS
 from comove.windows.ring import Rings
-from comove.windows.settings import MEAN, WindowSettings
+from comove.windows.settings import WindowSettings
 from comove.windows.view import View
 
 _RANKED_AT_ONCE = 1 << 15
@@ -35,10 +35,11 @@ class Units(NamedTuple):
 
 
 class Factors(NamedTuple):
-    """For each window, an orthonormal `basis` of its factors, if they are all `defined`."""
+    """For each window, an orthonormal `basis` of its factors, if they are all `defined`. Some are `named` series."""
 
     basis: Floats
     defined: Flags
+    named: Ints = NO_KEYS
 
     @classmethod
     def none(cls, windows: int, length: int) -> "Factors":
@@ -52,7 +53,7 @@ def units_of(values: Floats, starts: Ints, factors: Factors, ranked: bool = Fals
     units = Units(out, np.empty((windows, series), np.int8), np.empty((windows, series)))
 
     def fill(first: int, last: int) -> None:
-        kernels.standardise(values, starts, factors.basis, *units, first, last)
+        kernels.standardise(values, starts, tuple(factors), tuple(units), first, last)
         height = max(1, _RANKED_AT_ONCE // length)
         for window in range(windows if ranked else 0):
             for top in range(first, last, height):
@@ -62,9 +63,6 @@ def units_of(values: Floats, starts: Ints, factors: Factors, ranked: bool = Fals
                 kernels.rank(source, source.argsort(), units.status[window, rows], out[window, rows])
 
     run_ranges(fill, series, series * length * (3 + count + 10 * ranked) * (windows if series > 64 else 1))
-    if not factors.defined.all():
-        lacking = ~factors.defined[:, None] & (units.status == FRESH)
-        units.status[lacking], out[lacking] = NO_FACTOR, np.nan
     return units
 
 
@@ -72,38 +70,11 @@ def _window(values: Floats, start: int, length: int) -> Floats:
     return np.concatenate([values[:, start : start + length], values[:, : max(0, start + length - values.shape[1])]], 1)
 
 
-def factors_of(
-    settings: WindowSettings, starts: Ints, named: Floats | None, members: Sequence[tuple[Floats, Ints]]
-) -> Factors:
-    """`named` has a row for each series to remove, or is None if one is not known yet.
-
-    The mean is that of the rows of all `members`, less those that each lists.
-    """
-    plain = Factors.none(len(starts), settings.window)
-    if settings.remove is None or named is None:
-        return plain._replace(defined=plain.defined & (named is not None))
-    basis, status, _ = units_of(named, starts, plain)
-    defined = (status != HOLE).all(axis=1)
-    if MEAN in settings.factors:
-        mean, enough = _mean([(units_of(values, starts, plain), without) for values, without in members])
-        basis, defined = np.concatenate([basis, mean], axis=1), defined & enough
-    kernels.orthonormalise(np.nan_to_num(basis, copy=False))
-    return Factors(basis, defined)
-
-
-def _mean(parts: Sequence[tuple[Units, Ints]]) -> tuple[Floats, Flags]:
-    for units, without in parts:
-        units.sizes[:, without] = units.values[units.status != FRESH] = 0
-    sizes = np.concatenate([units.sizes for units, _ in parts], axis=1)
-    largest = sizes.max(axis=1, initial=np.finfo(float).tiny)[:, None, None]
-    total = np.sum([units.sizes[:, None] / largest @ units.values for units, _ in parts], axis=0)
-    length = np.linalg.norm(total, axis=2, keepdims=True)
-    enough = np.count_nonzero(sizes, axis=1) >= FEWEST_IN_A_MEAN
-    return total / np.where(length > AS_GOOD_AS_CONSTANT, length, np.inf), enough
-
-
-def mark_factors(status: Array, columns: Ints) -> None:
-    status[..., columns] = np.where(status[..., columns] == HOLE, HOLE, IS_FACTOR)
+def factors_of(values: Floats, starts: Ints, length: int, count: int, named: Ints) -> Factors:
+    """The `named` rows of `values` and, if there is a `count` of one more, the mean of the others."""
+    factors = Factors(np.empty((len(starts), count, length)), np.empty(len(starts), np.bool_), named)
+    kernels.find_factors(values, starts, named, factors.basis, factors.defined)
+    return factors
 
 
 class Derivation:
@@ -141,7 +112,7 @@ class Derivation:
         self.factors, starts, ranked = factors, self.starts, self._settings.measure == "spearman"
         for lag, (view, rings) in enumerate(zip(views, self.rings, strict=True)):
             one = slice(lag, lag + 1)
-            own = Factors(factors.basis[one], factors.defined[one])
+            own = Factors(factors.basis[one], factors.defined[one], factors.named)
             view.status[:] = units_of(self.source.values, starts[one], own, ranked, rings.values[None]).status[0]
             view.moments[:, SCALE], view.moments[:, ERROR] = 1, self._settings.window
             view.evaluations += 1

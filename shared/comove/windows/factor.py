@@ -8,13 +8,10 @@ import numpy as np
 from comove.base.arrays import Array, Floats, extended
 from comove.base.threads import run_ranges
 from comove.kernels.windows import factor as kernels
+from comove.kernels.windows.factor import AS_GOOD_AS_CONSTANT, FEWEST_IN_A_MEAN
 from comove.kernels.windows.moments import CONSTANT, FRESH
 from comove.windows.view import View
 
-# The mean of two leaves each the other's mirror image, whatever they are.
-FEWEST_IN_A_MEAN = 3
-# Of its largest member's length. Shares of a whole, or data that has had its mean taken out, add up to mere rounding.
-AS_GOOD_AS_CONSTANT = 1e-9
 # The sums' grid follows the largest value in steps of so many bits, so it seldom moves.
 _GRID_BITS = 8
 

@@ -54,18 +54,39 @@ class Spacing:
         return out
 
 
+def _spacing_of(times: Ints, unit: int) -> Spacing:
+    """It looks ahead, and so knows the rhythm of these times from their start."""
+    spacings = np.diff(times[:_SAMPLED])
+    spacings = spacings[spacings > 0]
+    step = float(np.quantile(spacings, 0.5, method="lower")) if len(spacings) else 1.0
+    return Spacing(step, unit, spacings[:_REMEMBERED] / step)
+
+
+class Rhythm:
+    """A `Spacing` for dates that come a few at a time. Their usual step is estimated anew until enough have come."""
+
+    def __init__(self) -> None:
+        self._times: Ints = np.empty(0, np.int64)
+        self._spacing: Spacing | None = None
+
+    def elapsed(self, dates: Array, opens: Flags) -> Floats:
+        times = np.concatenate([self._times, dates.astype("M8[ns]").view(np.int64)])
+        spacing, known = self._spacing or _spacing_of(times, 1), len(self._times)
+        self._times = times
+        if self._spacing or len(times) > _REMEMBERED:
+            self._spacing, self._times = spacing, times[-1:].copy()
+        return spacing.elapsed(times, np.concatenate([np.zeros(known, np.bool_), opens]))[known:]
+
+
 def elapsed_of(times: Array, opens: Flags | None = None, are_rows: bool = False) -> Floats | None:
     """For a whole table, or None if its steps are all one apart. Numbers are only labels, unless they `are_rows`."""
     if len(times) < 2 or not (are_rows or times.dtype.kind == "M"):
         return None if opens is None else as_elapsed(len(times), opens=opens)
     counts = times.astype(np.int64, copy=False) if are_rows else times.view(np.int64)
-    spacings = np.diff(counts[:_SAMPLED])
+    step = counts[1] - counts[0]
     if opens is None and all(
-        (np.diff(counts[top : top + _SAMPLED + 1]) == spacings[0]).all() for top in range(0, len(counts), _SAMPLED)
+        (np.diff(counts[top : top + _SAMPLED + 1]) == step).all() for top in range(0, len(counts), _SAMPLED)
     ):
         return None
-    spacings = spacings[spacings > 0]
-    step = float(np.quantile(spacings, 0.5, method="lower")) if len(spacings) else 1.0
     unit = 0 if are_rows else int(np.timedelta64(1, np.datetime_data(times.dtype)[0]).astype("m8[ns]").astype(np.int64))  # type: ignore[call-overload]
-    # A table can look ahead, so it knows its rhythm from the start.
-    return Spacing(step, unit, spacings[:_REMEMBERED] / step).elapsed(counts, opens)
+    return _spacing_of(counts, unit).elapsed(counts, opens)

@@ -34,11 +34,9 @@ class Rings:
 
     def write(self, block: Floats, change: Floats, column: int) -> None:
         """Take prepared steps. Unless `column` is -1, `change` gets from there on what entered and what left."""
-        step, length = self.next_step, self.values.shape[1]
-        if kept := self._departed.shape[1]:
-            leaving = self.values[:, (step + np.arange(min(len(block), length))) % length]
-            self._departed = _last(kept, self._departed, leaving, block[:-length].T)
-            self._arrived = _last(kept, self._arrived, block.T)
+        step = self.next_step
+        if self._departed.shape[1]:
+            kernels.remember(block, step, self.values, self._arrived, self._departed)
         run_ranges(
             lambda start, stop: kernels.push(block, step, self.values, self.marks, change, column, start, stop),
             len(self.values),
@@ -51,7 +49,3 @@ class Rings:
         every = change.shape[1] // 2
         change[rows, :every] = self._arrived[rows, -lag - every : -lag]
         change[rows, every:] = self._departed[rows, -lag - every : -lag]
-
-
-def _last(count: int, *columns: Floats) -> Floats:
-    return np.ascontiguousarray(np.concatenate([some[:, -count:] for some in columns], axis=1)[:, -count:])

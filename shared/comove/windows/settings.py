@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal, TypeAlias, get_args
-
-import numpy as np
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 from comove.base.arrays import Array
 from comove.base.errors import InputError, require_choice, require_count
@@ -14,14 +13,15 @@ from comove.windows.transforms import TRANSFORMS, Transform, default_gap, steps_
 Sign: TypeAlias = Literal["both", "positive", "negative"]
 Measure: TypeAlias = Literal["pearson", "spearman"]
 Remove: TypeAlias = str | int | Sequence[str | int] | None
+Correlations = TypeVar("Correlations", float, Array)
 MEAN = "mean"
 MEASURES: tuple[Measure, ...] = get_args(Measure)
 SIGNS: dict[Sign, int] = {"both": 0, "positive": 1, "negative": -1}
 
 
-def strength_of(correlations: Array, sign: int) -> Array:
+def strength_of(correlations: Correlations, sign: int) -> Correlations:
     """What is compared with a threshold. `sign` is one of the values of `SIGNS`."""
-    return correlations * sign if sign else np.abs(correlations)
+    return correlations * sign if sign else abs(correlations)
 
 
 def removed_name(remove: Any) -> Any:
@@ -93,7 +93,7 @@ class WindowSettings:
     def factor_columns(self) -> list[int]:
         return [int(factor) for factor in self.factors if not isinstance(factor, str)]
 
-    @property
+    @cached_property
     def is_derived(self) -> bool:
         """Whether what is correlated changes throughout whenever the window moves, as ranks do."""
         return self.measure != "pearson" or type(self.remove) is tuple
@@ -102,7 +102,7 @@ class WindowSettings:
     def gap(self) -> int:
         return default_gap(self.window) if self.max_gap is None else self.max_gap
 
-    @property
+    @cached_property
     def first_evaluation(self) -> int:
         return self.window - 1 + steps_used(self.transform) + self.max_lag
 
@@ -111,7 +111,7 @@ class WindowSettings:
         """How many raw steps, ending with its last, decide a window."""
         return self.window + steps_recalled(self.transform, self.gap) + self.max_lag
 
-    @property
+    @cached_property
     def slides(self) -> bool:
         """Whether updating a sum is less work than taking it afresh."""
         return 2 * self.every < self.window and not self.is_derived

@@ -10,7 +10,6 @@ from comove.base.arrays import Array, Floats, Ints, extended, in_c_order
 from comove.base.errors import InputError, require_choice, require_count
 from comove.base.threads import run_ranges
 from comove.kernels.windows import transforms as kernels
-from comove.windows.gaps import as_elapsed
 
 Transform: TypeAlias = Literal["none", "diff", "returns", "log-returns", "rate"]
 TRANSFORMS: tuple[Transform, ...] = get_args(Transform)
@@ -105,7 +104,8 @@ class Preparer:
         # One layout, so that the kernel compiles once.
         block = in_c_order(block) if block.flags.writeable else np.array(block, order="C")
         out = np.empty(block.shape)
-        state = as_elapsed(len(block), elapsed), self.transforms, self._max_gap, self._memory, self._counts
+        elapsed = np.ones(len(block)) if elapsed is None else elapsed
+        state = elapsed, self.transforms, self._max_gap, self._memory, self._counts
         run_ranges(
             lambda start, stop: kernels.prepare(block, *state, out, start, stop),
             block.shape[1],

@@ -53,6 +53,7 @@ class View:
         # Likewise, by their last step and length.
         self.cores: dict[tuple[int, int], Any] = {}
         self._rings = rings
+        self._side: kernels.Side | None = None
 
     def __len__(self) -> int:
         return len(self.status)
@@ -76,7 +77,16 @@ class View:
 
     @property
     def side(self) -> kernels.Side:
-        return kernels.Side(self._rings.at(self.lag), self.moments, self.change, self.status, self.factor)
+        """Its arrays, for a kernel. Every tile and lag asks, so it is kept until they are replaced or steps come."""
+        side, factor = self._side, self.factor
+        if (
+            not side
+            or side.ring.step + 1 != self.next_step
+            or side.moments is not self.moments
+            or side.factor is not factor
+        ):
+            side = self._side = kernels.Side(self._rings.at(self.lag), self.moments, self.change, self.status, factor)
+        return side
 
     @property
     def decay(self) -> Floats:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError, require_count, require_memory
 from comove.kernels.windows.moments import HOLE, IS_FACTOR, Side
-from comove.windows.derived import Derivation, Factors, factors_of, mark_factors
+from comove.windows.derived import Derivation, Factors, factors_of
 from comove.windows.factor import mean_of, series_of
 from comove.windows.gaps import as_elapsed
 from comove.windows.residuals import Removal
@@ -105,18 +105,18 @@ class Window(View):
         rows = max(32, _BLOCK_VALUES // max(1, len(self)))
         for start in range(0, len(block), rows):
             some = slice(start, start + rows)
-            self.take(block[some], None if elapsed is None else elapsed[some])
+            prepared = self.preparer.apply(block[some], None if elapsed is None else elapsed[some])
+            if self._derivation:
+                self._derivation.write(prepared)
+            else:
+                column = self.next_step - self._evaluated_step - 1
+                fits = self.settings.slides and column + len(prepared) <= self.settings.every
+                self._rings.write(prepared, self.plain.change, column if fits else -1)
 
-    def take(self, block: Floats, elapsed: Floats | None) -> Floats:
-        """`push`, which also returns the steps as they were prepared."""
-        prepared = self.preparer.apply(block, elapsed)
-        if self._derivation:
-            self._derivation.write(prepared)
-        else:
-            column = self.next_step - self._evaluated_step - 1
-            fits = self.settings.slides and column + len(prepared) <= self.settings.every
-            self._rings.write(prepared, self.plain.change, column if fits else -1)
-        return prepared
+    def pass_on(self, block: Floats, elapsed: Floats) -> Floats:
+        """Prepare and count raw steps, which the caller is to store and evaluate."""
+        self._rings.next_step += len(block)
+        return self.preparer.apply(block, elapsed)
 
     def evaluate(self) -> None:
         evaluate_together([self], [(0, column) for column in self.factor_columns])
@@ -126,13 +126,11 @@ class Window(View):
 
         It gets them prepared, with the window's arrays, its marks, the error limits, and the evaluations so far.
         """
-        prepared = self.preparer.apply(block, elapsed) if len(block) else np.empty(0)
-        strides = prepared.reshape(-1, self.settings.every, block.shape[1])
-        handed = strides, self.side, self._rings.marks, ERROR_LIMITS, self.evaluations
+        side, evaluations = self.side, self.evaluations
+        strides = self.pass_on(block, elapsed).reshape(-1, self.settings.every, block.shape[1])
         self.evaluations += len(strides)
         self._evaluated_step += len(block)
-        self._rings.next_step += len(block)
-        return handed
+        return strides, side, self._rings.marks, ERROR_LIMITS, evaluations
 
     def evaluate_against(self, factor: Floats) -> None:
         """Evaluate a window that has `remove` and no lags, with what another one `removed` at this step."""
@@ -183,15 +181,18 @@ def evaluate_together(windows: Sequence[Window], named: Sequence[tuple[int, int]
 
 def _derive_together(windows: Sequence[Window], named: Sequence[tuple[int, int]]) -> None:
     settings, derivations = windows[0].settings, [window._derivation for window in windows if window._derivation]
-    sources = [each.source.values for each in derivations]
-    own = [np.array([column for index, column in named if index == at], np.int64) for at in range(len(windows))]
-    rows = np.array([sources[index][column] for index, column in named]).reshape(len(named), sources[0].shape[1])
-    known = len(named) == len(removed_names(settings.remove))
-    factors = factors_of(settings, derivations[0].starts, rows if known else None, list(zip(sources, own, strict=True)))
-    for window, derivation, columns in zip(windows, derivations, own, strict=True):
-        derivation.advance(window.views, factors)
-        for view in window.views:
-            mark_factors(view.status, columns)
+    sources, starts = [each.source.values for each in derivations], derivations[0].starts
+    factors = Factors.none(len(starts), settings.window)
+    if len(named) != len(removed_names(settings.remove)):
+        factors.defined[:] = False
+    elif settings.factors:
+        firsts = np.cumsum([0, *map(len, sources)])
+        rows = np.array([firsts[index] + column for index, column in named], np.int64)
+        values = np.concatenate(sources) if len(sources) > 1 else sources[0]
+        factors = factors_of(values, starts, settings.window, len(rows) + (MEAN in settings.factors), rows)
+    for at, (window, derivation) in enumerate(zip(windows, derivations, strict=True)):
+        own = np.array([column for index, column in named if index == at], np.int64)
+        derivation.advance(window.views, factors._replace(named=own))
 
 
 def views_at(lag: int, left: Window, right: Window, for_sums: bool = True) -> tuple[View, View]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.kernels.bits import KEY_MASK, KEY_SHIFT
-from comove.kernels.jit import kernel
+from comove.kernels.jit import kernel, loop_kernel
 from comove.kernels.pairs.support import Workspace, supported
-from comove.kernels.pairs.verify import Room, Thresholds, Verified, check, follow, strength
+from comove.kernels.pairs.verify import Room, Thresholds, Verified, check, follow, prefer, strength
 from comove.kernels.windows.moments import HOLE, Ring, Side, advance, push
 
 
@@ -57,19 +57,51 @@ def verify_all(
     return out
 
 
+@loop_kernel
+def at_best_lags(
+    ahead: Floats, behind: Floats, order: Ints, levels: Thresholds, r: Floats, lags: Ints, scratch: Floats
+) -> int:
+    """Fill `r` and `lags`, row by row. Unless they have room for every entry, only with those above the diagonal.
+
+    `ahead` is windows x lags, longest first, x rows x columns. `behind` is the same for the negative lags, with the
+    columns before the rows. Returns how many r are in doubt.
+    """
+    windows, _, rows, columns = ahead.shape
+    doubtful = 0
+    for window in range(windows):
+        stop = 0
+        for row in range(rows):
+            first = row + 1 if r.shape[1] < rows * columns else 0
+            start, stop = stop, stop + columns - first
+            best, chosen = r[window, start:stop], lags[window, start:stop]
+            for index in range(len(best)):
+                best[index], chosen[index] = np.nan, 0
+            for lag in order:
+                place = abs(order[-1]) - abs(lag)
+                for index in range(len(best) if lag < 0 else 0):
+                    scratch[index] = behind[window, place, np.uint64(first + index), row]
+                at_lag = scratch[: len(best)] if lag < 0 else ahead[window, place, row, first:]
+                prefer(at_lag, lag, levels.sign, best, chosen)
+            for index in range(len(best)):
+                best[index] = -1.0 if best[index] < -1 else 1.0 if best[index] > 1 else best[index]
+                doubtful += abs(strength(best[index], levels.sign) - levels.threshold) < levels.doubt
+    return doubtful
+
+
 @kernel
-def reaching(r: Floats, keys: Ints, sign: int, threshold: float) -> tuple[Ints, Ints, Ints, Floats]:
-    """How many pairs of each window reach the threshold, and their two series and r."""
+def reaching(r: Floats, lags: Ints, keys: Ints, sign: int, threshold: float) -> tuple[Ints, Ints, Ints, Floats, Ints]:
+    """How many pairs of each window reach the threshold, and their two series, r and lags. No `lags` means all 0."""
     counts, total = np.zeros(len(r), np.int64), 0
     for window in range(len(r)):
         count = 0
         for index in range(len(keys)):
             count += strength(r[window, index], sign) >= threshold
         counts[window], total = count, total + count
-    a, b, chosen, found = np.empty(total, np.int64), np.empty(total, np.int64), np.empty(total), 0
+    a, b, their_lags = np.empty(total, np.int64), np.empty(total, np.int64), np.empty(total, np.int64)
+    their_r, found = np.empty(total), 0
     for window in range(len(r)):
         for index in range(len(keys) if counts[window] else 0):
             if strength(r[window, index], sign) >= threshold:
-                a[found], b[found], chosen[found] = keys[index] >> KEY_SHIFT, keys[index] & KEY_MASK, r[window, index]
-                found += 1
-    return counts, a, b, chosen
+                a[found], b[found], their_r[found] = keys[index] >> KEY_SHIFT, keys[index] & KEY_MASK, r[window, index]
+                their_lags[found], found = lags[window, index] if len(lags) else 0, found + 1
+    return counts, a, b, their_r, their_lags

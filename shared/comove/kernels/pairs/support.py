@@ -15,14 +15,12 @@ from comove.kernels.bits import KEY_MASK, KEY_SHIFT
 from comove.kernels.jit import inner_kernel, loop_kernel, vector_kernel
 from comove.kernels.pairs.verify import Thresholds, Verified, strength
 from comove.kernels.vectors import dot
-from comove.kernels.windows.moments import LOADING, OFFSET, REFERENCE, SCALE, Side, residual, window_of
+from comove.kernels.windows.moments import LEAST_LEFT, LOADING, OFFSET, REFERENCE, SCALE, Side, residual, window_of
 
 # An r that equals the release level, as among copies or small whole numbers, must not fall either way by rounding.
 _TIE = 1e-7
 # More than a running r, or the length of a standardised window, can be off by.
 _ERROR = 1e-10
-# Of a series' deviation. One that the factor leaves less of sits out.
-_LEAST_LEFT = 1e-7
 # A step that holds this much of a window's sum of squares leaves too little of it for a bound.
 _NEARLY_ALL = 0.999
 
@@ -113,7 +111,7 @@ def _refit_without(series: _Series, position: int, out: Floats, factor: Floats) 
     loading = dot(out, factor)
     for index in range(len(out)):
         out[index] -= loading * factor[index]
-    return _normalise(out, _LEAST_LEFT)
+    return _normalise(out, LEAST_LEFT)
 
 
 @loop_kernel

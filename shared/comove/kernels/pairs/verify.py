@@ -244,6 +244,16 @@ def prefer(r: Floats, lag: int, sign: int, best: Floats, lags: Ints) -> None:
 
 
 @loop_kernel
+def strongest(r: Floats, sign: int) -> int:
+    """The place of the first of the strongest, or -1 if all are NaN."""
+    place, most = -1, -np.inf
+    for index in range(len(r)):
+        if strength(r[index], sign) > most:
+            place, most = index, strength(r[index], sign)
+    return place
+
+
+@loop_kernel
 def crossings(pairs: Verified, were_open: Ints, levels: Thresholds, forming: Ints, closing: Ints) -> tuple[int, int]:
     """List and count the places of the pairs that newly reach the threshold, and of open ones that fall short."""
     (keys, r), at, formed, closed = pairs, np.uint64(0), 0, 0

@@ -15,6 +15,10 @@ from comove.kernels.jit import inner_kernel, kernel, loop_kernel, vector_kernel
 from comove.kernels.vectors import dot
 from comove.kernels.windows.moments import FRESH, OFFSET, REFERENCE, SCALE, Ring
 
+# The mean of two leaves each the other's mirror image, whatever they are.
+FEWEST_IN_A_MEAN = 3
+# Of its largest member's length. Shares of a whole, or data that has had its mean taken out, add up to mere rounding.
+AS_GOOD_AS_CONSTANT = 1e-9
 FOLDS = 3
 # Adding one of these, and taking it away, rounds a value below 1 to a multiple of 2**-31, 2**-62 or 2**-93.
 _COARSE, _FINE, _FINEST = (1.5 * 2.0 ** (52 - 31 * fold) for fold in (1, 2, 3))

@@ -25,7 +25,9 @@ UPDATED, FRESH, HOLE, CONSTANT, EXPLAINED, NO_FACTOR, IS_FACTOR = range(7)
 
 # The mean may wander this many deviations from the reference before the reference is moved.
 _FARTHEST_MEAN = 100.0
-_SMALLEST_SPREAD = 1e-290
+SMALLEST_SPREAD = 1e-290
+# Of a series' length: one that its factors leave less of sits out. Rounding is a billionth of such a residual.
+LEAST_LEFT = 1e-7
 # BLAS adds up a long product in blocks no longer than this, which bounds the error that a sum starts with.
 _LONGEST_SUM = 512
 # Rings lie far apart, so each is asked for this many series before its turn.
@@ -105,6 +107,21 @@ def push(
         marks[series, LAST_HOLE], marks[series, LAST_CHANGE] = last_hole, last_change
 
 
+@loop_kernel
+def remember(block: Floats, step: int, ring: Floats, arrived: Floats, departed: Floats) -> None:
+    """Before `block` is pushed at `step`: keep up the last values to enter and to leave each ring, oldest first."""
+    length, kept = ring.shape[1], arrived.shape[1]
+    for series in range(len(ring)):
+        for place in range(kept):
+            row = place + len(block) - kept
+            if row < 0:
+                arrived[series, place], departed[series, place] = arrived[series, row], departed[series, row]
+            else:
+                arrived[series, place] = block[row, series]
+                left = ring[series, (step + row) % length] if row < length else block[row - length, series]
+                departed[series, place] = left
+
+
 @vector_kernel
 def _total(values: Floats, reference: float) -> float:
     total = 0.0
@@ -147,7 +164,7 @@ def _centring(values: Floats) -> tuple[float, float, float]:
     spread = 0.0
     for index in range(len(values)):
         spread += abs(_minus(values[index], reference))
-    return reference, offset, math.ldexp(1.0, -math.frexp(spread)[1]) if spread > _SMALLEST_SPREAD else 0.0
+    return reference, offset, math.ldexp(1.0, -math.frexp(spread)[1]) if spread > SMALLEST_SPREAD else 0.0
 
 
 @kernel
@@ -208,7 +225,7 @@ def _slide(moments: Floats, change: Floats, every: int, length: int, error_limit
     if not (ratio > 0 and error < error_limit):
         return False
     scale *= decay
-    if abs(offset + shift) * scale * math.sqrt(length) > _FARTHEST_MEAN or scale * _SMALLEST_SPREAD > 1:
+    if abs(offset + shift) * scale * math.sqrt(length) > _FARTHEST_MEAN or scale * SMALLEST_SPREAD > 1:
         return False
     for index in range(2 * every):
         change[index] = centred(change[index], reference, middle, scale)

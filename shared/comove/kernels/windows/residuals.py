@@ -25,6 +25,7 @@ from comove.kernels.windows.moments import (
     ERROR,
     EXPLAINED,
     FRESH,
+    LEAST_LEFT,
     LOADING,
     OFFSET,
     REFERENCE,
@@ -39,8 +40,6 @@ from comove.kernels.windows.moments import (
 EXTRA = 2
 # More columns of `moments`: c.
 _ALONG_JUMP, _ALONG_FACTOR, COLUMNS = range(LOADING + 1, LOADING + 4)
-# Of a series' length. Rounding is a billionth of such a residual.
-_LEAST_LEFT = 1e-7
 
 
 class Partner(NamedTuple):
@@ -166,7 +165,7 @@ def _fit(values: Floats, moments: Floats, plain: Floats, own: Motion, partner: P
     left = squares - along * along
     _rescale(moments, plain, moments[LOADING], 1 / math.sqrt(left))
     partner.overlaps[series] = (with_factor - along * partner.products[1, 1]) / math.sqrt(left)
-    return bool(left > _LEAST_LEFT**2)
+    return bool(left > LEAST_LEFT**2)
 
 
 @loop_kernel
