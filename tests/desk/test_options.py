@@ -6,7 +6,8 @@ import pytest
 from scipy.stats import spearmanr
 
 import comove
-from comove.pairs import matrices
+from comove.pairs import matrices, small_set
+from comove.pairs import monitor as monitors
 from comove.ragged import tiles
 from tests import oracles, samples
 from tests.ragged import oracle as ragged
@@ -61,7 +62,8 @@ def test_the_options_combine_in_windows(seed, monkeypatch):
     else:
         values = samples.coming_and_going(random, values) * random.choice([1e-90, 1, 1e90])
     if seed % 2:
-        monkeypatch.setattr(matrices, "_MOST_ON_THE_SHORT_SIDE", 0)
+        monkeypatch.setattr(monitors, "_SHORT_SIDE", 0)
+        monkeypatch.setattr(small_set, "_MOST_AFRESH", 0)
         monkeypatch.setattr(matrices, "_MOST_IN_FLOAT64", 0)
         plain = options["top"] or options["against"]
         options["method"] = "auto" if plain else str(random.choice(["auto", "exact", "dense", "dft", "sketch"]))

@@ -11,9 +11,8 @@ def plan_at_random(monkeypatch, random, methods, cored=0.9):
 
     def estimate(self, *_):
         settings, method = self._settings, str(random.choice(methods))
-        method = method if method in self._methods else "exact"
         if random.random() > cored or method == "dense" or (method == "sketch" and method not in self._cored):
-            return [Estimate(method, 1, sums=bool(random.integers(2)))]
+            return [Estimate(method if method in self._methods else "exact", 1, sums=bool(random.integers(2)))]
         length = int(random.integers(max(2, settings.window // 3), settings.window + 1))
         share = random.uniform(0.02, 0.9) * reach(settings, settings.threshold) ** 2
         block, pieces = 1 if method == "exact" else 2 ** int(random.integers(3)), random.integers(1, 4, 3).tolist()

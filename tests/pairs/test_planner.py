@@ -10,11 +10,11 @@ from tests import oracles
 from tests.samples import grouped
 
 
-def planners(values, shards=1, local=False, **settings):
+def planners(values, shards=1, role="sketcher", **settings):
     """A planner for `shards` times as many series as `values` has, at each evaluation."""
     settings = PairSettings(**{"window": 256, "every": 32, "threshold": 0.9} | settings)
     window = Window(settings, values.shape[1])
-    planner = Planner(settings, window, shards, local=local)
+    planner = Planner(settings, window, shards, role=role)
     return (planner for _ in window.feed(values))
 
 
@@ -36,7 +36,7 @@ def test_each_kind_of_data_gets_its_method(noise):
 def test_the_plan_changes_in_a_crash_and_changes_back(noise):
     values = noise.copy()
     values[500:1000] += 4 * np.random.default_rng(1).standard_normal((500, 1))
-    methods = [planner.choose().method for planner in planners(values, shards=10, local=True)]
+    methods = [planner.choose().method for planner in planners(values, shards=10, role="monitor")]
     by_step = dict(zip(range(255, len(values), 32), methods, strict=True))
     assert [by_step[step] == "dense" for step in (479, 767, 991, 1407)] == [False, True, True, False]
 

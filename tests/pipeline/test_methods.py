@@ -9,7 +9,7 @@ from comove.pairs.filters.proposal import Request
 from comove.pairs.planner import Planner
 from comove_services.config.pipeline import parse_config
 from comove_services.protocol import messages
-from comove_services.stages.catalog import VERIFIER
+from comove_services.stages.catalog import SKETCHER, VERIFIER
 from tests import oracles
 from tests.pairs.plans import plan_at_random
 from tests.pipeline import scenario
@@ -20,10 +20,14 @@ SHARDS = 3
 SHAPE = {"window": 30, "every": 4, "transform": "diff"}
 
 
-def simulated(names, values, moves=0, **options):
+def configured(**options):
     keys = "\n".join(f"{key} = {value!r}" for key, value in ({"threshold": 0.85} | SHAPE | options).items())
     kafka = f"kafka.shards = {SHARDS}\nkafka.partitions = 2"
-    simulation = Simulation(parse_config(f'step = "1s"\n{kafka}\n[[correlation]]\nname = "m"\n{keys}'), seed=moves)
+    return parse_config(f'step = "1s"\n{kafka}\n[[correlation]]\nname = "m"\n{keys}')
+
+
+def simulated(names, values, moves=0, **options):
+    simulation = Simulation(configured(**options), seed=moves)
     simulation.send_table(names, values)
     simulation.struggle(moves)
     simulation.settle()
@@ -64,6 +68,26 @@ def test_replicas_that_keep_changing_their_plans_lose_no_pairs(market, expected,
     monkeypatch.setattr(Planner, "signs", property(lambda self: self._plan.method == "sketch" or random.integers(2)))
     alerts = simulated(*market, moves=150, recall=0.999999).public(messages.PAIR_ALERTS)
     assert scenario.as_events(alerts, "m") == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"max_lag": 2}], ids=str)
+def test_the_verifier_sketches_cores_between_shards(market, monkeypatch, options):
+    expected = simulated(*market, method="exact", **options).public(messages.PAIR_ALERTS)
+    plan_at_random(monkeypatch, np.random.default_rng(0), ["sketch"], cored=1)
+    monkeypatch.setattr(engine, "ExhaustiveFilter", lambda *_, **__: pytest.fail("a whole tile was searched"))
+    found = simulated(*market, moves=100, method="sketch", recall=0.999999, **options).public(messages.PAIR_ALERTS)
+    assert sorted(map(str, found)) == sorted(map(str, expected))
+
+
+def test_without_signatures_the_verifier_does_not_wait_for_the_sketcher(market):
+    (names, values), simulation = market, Simulation(configured(method="exact"))
+    simulation.send_table(names, values[:50], end=False)
+    simulation.settle()
+    del simulation.workers[SKETCHER]
+    simulation.send_table(names, values[50:], first=50)
+    simulation.settle()
+    [reached] = {block.header.step for block in simulation.checkpoints(VERIFIER).values()}
+    assert reached == 62 == SHAPE["window"] + 32
 
 
 def test_one_shard_that_plans_a_product_does_not_cost_one(market, monkeypatch):

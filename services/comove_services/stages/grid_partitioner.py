@@ -8,7 +8,7 @@ import numpy as np
 from comove.base.arrays import Ints
 from comove.kernels.pairs.sign_grid import Share
 from comove.pairs.filters.sign_grid import Matches, SignGrid
-from comove.windows.keys import NO_KEYS, from_keys, to_keys
+from comove.windows.keys import from_keys, to_keys
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import CandidatesHeader, CellsHeader, Checkpoint, Report
@@ -58,10 +58,11 @@ class GridPartitionerStage(Stage):
         wanted = any(block.header.method == "sketch" for block in parts)
         sketched = [block for block in parts if wanted and block.arrays]
         methods = ["sketch" if wanted and block.arrays else block.header.method for block in parts]
-        plan, keys, tile = "", NO_KEYS, NO_KEYS
-        if sketched:
-            plan, keys, tile = self._match(barrier.evaluation, sketched, partition)
-        outputs = []
+        if not sketched:
+            return block_outputs(
+                CANDIDATES, self._owners, Block(CandidatesHeader(monitor, step, "", methods), {}, partition)
+            )
+        (plan, keys, tile), outputs = self._match(barrier.evaluation, sketched, partition), []
         for owner in self._owners:
             owned = tile % self._partitions == owner
             arrays = {"tiles": tile[owned], "keys": keys[owned]} if owned.any() else {}

@@ -1,10 +1,15 @@
-"""steps -> cells. Keeps each shard's windows, chooses how they are searched, and sends their signatures."""
+"""steps -> cells. Keeps each shard's windows, chooses how they are searched, and sends their signatures.
+
+While a shard sends none, its messages say only that the verifier is to filter by itself. Those go out some windows
+ahead, many in one transaction, so that a window need not wait for this service and the next.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from comove.base.arrays import Array
+from comove.kernels.windows.moments import FRESH
 from comove.pairs.filters.sketch import WindowSketcher
 from comove.pairs.planner import Planner
 from comove.windows.attendance import SITTING_OUT
@@ -16,6 +21,8 @@ from comove_services.protocol.stage import Assignment, Output, Stage, block_outp
 from comove_services.stages.inputs.windows import Evaluation, Shards, ShardWindows, monitor_named
 
 _EXAMPLES = 3
+# A change of plan, or a monitor that is added, takes effect up to so much later.
+_MOST_STEPS_AHEAD, _MOST_NANOSECONDS_AHEAD = 32, 32 * 10**9
 
 
 class SketcherStage(Stage):
@@ -50,7 +57,7 @@ class SketcherStage(Stage):
     def checkpoints(self) -> dict[int, Block[Checkpoint]]:
         offsets = self._windows.restart_points({number: shard.done for number, shard in self._shards.items()})
         return {
-            number: Block(Checkpoint(offsets[number], *shard.done, list(shard.reports.values())))
+            number: Block(Checkpoint(offsets[number], *shard.done, list(shard.reports.values()), {"sent": shard.sent}))
             for number, shard in self._shards.items()
         }
 
@@ -63,41 +70,51 @@ class _Shard:
         self._sketchers: dict[str, WindowSketcher] = {}
         self._kept = windows.kept
         self.done = Evaluation.of(saved)
+        self.sent = Evaluation(*saved.state.get("sent", self.done))
         reports = {report.monitor: report for report in saved.reports}
         self.reports = {monitor.name: reports.get(monitor.name, Report(monitor.name)) for monitor in config.correlation}
 
     def sketch(self) -> list[Output]:
         step, name = self.done
-        window = self._kept[name].window
+        kept = self._kept[name]
         if name not in self._planners:
             settings = monitor_named(self._config, name).settings
-            self._planners[name] = Planner(settings, window, self._config.kafka.shards, local=False)
-        method = self._planners[name].choose().method
-        arrays: dict[str, Array] = {}
-        current = 0
-        if self._planners[name].signs:
-            if name not in self._sketchers:
-                self._sketchers[name] = WindowSketcher(window)
-            signatures, columns, current = self._sketchers[name].sign()
-            arrays = {"slots": self._kept[name].selection.slots[columns].astype(np.int32), "signatures": signatures}
-        else:
-            self._sketchers.pop(name, None)
+            self._planners[name] = Planner(settings, kept.window, self._config.kafka.shards, role="sketcher")
+        planner, outputs = self._planners[name], []
+        method = planner.choose().method
         self.reports[name] = self._report(name, method)
-        # With dozens of grids, nearly every signature has a cell in every partition.
-        block = Block(CellsHeader(name, step, method, current), arrays, self._number)
-        return block_outputs(CELLS, range(self._config.kafka.partitions), block)
+        if not planner.signs:
+            self._sketchers.pop(name, None)
+        elif self.sent < self.done:
+            if name not in self._sketchers:
+                self._sketchers[name] = WindowSketcher(kept.window)
+            signatures, columns, current = self._sketchers[name].sign()
+            arrays: dict[str, Array] = {
+                "slots": kept.selection.slots[columns].astype(np.int32),
+                "signatures": signatures,
+            }
+            outputs = self._send(CellsHeader(name, step, method, current), arrays)
+        if self.sent <= self.done:
+            last = step + min(_MOST_STEPS_AHEAD, _MOST_NANOSECONDS_AHEAD // self._config.step_ns)
+            upcoming = self.done if self.sent < self.done else self.done.following(self._config)
+            while upcoming.step <= last and (planned := self._planners.get(upcoming.monitor)) and not planned.signs:
+                outputs += self._send(CellsHeader(upcoming.monitor, upcoming.step, "exact"), {})
+                upcoming = upcoming.following(self._config)
+        return outputs
+
+    def _send(self, header: CellsHeader, arrays: dict[str, Array]) -> list[Output]:
+        """With dozens of grids, nearly every signature has a cell in every partition."""
+        self.sent = Evaluation(header.step, header.monitor)
+        return block_outputs(CELLS, range(self._config.kafka.partitions), Block(header, arrays, self._number))
 
     def _report(self, name: str, method: str) -> Report:
         window, selection = self._kept[name].window, self._kept[name].selection
-        named = selection.slots >= 0
-        figures: dict[str, float] = {"series": int(named.sum())}
+        absent = np.flatnonzero((selection.slots >= 0) & (window.status > FRESH))
+        figures: dict[str, float] = {"series": len(selection.column_of)}
         notes = {"method": method}
         for status, (kind, _) in SITTING_OUT.items():
-            label = f"series_{kind}"
-            columns = np.flatnonzero(named & (window.status == status))
+            label, columns = f"series_{kind}", absent[window.status[absent] == status] if len(absent) else absent
             figures[label] = len(columns)
-            notes[label] = ", ".join(repr(selection.names[column]) for column in columns[:_EXAMPLES])
-        figures["values_present"] = int(window.preparer.present.sum())
-        figures["values_carried"] = int(window.preparer.carried.sum())
-        figures["values_unusable"] = int(window.preparer.unusable.sum())
+            notes[label] = ", ".join([repr(selection.names[column]) for column in columns[:_EXAMPLES].tolist()])
+        figures["values_present"], figures["values_carried"], figures["values_unusable"] = window.preparer.totals()
         return Report(name, figures, notes)

@@ -30,7 +30,7 @@ class Clustering:
 
     def __init__(self, settings: PairSettings, window: Window) -> None:
         self._settings, self._window = settings, window
-        self._planner = Planner(settings, window, without_sketch=True)
+        self._planner = Planner(settings, window, role="entropy")
         self._engine: PairEngine | None = None
 
     def labels(self) -> Ints:

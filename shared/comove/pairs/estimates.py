@@ -19,7 +19,7 @@ from comove.pairs.filters.core import fine_block
 from comove.pairs.filters.exact import sums_fit
 from comove.pairs.filters.proposal import Cycle
 from comove.pairs.filters.settings import Method, PairSettings
-from comove.pairs.filters.sign_grid import distances_of, grid_at
+from comove.pairs.filters.sign_grid import SignGrid, distances_of, grid_at
 from comove.windows.core import cut_for, in_blocks, reach
 from comove.windows.keys import sample_rows
 from comove.windows.settings import SIGNS
@@ -97,6 +97,15 @@ class Workload(NamedTuple):
         against_all = window * self.series * (costs.READ + costs.ROUND + max(32, drifted) * costs.NARROW) * self.lags
         return self.narrow(window, outside) + (drifted > 0) * against_all
 
+    def matching_tiles(self, grid: SignGrid, distances: Floats) -> Any:
+        """A tile between two shards has the signatures of both in its grids."""
+        each, between = self.series // self.shards, math.comb(self.shards, 2)
+        cost = self.shards * grid.costs(distances, each * self.views, each).min(axis=-1)
+        if between:
+            current = each * min(2, self.views)
+            cost = cost + between * grid.costs(distances, 2 * each * self.views, current).min(axis=-1)
+        return cost + (self.shards + between) * 150 * costs.CALL
+
     @property
     def auditing(self) -> float:
         """An evaluation's share of the audits of a filter that may miss."""
@@ -149,7 +158,7 @@ class Estimator:
         found: list[Estimate] = []
 
         def to_beat(method: Method) -> float:
-            is_open = len(methods) > 1 and method != current
+            is_open = len({*methods, *cored}) > 1 and method != current
             return min((estimate.evaluation for estimate in found), default=math.inf) if is_open else math.inf
 
         with serial_blas():
@@ -246,7 +255,9 @@ class Estimator:
         load, settings, lengths, lasting = self._load, self._settings, self._lengths, self._lasting
         multiplying = costs.ROUND + BITS * costs.NARROW * (method == "sketch")
         reducing = load.series * load.views * lengths * (costs.READ + multiplying) + load.calls(30)
-        least = reducing + (method == "sketch") * (_LEAST_GRIDS * costs.PLACING * load.series + 150 * costs.CALL)
+        least = reducing + (method == "sketch") * (
+            _LEAST_GRIDS * costs.PLACING * load.series * load.shards + 150 * costs.CALL
+        )
         may_win = (least / lasting < to_beat) & ((method != "sketch") | (least < load.narrow(lengths)))
         if to_beat < math.inf and not may_win.any():
             return
@@ -254,8 +265,7 @@ class Estimator:
         if method == "sketch":
             distances, grids = distances_of(reaching), [grid_at(settings, cut) for cut in cuts.tolist()]
             blocks, found = [1], np.cumsum(distances, axis=1)[None, :, [grid.cuts.whole for grid in grids]]
-            matching = [grid.costs(distances, load.series * load.views, load.series).min(axis=-1) for grid in grids]
-            searching = np.transpose(matching) + 150 * costs.CALL
+            searching = np.transpose([load.matching_tiles(grid, distances) for grid in grids])
         else:
             bounds = self._blocks(method)
             blocks = list(bounds)

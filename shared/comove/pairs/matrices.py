@@ -93,7 +93,8 @@ class Batch:
         It has each of `rows` with each of `columns`, or else with each later one of `rows`.
         """
         count, lagged = rows.shape[2], slice(self.settings.max_lag + 1 - self.settings.min_lag)
-        ahead = behind = rows[:, lagged] @ (rows if columns is None else columns)[:, -1:].mT
+        # With a copy, BLAS takes its path for small products, and not the slower one for symmetric ones.
+        ahead = behind = rows[:, lagged] @ (rows[:, -1:].mT.copy() if columns is None else columns[:, -1:].mT)
         if columns is not None and self.settings.max_lag:
             behind = columns[:, lagged] @ rows[:, -1:].mT
         shape = len(rows), count * (count - 1) // 2 if columns is None else count * columns.shape[2]

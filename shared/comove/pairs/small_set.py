@@ -11,7 +11,7 @@ from comove.base.arrays import Array, Flags, Floats, Ints
 from comove.base.threads import serial_blas
 from comove.kernels.pairs.small_set import reaching, verify_all
 from comove.kernels.pairs.support import workspace_for
-from comove.kernels.pairs.verify import Verified, room_for
+from comove.kernels.pairs.verify import room_for
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.matrices import Batches, Found
 from comove.pairs.results import PairSummary, Run
@@ -26,7 +26,7 @@ _MOST_PER_WINDOW, _MOST_AT_FIRST = 5e5, 2e8
 _CELLS_AT_ONCE = 1 << 17
 # In nanoseconds for each lag: the engine's calls for a window.
 _CALLS = 4e4
-_MOST_AFRESH, _THREADED_PRODUCT = 100, 1e6
+_MOST_AFRESH, _THREADED_PRODUCT = 100, 2e5
 _NO_LAGS = np.empty((0, 0), np.int64)
 
 
@@ -72,10 +72,10 @@ class AllPairs:
     """Runs the verifier's kernel on all pairs, or on all those across `against`. It takes over the window's `feed`."""
 
     def __init__(self, settings: PairSettings, window: Window, against: Flags | None = None) -> None:
-        self._window, self._every, self._levels = window, settings.every, thresholds_for(settings)
+        self._window, self._every = window, settings.every
         self.keys = to_keys(*np.triu_indices(len(window), 1)) if against is None else _across(against)
-        self._known = Verified(self.keys, np.full(len(self.keys), np.nan))
-        self._room = room_for(settings.window, len(self.keys))
+        known, room = (self.keys, np.full(len(self.keys), np.nan)), room_for(settings.window, len(self.keys))
+        self._state = tuple(thresholds_for(settings)), known, tuple(room)
         self._most = max(1, _CELLS_AT_ONCE // (len(self.keys) + settings.every * len(window) + 32))
         self._resumes_at = -1
         suspects = np.zeros(len(window), np.int64)
@@ -93,10 +93,10 @@ class AllPairs:
             handed = window.hand_over(block[ahead], elapsed[ahead])
             self._resumes_at = stop = window.next_step
             taken, steps = taken + stop - first, np.arange(stop - 1 - max(0, count - 1) * every, stop, every)
-            statuses = np.empty((len(steps), handed[0].shape[2]), np.int8)
-            flags = np.empty((len(steps), len(self.keys)), np.bool_) if self._support else None
+            r, statuses = np.empty((len(steps), len(self.keys))), np.empty((len(steps), block.shape[1]), np.int8)
+            flags = np.empty(r.shape, np.bool_) if self._support else None
             support = (*self._support, flags) if self._support and flags is not None else None
-            r = verify_all(*handed, self._levels, self._known, self._room, statuses, support)
+            verify_all(*handed, self._state, r, statuses, support)
             yield Windows(steps, r, statuses, flags)
 
 
@@ -129,14 +129,16 @@ class SmallSet:
     def runs(self, block: Floats, elapsed: Floats, one_by_one: bool, summary: PairSummary) -> Iterator[Run]:
         keys, places = self._pairs.keys, self._watched
         for steps, r, statuses, supported, lags in self._pairs.feed(block, elapsed, one_by_one):
-            found = every = reaching(r, lags, keys, *self._level)
+            counts = np.empty(len(steps), np.int64)
+            pairs, their_r = reaching(r, lags, keys, *self._level, counts)
             if supported is not None:
-                found = reaching(np.where(supported, r, np.nan), lags, keys, *self._level)
-                summary.unsupported += len(every[1]) - len(found[1])
-            watched_lags = np.zeros((len(steps), len(places)), np.int64)
+                summary.unsupported += len(their_r)
+                pairs, their_r = reaching(np.where(supported, r, np.nan), lags, keys, *self._level, counts)
+                summary.unsupported -= len(their_r)
+            watched, watched_lags = r.take(places, 1), np.zeros((len(steps), len(places)), np.int64)
             if len(places) and len(lags):
-                watched_lags = lags.take(places, axis=1) * self._directions
-            run = Run(steps, *found, r.take(places, axis=1), watched_lags)
+                watched_lags = lags.take(places, 1) * self._directions
+            run = Run(steps, counts, pairs[0], pairs[1], their_r, pairs[2], watched, watched_lags)
             summary.record(run, "dense", r.size, statuses)
             summary.consider(keys, r, self._sign)
             yield run

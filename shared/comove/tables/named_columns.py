@@ -83,5 +83,9 @@ class NamedColumns:
             names = list(frame.columns)
             with suppress(InputError):
                 if all(name in known for name in names):
-                    return names, as_numbers(frame.to_numpy()), frame.index.values if hasattr(index, "tz") else None
+                    return (
+                        names,
+                        as_numbers(frame.to_numpy()),
+                        frame.index.to_numpy("M8[ns]") if hasattr(index, "tz") else None,
+                    )
         return None

@@ -43,7 +43,7 @@ class Attendance:
         """Count the current window, or several whose statuses are given, a row for each."""
         rows = self._window.status[None] if statuses is None else statuses
         self.windows += len(rows)
-        if np.count_nonzero(rows > FRESH):
+        if rows.size and rows.item(rows.argmax()) > FRESH:  # For a few series, much quicker than `max`.
             for status, (name, _) in SITTING_OUT.items():
                 getattr(self, name)[:] += (rows == status).sum(axis=0)
 

@@ -23,8 +23,10 @@ _SAMPLED = 1 << 16
 
 def as_elapsed(steps: int, elapsed: ArrayLike | None = None, opens: ArrayLike | None = None) -> Floats:
     """For a block of steps. By default they are one apart, and each of `opens` is a `BREAK`."""
-    found = np.ones(steps) if elapsed is None else np.array(elapsed, np.float64, ndmin=1)
-    if elapsed is not None and (found.shape != (steps,) or np.count_nonzero(found > 0.0) < steps):
+    if elapsed is None:
+        found = np.empty(steps)
+        found.fill(1)  # `np.ones` would be a twentieth of a small set's step.
+    elif (found := np.array(elapsed, np.float64, ndmin=1)).shape != (steps,) or np.count_nonzero(found > 0.0) < steps:
         raise InputError(f"elapsed needs a number above 0 for each of {steps} steps")
     if opens is None:
         return found

@@ -21,22 +21,22 @@ class Rings:
         self.marks: Ints = np.empty((0, 2), np.int64)
         kept = settings.max_lag and settings.max_lag + settings.every * settings.slides
         self._arrived: Floats = np.empty((0, kept))
-        self._departed: Floats = np.empty((0, kept))
+        self.departed: Floats = np.empty((0, kept))
 
     def grow(self, series: int) -> None:
         self.values = extended(self.values, series, np.nan)
         self._arrived = extended(self._arrived, series, np.nan)
-        self._departed = extended(self._departed, series, np.nan)
+        self.departed = extended(self.departed, series, np.nan)
         self.marks = extended(self.marks, series, self.next_step - 1)
 
     def at(self, lag: int) -> kernels.Ring:
-        return kernels.Ring(self.values, self._departed, self.next_step - 1, lag)
+        return kernels.Ring(self.values, self.departed, self.next_step - 1, lag)
 
     def write(self, block: Floats, change: Floats, column: int) -> None:
         """Take prepared steps. Unless `column` is -1, `change` gets from there on what entered and what left."""
         step = self.next_step
-        if self._departed.shape[1]:
-            kernels.remember(block, step, self.values, self._arrived, self._departed)
+        if self.departed.shape[1]:
+            kernels.remember(block, step, self.values, self._arrived, self.departed)
         run_ranges(
             lambda start, stop: kernels.push(block, step, self.values, self.marks, change, column, start, stop),
             len(self.values),
@@ -48,4 +48,4 @@ class Rings:
         """Give `rows` of `change` the values that entered, and then those that left, `lag` steps ago."""
         every = change.shape[1] // 2
         change[rows, :every] = self._arrived[rows, -lag - every : -lag]
-        change[rows, every:] = self._departed[rows, -lag - every : -lag]
+        change[rows, every:] = self.departed[rows, -lag - every : -lag]

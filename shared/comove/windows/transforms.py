@@ -83,6 +83,10 @@ class Preparer:
         """Values that became holes: infinite ones, prices that are not positive, and negative counters."""
         return self._counts[kernels.UNUSABLE, :]
 
+    def totals(self) -> list[int]:
+        """Of `present`, `carried` and `unusable`, over all series."""
+        return list(self._counts.sum(axis=1).tolist())
+
     def grow(self, series: int) -> None:
         """Add series that have had no value so far."""
         self._memory = kernels.Memory(

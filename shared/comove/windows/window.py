@@ -1,13 +1,14 @@
 """The last `window` prepared values of many series, and their moments."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError, require_count, require_memory
-from comove.kernels.windows.moments import HOLE, IS_FACTOR, Side
+from comove.kernels.windows.moments import HOLE, IS_FACTOR
 from comove.windows.derived import Derivation, Factors, factors_of
 from comove.windows.factor import mean_of, series_of
 from comove.windows.gaps import as_elapsed
@@ -121,16 +122,17 @@ class Window(View):
     def evaluate(self) -> None:
         evaluate_together([self], [(0, column) for column in self.factor_columns])
 
-    def hand_over(self, block: Floats, elapsed: Floats) -> tuple[Floats, Side, Ints, Floats, int]:
+    def hand_over(self, block: Floats, elapsed: Floats) -> tuple[Floats, int, Any, Ints, Floats, int]:
         """Just after an evaluation, leave whole strides of `every` steps for a kernel to push and evaluate.
 
-        It gets them prepared, with the window's arrays, its marks, the error limits, and the evaluations so far.
+        It gets them prepared, with the last step, the `side`'s arrays, the marks, the error limits and the evaluations.
         """
-        side, evaluations = self.side, self.evaluations
+        rings, step, evaluations = self._rings, self._rings.next_step - 1, self.evaluations
+        arrays = rings.values, rings.departed, self.moments, self.change, self.status
         strides = self.pass_on(block, elapsed).reshape(-1, self.settings.every, block.shape[1])
         self.evaluations += len(strides)
         self._evaluated_step += len(block)
-        return strides, side, self._rings.marks, ERROR_LIMITS, evaluations
+        return strides, step, arrays, rings.marks, ERROR_LIMITS, evaluations
 
     def evaluate_against(self, factor: Floats) -> None:
         """Evaluate a window that has `remove` and no lags, with what another one `removed` at this step."""

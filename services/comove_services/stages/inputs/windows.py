@@ -122,10 +122,15 @@ class Shards:
             for shard in shards:
                 offsets[shard].append(assignment.offset(partition, Source(STEPS, shard)))
         self.by_number = {shard: ShardWindows(config, shard, min(found), spreads) for shard, found in offsets.items()}
+        self._needed: dict[tuple[int, ...], list[ShardWindows]] = {}
         self.readers = [shard.reader for shard in self.by_number.values()]
 
     def _of(self, partitions: Iterable[int]) -> list[ShardWindows]:
-        return [self.by_number[shard] for shard in sorted(set().union(*(self._needs[p] for p in partitions)))]
+        if (key := tuple(partitions)) not in self._needed:
+            self._needed[key] = [
+                self.by_number[shard] for shard in sorted(set().union(*map(self._needs.__getitem__, key)))
+            ]
+        return self._needed[key]
 
     def first_step(self, partition: int) -> int | None:
         """The first that all its shards have, once that is known."""

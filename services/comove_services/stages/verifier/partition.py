@@ -10,7 +10,7 @@ import numpy as np
 
 from comove.clusters.components import connected_components
 from comove.pairs.filters.proposal import Request
-from comove.windows.keys import NO_KEYS, from_keys, joined
+from comove.windows.keys import from_keys, joined
 from comove_services.config.monitors import Correlation
 from comove_services.config.pipeline import Config
 from comove_services.protocol import messages
@@ -23,10 +23,9 @@ from comove_services.stages.inputs.barrier import Barrier
 from comove_services.stages.inputs.windows import ShardWindows, monitor_named
 from comove_services.stages.verifier.drifts import Drifts
 from comove_services.stages.verifier.restored import Restored
-from comove_services.stages.verifier.spreads import Spreads
+from comove_services.stages.verifier.spreads import ALERTS_PER_YIELD, Spreads
 from comove_services.stages.verifier.tile import Tile
 
-_ALERTS_PER_YIELD = 5000
 _OfPair = PairAlert | messages.SpreadAlert | messages.DriftAlert | messages.WatchPoint
 # In windows. A pair that one event made lasts for about one.
 _LONG_LIVED = 3
@@ -65,7 +64,7 @@ class Partition:
         """Break the open pairs of monitors that the config no longer has."""
         while self._retiring:
             monitor, _ = place = self._retiring[-1]
-            some, rest = self._restored.pop(place).split(_ALERTS_PER_YIELD)
+            some, rest = self._restored.pop(place).split(ALERTS_PER_YIELD)
             if len(rest.keys):
                 self._restored[place] = rest
             else:
@@ -110,9 +109,9 @@ class Partition:
                 proposed = [block.arrays["keys"][block.arrays["tiles"] == index] for block in parts if block.arrays]
                 changes = tile.verify(Request("sketch"), joined(proposed), figures)
             else:
-                changes = tile.verify(plan(), NO_KEYS, figures)
+                changes = tile.verify(plan(), None, figures)
             alerts = tile.alerts(changes, time, initial=not figures["windows_total"])
-            while some := list(islice(alerts, _ALERTS_PER_YIELD)):
+            while some := list(islice(alerts, ALERTS_PER_YIELD)):
                 self._count(some)
                 yield [output for alert in some for output in self._outputs(alert, live)]
             for spreads in self._spreads.update(name, index, shards[left], shards[right], tile.hysteresis.open):
@@ -120,7 +119,7 @@ class Partition:
                 yield [self._output(messages.PAIR_ALERTS, alert, encode(alert)) for alert in spreads if live]
         if self._tally.counts or name not in self._clusters:
             self._clusters[name] = self._connected(name, shards)
-        points = [point for tile in followed.values() for point in tile.watch(time)]
+        points = [point for tile in followed.values() if monitor.watch for point in tile.watch(time)]
         if drifts := list(self._drifts.update(monitor, step, points)):
             self._tally.counts = Counter(self._tally.counts) + Counter(alert.type for alert in drifts)
             self._tally.drifted = [alert for alert in drifts if alert.type == "drift.diverged"]

@@ -15,7 +15,7 @@ from comove_services.protocol.messages import SpreadAlert, SpreadAlertType
 from comove_services.protocol.stage import Assignment
 from comove_services.stages.inputs.windows import ShardWindows
 
-_ALERTS_PER_YIELD = 5000
+ALERTS_PER_YIELD = 5000
 _TYPES: dict[int, SpreadAlertType] = {
     DIVERGED: "spread.diverged",
     RETURNED: "spread.returned",
@@ -88,7 +88,7 @@ class _Tile:
 
     def alerts(self, open_pairs: Ints) -> Iterator[list[SpreadAlert]]:
         monitor, time = self._name, self._shard.time
-        for events in self.book.update(self._shard.reader.read_through, open_pairs, _ALERTS_PER_YIELD):
+        for events in self.book.update(self._shard.reader.read_through, open_pairs, ALERTS_PER_YIELD):
             fits = events.spreads[["hedge_ratio", "mean", "deviation"]].tolist()
             columns = events.kinds.tolist(), self._names(events.spreads["key"]), events.values, events.z, fits
             alerts = []

@@ -23,6 +23,7 @@ class VerifierStage(Stage):
         needs = {number: partition.shards for number, partition in self._partitions.items()}
         self._windows = Shards(config, assignment, needs, spreads=True)
         self._planners: dict[tuple[str, int], Planner] = {}
+        self._is_audited = True
         self.readers = [*(partition.barrier for partition in self._partitions.values()), *self._windows.readers]
 
     def work(self) -> Iterator[list[Output]]:
@@ -54,6 +55,7 @@ class VerifierStage(Stage):
                     yield from partitions[number].verify(windows.by_number, plan)
                 else:
                     partitions[number].barrier.finish()
+            self._is_audited = False
 
     def _plan(self, monitor: str, partitions: list[int]) -> Request:
         """One for all the tiles, so that they share each shard's cores. Any shard is a fair sample."""
@@ -61,14 +63,17 @@ class VerifierStage(Stage):
         if (monitor, shard) not in self._planners:
             window, shards = self._windows.by_number[shard].kept[monitor].window, self._config.kafka.shards
             settings = monitor_named(self._config, monitor).settings
-            self._planners[monitor, shard] = Planner(settings, window, shards, without_sketch=True)
+            self._planners[monitor, shard] = Planner(settings, window, shards, role="verifier")
         request = self._planners[monitor, shard].choose()
+        if request.cycle:
+            return request
         return request._replace(sums=request.sums is not False and sums_fit(self._sums(), request.method))
 
     def _audit(self) -> None:
         """It comes after a window's alerts have gone out, and before the windows move on."""
-        for partition in self._partitions.values():
+        for partition in () if self._is_audited else self._partitions.values():
             partition.audit()
+        self._is_audited = True
 
     def _sums(self) -> float:
         """How many running sums this replica would keep, if every tile did."""

@@ -51,10 +51,10 @@ class Tile:
     def _keys(self, a: Ints, b: Ints) -> Ints:
         return lower_first(to_keys(a, b)) if self._left is self._right else to_keys(a, b)
 
-    def verify(self, request: Request, proposed: Ints, figures: Counter[str]) -> Changes:
-        """`proposed` are the keys of slots that a sketch found. Any other method searches the whole tile."""
+    def verify(self, request: Request, proposed: Ints | None, figures: Counter[str]) -> Changes:
+        """`proposed` are the keys of slots that the grid-partitioners found. Without them, it filters the tile."""
         keys = None
-        if request.method == "sketch":
+        if proposed is not None:
             a, b = from_keys(proposed)
             keys = self._keys(self._left.columns[a], self._right.columns[b])
         if self._monitor.against:

@@ -3,6 +3,8 @@
 Their r come as windows x pairs, in the order of the keys, with NaN where a member sits out.
 """
 
+from typing import Any
+
 import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats, Ints
@@ -16,32 +18,34 @@ from comove.kernels.windows.moments import HOLE, Ring, Side, advance, push
 @kernel
 def verify_all(
     strides: Floats,
-    side: Side,
+    step: int,
+    arrays: tuple[Floats, Floats, Floats, Floats, Array],
     marks: Ints,
     limits: Floats,
     evaluations: int,
-    levels: Thresholds,
-    pairs: Verified,
-    room: Room,
+    state: tuple[Any, Any, Any],
+    out: Floats,
     statuses: Array,
     support: tuple[Ints, Workspace, Flags] | None,
-) -> Floats:
-    """The r after each of `strides`, or without any in the current window. The first five are `Window.hand_over`'s.
+) -> None:
+    """Give `out` the r after each of `strides`, or else in the current window. The first six are `Window.hand_over`'s.
 
-    `pairs` has the r of the window before, and is brought up to date. `statuses` gets each window's. `support` has the
-    suspects and the workspace of `supported`, and a row of flags for it to fill for each window.
+    `state` has the `Thresholds`, the `Verified` pairs of the window before, which are brought up to date, and a `Room`:
+    as plain tuples, which numba takes in sooner. `statuses` gets each window's. `support` has the suspects and the
+    workspace of `supported`, and a row of flags for it to fill for each window.
     """
-    ring, moments, change, status, _ = side
-    series, step, r = len(ring.values), ring.step, pairs.correlations
-    out = np.empty((len(statuses), len(r)))
+    levels, pairs, room = Thresholds(*state[0]), Verified(*state[1]), Room(*state[2])
+    values, departed, moments, change, status = arrays
+    series, r = len(values), pairs.correlations
     for window in range(len(out)):
-        now = side
+        step += strides.shape[1] if len(strides) else 0
+        now = Side(Ring(values, departed, step, 0), moments, change, status, None)
         if len(strides):
-            push(strides[window], step + 1, ring.values, marks, change, 0 if change.shape[1] else -1, 0, series)
-            step += strides.shape[1]
-            if not change.shape[1]:
+            push(
+                strides[window], step + 1 - strides.shape[1], values, marks, change, 0 if change.size else -1, 0, series
+            )
+            if not change.size:
                 status.fill(HOLE)
-            now = Side(Ring(ring.values, ring.departed, step, 0), moments, change, status, None)
             advance(now, marks, limits[(evaluations + 1 + window) % len(limits)], room.windows[0], 0, series)
         if change.shape[1]:
             follow(now, now, pairs)
@@ -54,7 +58,6 @@ def verify_all(
             statuses[window, row] = status[row]
         if support is not None:
             supported(now, now, levels, pairs, support[0], support[1], support[2][window])
-    return out
 
 
 @loop_kernel
@@ -89,19 +92,22 @@ def at_best_lags(
 
 
 @kernel
-def reaching(r: Floats, lags: Ints, keys: Ints, sign: int, threshold: float) -> tuple[Ints, Ints, Ints, Floats, Ints]:
-    """How many pairs of each window reach the threshold, and their two series, r and lags. No `lags` means all 0."""
-    counts, total = np.zeros(len(r), np.int64), 0
+def reaching(r: Floats, lags: Ints, keys: Ints, sign: int, threshold: float, counts: Ints) -> tuple[Ints, Floats]:
+    """Count each window's pairs that reach the threshold. Returns rows of their two series and lags, and their r.
+
+    No `lags` means all 0.
+    """
+    total = 0
     for window in range(len(r)):
         count = 0
         for index in range(len(keys)):
             count += strength(r[window, index], sign) >= threshold
         counts[window], total = count, total + count
-    a, b, their_lags = np.empty(total, np.int64), np.empty(total, np.int64), np.empty(total, np.int64)
-    their_r, found = np.empty(total), 0
+    pairs, their_r, found = np.empty((3, total), np.int64), np.empty(total), 0
     for window in range(len(r)):
         for index in range(len(keys) if counts[window] else 0):
             if strength(r[window, index], sign) >= threshold:
-                a[found], b[found], their_r[found] = keys[index] >> KEY_SHIFT, keys[index] & KEY_MASK, r[window, index]
-                their_lags[found], found = lags[window, index] if len(lags) else 0, found + 1
-    return counts, a, b, their_r, their_lags
+                pairs[0, found], pairs[1, found] = keys[index] >> KEY_SHIFT, keys[index] & KEY_MASK
+                pairs[2, found], their_r[found] = lags[window, index] if len(lags) else 0, r[window, index]
+                found += 1
+    return pairs, their_r

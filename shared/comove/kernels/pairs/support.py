@@ -39,7 +39,7 @@ class Workspace(NamedTuple):
 def workspace_for(left: Side, right: Side) -> Workspace:
     """For one thread, and for as long as the factors stay the same."""
     length = left.ring.values.shape[1]
-    factors = np.array([np.zeros(length) if side.factor is None else side.factor for side in (left, right)])
+    factors = np.zeros((2, length)) if left.factor is None else np.array([left.factor, right.factor])
     return Workspace(factors, np.empty((6, length)), np.empty((2, max(len(left.status), len(right.status)))))
 
 

@@ -21,7 +21,7 @@ from comove.pairs.filters.settings import PairSettings
 from comove.pairs.filters.sign_grid import grid_at
 from comove.pairs.filters.sketch import close_pairs, narrow_signatures_of
 from comove.windows.core import Core, cut_for, in_blocks, whole_blocks
-from comove.windows.keys import NO_KEYS, joined, merged, union
+from comove.windows.keys import NO_KEYS, from_keys, joined, merged, union
 from comove.windows.products import in_chunks, rounded
 from comove.windows.settings import SIGNS
 from comove.windows.view import View
@@ -67,7 +67,8 @@ class _Pass:
         self._kind: int | Literal["sketch"] = "sketch" if request.method == "sketch" else self.cycle.block
         self._cut = cut_for(settings, settings.threshold, self.cycle.share)
         self._by_lag = [[Core.of(view, self.cycle.length) for view in views] for views in views_by_lag(left, right)]
-        self._cores = sorted({core for cores in self._by_lag for core in cores}, key=lambda core: core.view.lag)
+        lefts, rights = zip(*self._by_lag, strict=True)
+        self._cores = sorted(dict.fromkeys(lefts + rights), key=lambda core: core.view.lag)
         self.last_step = self._cores[0].last_step
         counts, self._evaluations_left = self.cycle.pieces, self.cycle.lead + 1
         self._pieces = [(phase, Share(index, count)) for phase, count in enumerate(counts) for index in range(count)]
@@ -106,18 +107,26 @@ class _Pass:
 
     def _prepare(self) -> Iterator[Callable[..., Proposal]]:
         if self._kind == "sketch":
-            assert self._within, "between two windows, a sketch runs elsewhere"
-            varying = [(core, core.varies(core.rows)) for core in self._cores]
-            signatures = np.concatenate([core.keep["sketch"][0].words[flags] for core, flags in varying])
-            series = [core.rows[flags] for core, flags in varying]
-            match = grid_at(self._settings, self._cut).matcher(signatures, len(series[0]))
-            yield partial(close_pairs, match, joined(series), self._settings.max_lag > 0)
+            yield self._prepare_sketch()
             return
         for left, right in self._by_lag:
             ours, theirs = left.keep[self._kind][0], right.keep[self._kind][0]
             finer = ours.fine and (ours.fine, theirs.fine)
             scan = NarrowScan(ours.coarse, theirs.coarse, left.rows, right.rows, left is right, finer)
             yield partial(scan.propose, self._sign, self._cut, self._request.strongest and 0.0)
+
+    def _prepare_sketch(self) -> Callable[..., Proposal]:
+        """Between two windows, both go into the grids, with the right one's series numbered after the left one's."""
+        lefts, lagged = {left for left, _ in self._by_lag}, self._settings.max_lag > 0
+        offset, varying = len(self._by_lag[0][0].view), [core.varies(core.rows) for core in self._cores]
+        signatures, series = [], []
+        for core, flags in zip(self._cores, varying, strict=True):
+            signatures.append(core.keep["sketch"][0].words[flags])
+            series.append(core.rows[flags] + (0 if self._within or core in lefts else offset))
+        current = sum(map(len, series[: 2 if lagged and not self._within else 1]))
+        match = grid_at(self._settings, self._cut).matcher(np.concatenate(signatures), current)
+        search = partial(close_pairs, match, joined(series), lagged)
+        return search if self._within else partial(_across, search, offset)
 
     def uncovered_pairs(self) -> Iterator[Proposal]:
         """From the whole windows. Those of drifted series come in any order."""
@@ -135,6 +144,12 @@ class _Pass:
     def _between(self, left: Core, ours: str, rows: Ints, right: Core, theirs: str, columns: Ints) -> Proposal:
         scan = NarrowScan(_rounded(left, ours, rows), _rounded(right, theirs, columns), rows, columns, False)
         return over_lags([scan.propose(self._sign, self._settings.threshold)], self._within)
+
+
+def _across(search: Callable[..., Proposal], offset: int, parts: list[Share]) -> Proposal:
+    """Of what `search` finds, the pairs of a series before `offset` and one from there on."""
+    a, b = from_keys(keys := search(parts=parts).keys)
+    return Proposal(keys[(a < offset) & (b >= offset)] - offset)
 
 
 def _span(count: int, part: Share) -> slice:
