@@ -16,4 +16,4 @@ def cramped(monkeypatch):
     monkeypatch.setattr(barrier, "FULL_BYTES", 8000)
     monkeypatch.setattr(steps, "_FULL_BYTES", 8000)
     monkeypatch.setattr(tallies, "FULL_BYTES", 8000)
-    monkeypatch.setattr(partition, "_ALERTS_PER_YIELD", 3)
+    monkeypatch.setattr(partition, "ALERTS_PER_YIELD", 3)

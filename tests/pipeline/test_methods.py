@@ -9,7 +9,7 @@ from comove.pairs.filters.proposal import Request
 from comove.pairs.planner import Planner
 from comove_services.config.pipeline import parse_config
 from comove_services.protocol import messages
-from comove_services.stages.catalog import SKETCHER, VERIFIER
+from comove_services.stages.catalog import GRID_PARTITIONER, VERIFIER
 from tests import oracles
 from tests.pairs.plans import plan_at_random
 from tests.pipeline import scenario
@@ -79,15 +79,11 @@ def test_the_verifier_sketches_cores_between_shards(market, monkeypatch, options
     assert sorted(map(str, found)) == sorted(map(str, expected))
 
 
-def test_without_signatures_the_verifier_does_not_wait_for_the_sketcher(market):
-    (names, values), simulation = market, Simulation(configured(method="exact"))
-    simulation.send_table(names, values[:50], end=False)
-    simulation.settle()
-    del simulation.workers[SKETCHER]
-    simulation.send_table(names, values[50:], first=50)
-    simulation.settle()
-    [reached] = {block.header.step for block in simulation.checkpoints(VERIFIER).values()}
-    assert reached == 62 == SHAPE["window"] + 32
+@pytest.mark.parametrize(("method", "sent"), [("exact", 30 + 32), ("sketch", 46)])
+def test_without_signatures_the_verifier_need_not_wait_for_the_sketcher(market, method, sent):
+    simulation = simulated(market[0], market[1][:50], method=method)
+    for service, step in (GRID_PARTITIONER, sent), (VERIFIER, 46):
+        assert {block.header.step for block in simulation.checkpoints(service).values()} == {step}
 
 
 def test_one_shard_that_plans_a_product_does_not_cost_one(market, monkeypatch):

@@ -127,8 +127,8 @@ def test_alerts_equal_the_oracle(calm):
 
 @pytest.mark.parametrize(("shards", "partitions"), [(1, 1), (2, 3)])
 def test_crashes_rebalances_and_shards_change_nothing(calm, monkeypatch, shards, partitions):
-    monkeypatch.setattr(partition, "_ALERTS_PER_YIELD", 3)
-    monkeypatch.setattr(spreads, "_ALERTS_PER_YIELD", 2)
+    monkeypatch.setattr(partition, "ALERTS_PER_YIELD", 3)
+    monkeypatch.setattr(spreads, "ALERTS_PER_YIELD", 2)
     simulation = Simulation(configured(shards, partitions), tick_partitions=2, seed=shards)
     simulation.send_table(*MARKET)
     simulation.struggle(400)
@@ -221,7 +221,7 @@ def test_a_silent_stream_keeps_its_slot_until_its_spread_expires():
 
 
 def test_a_burst_loses_nothing_when_the_verifier_dies_at_every_yield(monkeypatch):
-    monkeypatch.setattr(spreads, "_ALERTS_PER_YIELD", 10)
+    monkeypatch.setattr(spreads, "ALERTS_PER_YIELD", 10)
     values = twins(102)[:, 1:].repeat(12, axis=1)
     values[101] += np.arange(12)
     simulation = Simulation(parse_config(ONE_PAIR + "spread={}\n"))

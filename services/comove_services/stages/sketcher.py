@@ -85,9 +85,9 @@ class _Shard:
         self.reports[name] = self._report(name, method)
         if not planner.signs:
             self._sketchers.pop(name, None)
-        elif self.sent < self.done:
-            if name not in self._sketchers:
-                self._sketchers[name] = WindowSketcher(kept.window)
+        elif name not in self._sketchers:
+            self._sketchers[name] = WindowSketcher(kept.window)
+        if name in self._sketchers and self.sent < self.done:
             signatures, columns, current = self._sketchers[name].sign()
             arrays: dict[str, Array] = {
                 "slots": kept.selection.slots[columns].astype(np.int32),
@@ -97,7 +97,7 @@ class _Shard:
         if self.sent <= self.done:
             last = step + min(_MOST_STEPS_AHEAD, _MOST_NANOSECONDS_AHEAD // self._config.step_ns)
             upcoming = self.done if self.sent < self.done else self.done.following(self._config)
-            while upcoming.step <= last and (planned := self._planners.get(upcoming.monitor)) and not planned.signs:
+            while upcoming.step <= last and upcoming.monitor in self._planners.keys() - self._sketchers:
                 outputs += self._send(CellsHeader(upcoming.monitor, upcoming.step, "exact"), {})
                 upcoming = upcoming.following(self._config)
         return outputs

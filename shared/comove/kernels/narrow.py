@@ -57,12 +57,10 @@ class Rounded(NamedTuple):
 
 def room_for(rows: int, length: int, to_sift: bool = False) -> Rounded:
     """Rows `to_sift` are whole vectors, each in one cache line."""
-    depth = -(-length // PER_WORD)
+    depth, (scale, error, shortfall) = -(-length // PER_WORD), np.empty((3, rows), np.float32)
     depth += -depth % _WIDTH * to_sift
-    words = (
-        aligned(rows * depth, np.dtype(np.int32)).reshape(rows, depth) if to_sift else np.empty((rows, depth), np.int32)
-    )
-    return Rounded(words, *(np.empty(rows, kind) for kind in (np.float32, np.float32, np.float32, np.int32)))
+    words = aligned(rows * depth, np.dtype(np.int32)) if to_sift else np.empty(rows * depth, np.int32)
+    return Rounded(words.reshape(rows, depth), scale, error, shortfall, np.empty(rows, np.int32))
 
 
 @vector_kernel

@@ -37,9 +37,9 @@ _FEWEST_BLOCKS, _MOST_BLOCKS = 24, 256
 # A review of a core that serves well tries so many longer and shorter ones.
 _NEIGHBORS = 2
 # A pass may add to an evaluation this share of a product without cores, or so many nanoseconds. It is cut finer.
-_PIECE_SHARE, _SMALL_PIECE, _FINER = 0.38, 3e6, 4
+_PIECE_SHARE, _SMALL_PIECE, _FINER = 0.45, 3e6, 4
 # How far below a cut the bound on a narrow product reaches.
-_NARROW_SLACK = 0.015 if VNNI else 0.0
+_NARROW_SLACK = 0.008 if VNNI else 0.0
 # A bound is of no use unless its coefficients hold this share of the series.
 _SMOOTH = 0.4
 

@@ -91,7 +91,7 @@ class PairMonitor:
             return Unfiltered(settings, window, wanted, self.watch)
         if against is None:
             pairs = all_pairs(settings, window, windows)
-            return pairs and SmallSet(settings, pairs, self.watch)
+            return SmallSet(settings, pairs, self.watch) if pairs else None
         if windows > 1 and (pairs := pairs_across(settings, window, against, self.watch)):
             return SmallSet(settings, pairs, self.watch)
         is_short = min(against.sum(), (~against).sum()) <= _SHORT_SIDE

@@ -53,7 +53,7 @@ def units_of(values: Floats, starts: Ints, factors: Factors, ranked: bool = Fals
     units = Units(out, np.empty((windows, series), np.int8), np.empty((windows, series)))
 
     def fill(first: int, last: int) -> None:
-        kernels.standardise(values, starts, tuple(factors), tuple(units), first, last)
+        kernels.standardise(values, starts, factors[:], units[:], first, last)
         height = max(1, _RANKED_AT_ONCE // length)
         for window in range(windows if ranked else 0):
             for top in range(first, last, height):

@@ -246,8 +246,8 @@ def advance(side: Side, marks: Ints, error_limit: Floats, scratch: Floats, start
     """Bring the moments to the ring's windows. Only an UPDATED series keeps a `change`."""
     ring, moments, change, status, _ = side
     length, step, every = len(scratch), ring.step - ring.lag, change.shape[1] // 2
-    for series in range(np.uint64(start), np.uint64(stop)):
-        own, moved, limit = moments[series], change[series], error_limit[series & np.uint64(len(error_limit) - 1)]
+    for series in range(max(0, start), stop):  # So that no index can be negative, and need wrapping round.
+        own, moved, limit = moments[series], change[series], error_limit[series & (len(error_limit) - 1)]
         if step - length < marks[series, LAST_HOLE] <= step:
             status[series] = HOLE
         elif marks[series, LAST_CHANGE] <= step - length + 1:
@@ -259,13 +259,13 @@ def advance(side: Side, marks: Ints, error_limit: Floats, scratch: Floats, start
             status[series] = UPDATED
             continue
         else:
-            values = window_of(ring, np.int64(series), scratch)
+            values = window_of(ring, series, scratch)
             reference, offset, unit = centring = _centring(values)
             # Under a lag, a later hole hides this one from `marks`.
             status[series] = FRESH if unit else HOLE if math.isnan(offset) else CONSTANT
             moments[series, REFERENCE], moments[series, OFFSET] = reference, offset
             moments[series, SCALE] = unit / math.sqrt(_product(values, centring, values, centring))
-        restart(side, np.int64(series))
+        restart(side, series)
 
 
 @inner_kernel
