@@ -19,7 +19,7 @@ FEEDS = {
     "whole": lambda frame: [frame],
     "pieces": lambda frame: [frame[top : top + 10] for top in range(0, 100, 10)],
     "rows": lambda frame: [row for _, row in frame.iterrows()],
-    "polars": lambda frame: pl.DataFrame({"time": frame.index.tz_convert(None).to_numpy(), **frame.to_dict("list")}).iter_slices(10),
+    "polars": lambda frame: pl.DataFrame(frame.reset_index(names="time").to_dict("list")).iter_slices(10),
 }
 
 
