@@ -1,8 +1,8 @@
 """The r of many pairs over the steps that each shares, a tile at a time.
 
 With holes set to 0, one product gives every pair's sum of products. Each series' sum and sum of squares over its
-partner's steps are products too, with the partners' masks. Series that start and end together have one mask, so
-those cost little. A pair whose shared steps hold next to none of a series' variance is computed again from its values.
+partner's steps come from running totals, at a cost for each run of steps. Series with the same steps have one mask.
+A pair whose shared steps hold next to none of a series' variance is computed again from its values.
 So is every pair of ranks, which depend on the steps shared.
 """
 
@@ -29,13 +29,15 @@ class Band:
 
     def __init__(self, histories: Histories, columns: Ints, steps: slice) -> None:
         self.columns, self.rows, self.ranked = columns, histories.rows(columns, steps), histories.ranked
-        self.powers = np.empty((2 * len(columns), self.rows.shape[1]))
-        self.units = self.powers[: len(columns)]
-        self.units[:] = standardised(self.rows)
-        np.square(self.units, out=self.powers[len(columns) :])
-        present = ~np.isnan(self.rows)
+        self.units, present = standardised(self.rows), ~np.isnan(self.rows)
         differs = np.append(True, (present[1:] != present[:-1]).any(axis=1))
         self.masks, self.mask_of = present[differs].astype(np.float64), np.cumsum(differs, dtype=np.uint64) - 1
+        is_edge = np.diff(present[differs], prepend=False, append=False)
+        self._runs = np.flatnonzero(is_edge) % is_edge.shape[1], is_edge.sum(axis=1).cumsum()
+
+    def sums_of(self, other: "Band") -> Floats:
+        """Those of `other`'s series, and then of their squares, over each mask of this band."""
+        return kernels.masked_sums(other.units, *self._runs)
 
 
 class Tile:
@@ -46,7 +48,7 @@ class Tile:
         self.r: Floats = left.units @ right.units.T
         self._counts = left.masks @ right.masks.T
         sums = kernels.Sums(
-            left.powers @ right.masks.T, left.masks @ right.powers.T, self._counts, left.mask_of, right.mask_of
+            right.sums_of(left).T.copy(), left.sums_of(right), self._counts, left.mask_of, right.mask_of
         )
         self.short, unsettled = kernels.finish(self.r, sums, min_overlap, diagonal)
         if unsettled or left.ranked:
@@ -97,7 +99,7 @@ def for_each_tile(
     across = others or histories
     rows, columns = _bands_of(histories), _bands_of(across, others is not None or complete_too)
     steps, width = len(histories.values), sum(map(len, columns))
-    require_memory(f"comparing {width:,} series with gaps over {steps:,} steps", 32 * width * steps)
+    require_memory(f"comparing {width:,} series with gaps over {steps:,} steps", 24 * width * steps)
     bands = run_tasks(lambda some: Band(across, some, pairing.second), columns, 20 * width * steps)
 
     def visit_band(index: int) -> list[tuple[Result, int]]:

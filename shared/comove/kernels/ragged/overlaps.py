@@ -12,9 +12,9 @@ from comove.kernels.windows.derived import centred_ranks
 from comove.kernels.windows.moments import two_pass
 from comove.kernels.windows.transforms import LARGEST
 
-# A variance is a difference of sums. If less than this share of them is left, r would not be good to 1e-8.
+# A variance is a difference of sums over a series of length 1. If less than this is left, r would not be good to 1e-8.
 _LEAST_LEFT = 1e-6
-_SMALLEST_SQUARES = 1e-140
+_ROWS_AT_ONCE = 16
 
 
 class Sums(NamedTuple):
@@ -110,6 +110,33 @@ def correlate_ranks(left: Floats, a: Ints, right: Floats, b: Ints, orders: tuple
     return r, overlap
 
 
+@kernel
+def masked_sums(rows: Floats, edges: Ints, ends: Ints) -> Floats:
+    """For each mask, the sum of each row over its steps, and after those each row's sum of squares.
+
+    A mask's `edges`, up to its place in `ends`, are where its runs of steps start and stop, in turn.
+    """
+    count, steps = rows.shape
+    sums, totals = np.empty((len(ends), 2 * count)), np.empty(2 * _ROWS_AT_ONCE)
+    running = np.zeros((steps + 1, 2 * _ROWS_AT_ONCE))
+    for top in range(0, count, _ROWS_AT_ONCE):
+        height = min(_ROWS_AT_ONCE, count - top)
+        for step in range(steps):
+            for row in range(height):
+                value = rows[np.uint64(top + row), step]
+                running[step + 1, row] = running[step, row] + value
+                running[step + 1, _ROWS_AT_ONCE + row] = running[step, _ROWS_AT_ONCE + row] + value * value
+        for mask in range(len(ends)):
+            totals.fill(0)
+            for edge in range(ends[mask - 1] if mask else 0, ends[mask], 2):
+                start, stop = np.uint64(edges[edge]), np.uint64(edges[edge + 1])
+                for place in range(len(totals)):
+                    totals[place] += running[stop, place] - running[start, place]
+            for row in range(height):
+                sums[mask, top + row], sums[mask, count + top + row] = totals[row], totals[_ROWS_AT_ONCE + row]
+    return sums
+
+
 @loop_kernel
 def finish(tile: Floats, sums: Sums, least: int, diagonal: bool) -> tuple[int, int]:
     """Turn products into r.
@@ -131,9 +158,7 @@ def finish(tile: Floats, sums: Sums, least: int, diagonal: bool) -> tuple[int, i
             share = 1 / count
             x_left, y_left = x_squares - x * x * share, y_squares - y * y * share
             r = max(-1.0, min(1.0, (tile[row, column] - x * y * share) / math.sqrt(x_left * y_left)))
-            settled = (x_left > _LEAST_LEFT * x_squares + _SMALLEST_SQUARES) & (
-                y_left > _LEAST_LEFT * y_squares + _SMALLEST_SQUARES
-            )
+            settled = (x_left > _LEAST_LEFT) & (y_left > _LEAST_LEFT)
             tile[row, column] = np.nan if count < least else r if settled else np.inf
             short += count < least
             unsettled += (count >= least) & (not settled)
