@@ -22,7 +22,8 @@ def recall_of(index, queries, **options):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"order": "opposed"}, {"order": "strongest"}, {"top": 40}, {"hold_out": [(20, 24)]}, {"max_shift": 1}],
+    [{}, {"order": "opposed"}, {"order": "strongest"}, {"top": 40}, {"hold_out": [(20, 24)]}, {"max_shift": 1}]
+    + [{"hold_out": [(first, 47)]} for first in (42, 45)],
     ids=str,
 )
 def test_the_look_up_finds_what_a_scan_finds(quantised, walks, options):

@@ -36,11 +36,11 @@ class Part:
         scorer = Scorer(quantised.codebooks, quantised.cells, quantised.codes)
         return quantised.subspace, np.ascontiguousarray(quantised.subspace.basis.T), scorer
 
-    def _plan(self, recall: float, top: int, kept: int) -> Effort | None:
+    def _plan(self, recall: float, top: int, lacking: int) -> Effort | None:
         rows, quantised = self.contents.rows, self.contents.quantised
         if not quantised or top > _LONGEST_TOP:
             return None
-        return quantised.calibration.effort(recall, top, 1 - kept / rows.shape[1], len(rows))
+        return quantised.calibration.effort(recall, top, lacking / rows.shape[1], len(rows))
 
     def require_whole(self, rows: Ints) -> None:
         """No checksum covers the stored series, but damage to one leaves it no longer standardised."""
@@ -59,7 +59,7 @@ class Part:
     ) -> Iterator[Similar]:
         stored, count, top = self.contents.rows, len(question.shifts), question.top + (own is not None)
         queries = [slice(at, at + count) for at in range(0, len(units), count)]
-        effort = None if question.order == "uncorrelated" else self._effort(recall, top, min(kept.tolist()))
+        effort = None if question.order == "uncorrelated" else self._effort(recall, top, _steps_lacking(units, kept))
         if not effort:
             for some in queries:
                 r, shifts = over_shifts(stored, units[some], kept[some], question, standardised=True)
@@ -103,3 +103,11 @@ class Part:
         places = places[np.sort(np.unique(rows.ravel()[places], return_index=True)[1])][: question.top]
         shifts = np.array(question.shifts)[places // rows.shape[1]]
         return Similar(rows.ravel()[places], r.ravel()[places], shifts, int(steps))
+
+
+def _steps_lacking(units: Floats, kept: Ints) -> int:
+    """The most that a query lacks. One at either end counts thrice, as a walk strays that much more past its end."""
+    if min(kept.tolist()) == units.shape[1]:
+        return 0
+    known = ~np.isnan(units)
+    return int((units.shape[1] - kept + 2 * (known.argmax(axis=1) + known[:, ::-1].argmax(axis=1))).max())
