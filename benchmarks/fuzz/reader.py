@@ -25,10 +25,14 @@ import pandas as pd
 import polars as pl
 
 from comove import InputError, SearchIndex, build_index
+from comove.tables.files import text
 from comove.tables.files.read import read_table
+from comove.tables.sheets import spill
 from comove.tables.sheets.layout import Layout
 
 MOST_SECONDS, MOST_BYTES = 20, 1 << 30
+# The reader's own, and some so small that these files take many pieces.
+SIZES = (text.PIECE_CHARACTERS, text.SAMPLE_CHARACTERS, spill.HELD_BYTES, spill.PIECE_VALUES), (9000, 3000, 5000, 2000)
 NAMES = ["aa", "BRK.B", "x y", "Größe", "q,r", 'say "z"', "web-01", "温度", "a;b", "p|q"]
 TIMES = ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d %b %Y %H:%M"]
 JUNK = [*'",;\t|\n\r\0 -.:e%(#\x1e\x1f\ufeff', "\n\n", '""', "1e999", "9" * 30, "NaN", "inf", "total", "0000-00-00"]
@@ -75,8 +79,8 @@ def saved(random: Random, frame: pd.DataFrame, form: str) -> bytes:
         separator, ending = random.choice(",,;\t|"), random.choice(["\n", "\r\n"])
         mark = random.choice(".," if separator == ";" else ".")
         spelling = {"na_rep": random.choice(["", "NA"]), "date_format": random.choice(TIMES), "decimal": mark}
-        text = frame.to_csv(sep=separator, lineterminator=ending, quoting=random.choice([0, 0, 1]), **spelling)
-        return (random.choice(["", "", f"An export{ending * 2}"]) + text).encode(random.choice(["utf-8", "utf-8-sig"]))
+        rows = frame.to_csv(sep=separator, lineterminator=ending, quoting=random.choice([0, 0, 1]), **spelling)
+        return (random.choice(["", "", f"An export{ending * 2}"]) + rows).encode(random.choice(["utf-8", "utf-8-sig"]))
     return sink.getvalue()
 
 
@@ -111,7 +115,7 @@ def check_file(random: Random, folder: Path) -> None:
     elif harm == "inside" and form == "xlsx":
         with zipfile.ZipFile(io.BytesIO(files[name])) as book:
             parts = {part: book.read(part) for part in book.namelist()}
-        files[name] = zipped({part: damaged(random, text, random.random() < 0.3) for part, text in parts.items()})
+        files[name] = zipped({part: damaged(random, xml, random.random() < 0.3) for part, xml in parts.items()})
     elif harm in ("row", "inside"):
         files[name], harm = damaged(random, files[name], random.choice([1, 1, 3, 20])), "inside"
     if packing == "zip":
@@ -187,6 +191,7 @@ def check_index(random: Random, folder: Path) -> None:
 def outcome(seed: int, folder: Path) -> tuple[str, str]:
     """Its kind, and for a fault what happened."""
     random, before = Random(seed), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    text.PIECE_CHARACTERS, text.SAMPLE_CHARACTERS, spill.HELD_BYTES, spill.PIECE_VALUES = random.choice(SIZES)
     try:
         random.choices([check_file, check_cells, check_index], [9, 10, 1])[0](random, folder)
         result = "read", ""

@@ -114,3 +114,9 @@ def test_a_frame_is_not_changed():
 def test_the_shortest_frames(rows):
     for frame in wide(MINUTES), wide(None), pl.from_pandas(wide(MINUTES).reset_index()):
         np.testing.assert_array_equal(as_table(frame[:rows]).values, wide()[:rows])
+
+
+@pytest.mark.parametrize(("comma", "expected"), [(False, [1234, 2500]), (True, [1.234, 2.5])])
+def test_the_decimal_mark_of_text_can_be_given_either_way(comma, expected):
+    table = comove.as_table(pl.DataFrame({"a": ["1,234", "2,500"]}), decimal_comma=comma)
+    assert table.values.ravel().tolist() == expected

@@ -83,3 +83,10 @@ def test_a_codec_that_is_not_for_text_is_refused(read):
 def test_a_name_is_never_a_pattern(read, name):
     assert_holds(read(wide().rename_axis(name).to_csv()))
     assert_holds(read(wide().astype(str).rename(columns={"aa": name}).to_parquet()), **{name: AA, "bb": BB})
+
+
+def test_infinity_is_no_time_and_no_step(read):
+    with pytest.raises(InputError, match="'inf' in data row 3"):
+        read("time,a\n1,5\n2,7\ninf,6\n", time="time")
+    with pytest.raises(InputError, match="at most ten years"):
+        read(wide().to_csv(), step="9" * 400 + "s")

@@ -134,7 +134,9 @@ def _layout(options: dict[str, Any]) -> Layout:
     for name, value in options.items():
         require_choice("an option", name, list(Layout.__dataclass_fields__)[:-1])
         texts = tuple(map(str, value if isinstance(value, list | tuple) else [value]))
-        if value is not None:
+        if name == "decimal_comma":
+            given[name] = value
+        elif value is not None:
             given[name] = texts if name in ("ignore", "select", "missing") else ",".join(texts)
     return Layout(**given)
 

@@ -27,7 +27,7 @@ def parse_duration(name: str, text: str, allow_zero: bool = False) -> int:
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*", text)
     if not match or match[2] not in _DURATIONS:
         raise InputError(f"{name} must be a duration such as 250ms, 1s, 5m, 1h or 1d, not {text!r}")
-    duration = round(float(match[1]) * _DURATIONS[match[2]])
+    duration = round(min(float(match[1]), 1e20) * _DURATIONS[match[2]])
     if not (0 if allow_zero else 1) <= duration <= 3660 * _DURATIONS["d"]:
         raise InputError(f"{name} must be above 0 and at most ten years, not {text!r}")
     return duration

@@ -155,7 +155,8 @@ class TimeParser:
             times = _parsed("1970-01-01 " + text if self._is_clock else text, forms)
             return times if re.search(r"%-?[HIkTRXs+c]", forms[0]) else times.dt.date()
         cells = cells if cells.dtype.is_numeric() else cells.cast(pl.String)
-        whole, size = cells.cast(pl.Int64, strict=False), cells.cast(pl.Float64, strict=False).fill_nan(None)
+        whole, size = cells.cast(pl.Int64, strict=False), cells.cast(pl.Float64, strict=False)
+        size = size.set(~size.is_finite(), None)
         if self._unit is None:
             return size
         unit: int | pl.Series = _UNITS[self._unit]
