@@ -22,13 +22,20 @@ transform = "returns"
 """
 
 
-def market(steps: int, series: int) -> pl.DataFrame:
-    """Daily closes from a market and 20 sectors. A tenth start late, a twentieth end early, and days are missed."""
+def market(steps: int, series: int, whole: bool = False) -> pl.DataFrame:
+    """Daily closes from a market and 20 sectors. Days are missed.
+
+    Unless it is `whole`, a tenth start late and a twentieth end early.
+    """
     random = np.random.default_rng(0)
     returns = generate("returns", steps, series, 0.8) * random.uniform(0.008, 0.04, series)
     prices = (random.lognormal(3.5, 1, series) * np.exp(returns.cumsum(axis=0))).round(4)
     days, fate, turn = np.arange(steps)[:, None], random.random(series), random.integers(steps, size=series)
-    missing = (random.random(prices.shape) < 0.002) | ((fate < 0.1) & (days < turn)) | ((fate > 0.95) & (days > turn))
+    missing = random.random(prices.shape) < 0.002
+    if whole:
+        missing[[0, -1]] = False
+    else:
+        missing |= ((fate < 0.1) & (days < turn)) | ((fate > 0.95) & (days > turn))
     missing[:, 0] = False
     prices[missing] = np.nan
     tickers = ("".join(letters) for length in count(1) for letters in product(ascii_uppercase, repeat=length))
@@ -37,9 +44,11 @@ def market(steps: int, series: int) -> pl.DataFrame:
 
 
 def input_file(kind: str) -> Path:
-    """`csv` or `parquet` for the generated market, `small` for a year of four series, or `stocks`."""
+    """`csv`, `parquet` or `whole` for the generated market, `small` for a year of four series, or `stocks`."""
     if kind == "stocks":
         return data_path(ALL_STOCKS)
+    if kind == "whole":
+        return cached("whole.csv", lambda path: market(STEPS, SERIES, whole=True).write_csv(path))
     if kind == "small":
         return cached("small.csv", lambda path: market(365, 4).write_csv(path))
     return cached(f"market.{kind}", lambda path: getattr(market(STEPS, SERIES), f"write_{kind}")(path))

@@ -124,7 +124,7 @@ def race(name: str, kind: str, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("races", nargs="*", metavar="RACE", help=", ".join(RACES))
-    parser.add_argument("--on", nargs="+", choices=["csv", "parquet", "stocks"])
+    parser.add_argument("--on", nargs="+", choices=["csv", "parquet", "whole", "stocks"])
     given = parser.parse_args()
     if unknown := set(given.races) - set(RACES):
         parser.error(f"there is no race {unknown.pop()}")
@@ -134,6 +134,7 @@ def main() -> None:
             for kind in given.on or (["csv"] if given.races else ["csv", "parquet"] + ["stocks"] * has_data()):
                 race(name, kind, Path(folder))
     print("\nA star marks a time that was scaled up from a sample.")
+    print("With no window, the scripts drop the series that start late or end early. `--on whole` has none.")
 
 
 if __name__ == "__main__":
