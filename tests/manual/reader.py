@@ -4,7 +4,7 @@
 - A `text` block lists lines that the block before it must print.
 - A `csv NAME` block is saved under that name, and a `toml` block under the name in a comment on its first line. Any
   other `toml` block is part of a config, which `comove run` must accept.
-- A `console` block needs a broker, a container engine or outside data, and is not run.
+- A `console` block needs a running pipeline, or a program that is not ours, and its output is only an example.
 """
 
 import contextlib
@@ -35,6 +35,11 @@ def blocks_of(page):
         heading = match[3] or heading
         if match[2]:
             yield heading, match[1], match[2]
+
+
+def console_commands(page):
+    texts = (text for _, language, text in blocks_of(page) if language == "console")
+    return [line[2:] for text in texts for line in text.splitlines() if line.startswith("$ ")]
 
 
 def _heed_ctrl_c():
