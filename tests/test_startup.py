@@ -8,7 +8,9 @@ from importlib import import_module
 import pytest
 
 import comove
+from comove_cli import main, precompile
 from comove_cli.targets import targets
+from comove_services.config.pipeline import parse_config
 
 KERNEL = """
 from comove.kernels.jit import kernel
@@ -105,3 +107,9 @@ def test_kernels_that_were_compiled_beforehand_serve_every_kind_of_cpu(tmp_path)
         image = {"COMOVE_KERNELS": str(kernels), "NUMBA_CACHE_DIR": str(tmp_path / str(number))}
         done = python("-m", "comove_cli", *command.split(), **image, **target)
         assert "b,0.891042111" in done.stdout and "Compiling" not in done.stderr
+
+
+def test_the_image_is_built_with_a_config_and_options_that_exist():
+    assert parse_config(precompile.MONITORS).correlation
+    for name, *arguments in map(str.split, precompile.COMMANDS):
+        assert main.comove.get_command(None, name).make_context(name, arguments).params

@@ -22,13 +22,13 @@ import numpy as np
 from comove_cli.main import comove
 from comove_cli.targets import select_target, targets
 
-_MONITORS = """step = "1s"
+MONITORS = """step = "1s"
 correlation = [
     {name = "auto", window = 256, threshold = 0.9, transform = "returns"},
-    {name = "levels", window = 64, every = 8, threshold = 0.95},
+    {name = "levels", window = 64, every = 8, threshold = 0.95, transform = "none"},
     {name = "sketch", window = 128, every = 8, threshold = 0.9, transform = "returns", method = "sketch"},
     {name = "lags", window = 64, every = 4, threshold = 0.9, transform = "returns", max_lag = 2, remove = "mean"},
-    {name = "few", window = 60, threshold = 0.8, transform = "returns", streams = ["s1?"]},
+    {name = "few", window = 60, threshold = 0.8, transform = "returns", streams = ["s1?"], spread = {}},
 ]
 discord = [{name = "any", streams = ["s1?"]}, {name = "one", streams = ["s1?"], length = 20, window = 100}]
 entropy = [
@@ -66,7 +66,7 @@ def _calls_of(commands: Sequence[str]) -> list[Call]:
         header = ",".join(["time", *(f"s{number}" for number in range(series))])
         cells = np.column_stack([times.astype(str), prices[:, :series].round(5).astype(str)])
         np.savetxt(name, cells, "%s", ",", header=header, comments="")
-    Path("monitors.toml").write_text(_MONITORS)
+    Path("monitors.toml").write_text(MONITORS)
     with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
         for command in commands:
             comove.main(command.split(), standalone_mode=False)
