@@ -35,6 +35,7 @@ FRAMES = {
     "long categories": long().astype({"symbol": "category"}).set_index("date"),
     "stacked": long().set_index(["date", "symbol"]).close,
     "stacked without names": wide(DAYS.rename(None)).stack(),
+    "Arrow at an offset": pa.Table.from_pandas(wide(DAYS.tz_localize("+05:30")).reset_index()),
     "a record batch": pa.RecordBatch.from_pandas(FLAT),
     "numbers as categories": wide().astype("category"),
     "by symbol, then date": long().set_index(["symbol", "date"]).sort_index(),

@@ -4,9 +4,9 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
@@ -16,7 +16,7 @@ from comove.tables.pieces import Pieces
 from comove.tables.rows import Rows
 from comove.tables.sheets.columns import TIMELY
 from comove.tables.sheets.layout import Layout
-from comove.tables.sheets.sheet import TypedSheet, in_zone, is_dated
+from comove.tables.sheets.sheet import TypedSheet, in_zone, is_dated, is_number, plain
 from comove.tables.steps import Grid, Ticks
 from comove.windows.transforms import as_numbers
 
@@ -26,67 +26,66 @@ class FrameSheet(TypedSheet):
 
     def __init__(self, data: Any, layout: Layout) -> None:
         data = data.to_frame() if hasattr(data, "to_frame") else data
-        self.keys: list[Any] = list(data.columns) if hasattr(data, "index") else []
-        self._index, self.labels = list[pl.Series](), None
-        if self.keys or hasattr(data, "index"):
-            levels = [data.index.get_level_values(level) for level in range(data.index.nlevels)]
-            levels = [level.to_timestamp() if hasattr(level, "to_timestamp") else level for level in levels]
-            self._index = [_cells(nw.from_native(level.to_series(name=""), series_only=True)) for level in levels]
-            name = str(data.index.name)
-            is_told = name in (layout.time, layout.stream) or layout.series_in == "rows"
-            is_timed = is_dated(self._index[0]) or (TIMELY.fullmatch(name) and levels[0].dtype.kind != "m")
-            is_key = len(levels) > 1 or is_timed or is_told
-            if not is_key and not (self._index[0].dtype == pl.String and data.index.name and not data.index.is_unique):
-                self._index, self.labels = [], np.asarray(data.index)
-            is_stacked = len(levels) == 2 and is_timed and not is_dated(self._index[1])
-            unnamed = ["", "stream" if is_stacked else "", *[""] * len(levels)]
-            self.keys = [levels[at].name or unnamed[at] for at in range(len(self._index))] + self.keys
-            data = data.set_axis(range(data.shape[1]), axis=1)
-        frame = nw.from_native(data, pass_through=True)
-        frame = frame if isinstance(frame, nw.DataFrame | nw.LazyFrame) else nw.from_arrow(data, backend="polars")
-        self._frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-        self._own = self._frame.columns
-        self.keys = self.keys or self._own
+        self._index, self._is_pandas = list[pl.Series](), hasattr(data, "iloc")
+        self.labels: Array | None = None
+        self._frame: Any = data
+        if self._is_pandas:
+            self.keys: list[Any] = self._take_index(data.index, layout) + list(data.columns)
+            numeric = [kind.kind in "biuf" for kind in data.dtypes]
+        else:
+            self._frame = data.collect() if isinstance(data, pl.LazyFrame) else pl.DataFrame(data)
+            self.keys, numeric = self._frame.columns, list(map(is_number, self._frame.dtypes))
         self.levels = [tuple(map(str, key)) if isinstance(key, tuple) else (str(key),) for key in self.keys]
-        native = self._frame.to_native()
-        types = list(native.dtypes) if hasattr(native, "dtypes") else self._frame.schema.dtypes()
-        # Narwhals is slow on thousands of columns, so it is asked about one of each type.
-        kinds = {own: self._frame[:, at].dtype for own, at in {own: at for at, own in enumerate(types)}.items()}
-        numeric = {own for own, kind in kinds.items() if kind.is_numeric() or kind == nw.Boolean}
-        spelled = [at for at, cells in enumerate(self._index) if not cells.dtype.is_numeric()]
-        spelled += [at for at, own in enumerate(types, len(self._index)) if own not in numeric]
-        super().__init__([" ".join(levels).strip() for levels in self.levels], spelled, len(self._frame), layout)
+        numeric = [cells.dtype.is_numeric() for cells in self._index] + numeric
+        super().__init__(numeric, len(self._frame), layout)
+
+    def _take_index(self, index: Any, layout: Layout) -> list[Any]:
+        """The names of the columns that it gives."""
+        levels = [index.get_level_values(level) for level in range(index.nlevels)]
+        levels = [level.to_timestamp() if hasattr(level, "to_timestamp") else level for level in levels]
+        cells = list(map(_from_pandas, levels))
+        is_told = str(index.name) in (layout.time, layout.stream) or layout.series_in == "rows"
+        is_timed = is_dated(cells[0]) or (TIMELY.fullmatch(str(index.name)) and levels[0].dtype.kind != "m")
+        is_streams = cells[0].dtype == pl.String and index.name and not index.is_unique
+        if not (len(levels) > 1 or is_timed or is_told or is_streams):
+            self.labels = np.asarray(index)
+            return []
+        self._index, is_stacked = cells, len(levels) == 2 and is_timed and not is_dated(cells[1])
+        return [level.name or ("stream" if is_stacked and at else "") for at, level in enumerate(levels)]
 
     def _read(self, columns: Sequence[int], top: int, rows: int) -> list[pl.Series]:
-        lead = len(self._index)
-        found = (
-            self._index[at][:rows] if at < lead else _cells(self._frame.get_column(self._own[at - lead]).head(rows))
-            for at in columns
-        )
-        return [self.named(cells, column) for column, cells in zip(columns, found, strict=True)]
+        return [self.named(self._column(column - len(self._index), rows), column) for column in columns]
+
+    def _column(self, place: int, rows: int) -> pl.Series:
+        if place < 0:
+            return self._index[place].head(rows)
+        if self._is_pandas:
+            return _from_pandas(self._frame.iloc[:rows, place])
+        return plain(self._frame.to_series(place).head(rows))
 
     def pieces(self, labels: Sequence[int], numbers: Sequence[int]) -> Iterator[tuple[list[pl.Series], Floats]]:
-        if not numbers or self._spelled.intersection(numbers) or numbers[0] < len(self._index):
+        places = [column - len(self._index) for column in numbers]
+        if not numbers or self._spelled.intersection(numbers) or places[0] < 0:
             values = self._parsed(numbers, 0, self.rows)
+        elif self._is_pandas:
+            is_run = places[-1] - places[0] < len(places)  # A slice copies nothing.
+            frame = self._frame.iloc[:, slice(places[0], places[-1] + 1) if is_run else places]
+            values = frame.to_numpy(np.float64, na_value=np.nan)
         else:
-            frame = self._frame.drop(set(self._own) - {self._own[at - len(self._index)] for at in numbers}).to_native()
-            is_pandas = hasattr(frame, "index")
-            values = frame.to_numpy(np.float64, na_value=np.nan) if is_pandas else pl.DataFrame(frame).to_numpy()
+            values = self._frame[:, places].to_numpy()
         yield self._read(labels, 0, self.rows), np.asarray(values, np.float64)
 
 
-def _cells(column: nw.Series[Any]) -> pl.Series:
-    if column.dtype == nw.Duration:
-        return pl.Series(column.to_numpy() / np.timedelta64(1, "s"))
-    if isinstance(native := column.to_native(), pl.Series):
-        return native
-    if zone := getattr(column.dtype, "time_zone", None):
-        utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
-        return in_zone(pl.Series(utc.astype("M8[ns]")), zone)
+def _from_pandas(column: Any) -> pl.Series:
+    """Polars' own conversion would need PyArrow."""
+    if column.dtype.kind == "m":
+        return pl.Series(column.to_numpy("m8[ns]", na_value=np.timedelta64("NaT")) / np.timedelta64(1, "s"))
+    if column.dtype.kind == "M" and (column := import_module("pandas").DatetimeIndex(column)).tz:
+        return in_zone(pl.Series(column.values.astype("M8[ns]")), str(column.tz))
     if (cells := column.to_numpy()).dtype.kind in "Mbiuf":
         return pl.Series(cells.astype("M8[ms]") if cells.dtype == np.dtype("M8[s]") else cells)
-    found = np.ma.array(cells, mask=column.is_null().to_numpy()).tolist()
-    return pl.Series([cell if cell is None else str(cell) for cell in found], dtype=pl.String)
+    texts = [None if is_null else str(cell) for cell, is_null in zip(cells, column.isna(), strict=True)]
+    return pl.Series(texts, dtype=pl.String)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """What every file and frame is, once it is open."""
 
+import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
@@ -13,6 +15,11 @@ from comove.tables.sheets.numbers import NumberParser
 from comove.tables.sheets.times import DATE
 
 SAMPLE_ROWS = 12_500
+# pandas stores a period as a count of these since 1970: NumPy's unit, how many of it, and where the count starts.
+_PERIODS = {"D": ("D", 1, 0), "W": ("D", 7, -10), "M": ("M", 1, 0), "Q": ("M", 3, 0), "Y": ("Y", 1, 0)}
+_PERIODS |= {"h": ("h", 1, 0), "min": ("m", 1, 0), "s": ("s", 1, 0)}
+
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")  # Or it panics at a zone such as +05:30.
 
 
 class Sheet(ABC):
@@ -74,10 +81,12 @@ class Sheet(ABC):
 
 
 class TypedSheet(Sheet):
-    """A frame, or Parquet. `spelled` are the columns whose type is not a number's, though their text may be numbers."""
+    """A frame, or Parquet, which has set its `levels`. A column whose type is not `numeric` may yet spell numbers."""
 
-    def __init__(self, names: list[str], spelled: list[int], rows: int, layout: Layout) -> None:
-        self.names, self.rows, self._spelled, self._parser = names, rows, set(spelled), NumberParser(layout)
+    def __init__(self, numeric: list[bool], rows: int, layout: Layout) -> None:
+        spelled = [column for column, is_numeric in enumerate(numeric) if not is_numeric]
+        self.names = [" ".join(levels).strip() for levels in self.levels]
+        self.rows, self._spelled, self._parser = rows, set(spelled), NumberParser(layout)
         self._samples = dict(zip(spelled, self._read(spelled, 0, SAMPLE_ROWS), strict=True))
         places = np.arange(min(rows, SAMPLE_ROWS))[:, None]
         words = {at for at in spelled if self.sample(at).dtype == pl.String}
@@ -122,3 +131,21 @@ def in_zone(utc: pl.Series, zone: str) -> pl.Series:
     if (offset := zone.removeprefix("UTC"))[:1] not in ("+", "-"):
         return times.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
     return times.dt.offset_by(f"{offset[:3].lstrip('+')}h{offset[4:6]}m").dt.to_string(f"%FT%T%.f{offset}")
+
+
+def is_number(kind: pl.DataType) -> bool:
+    return kind.is_numeric() or isinstance(kind, pl.Boolean | pl.Null)
+
+
+def plain(cells: pl.Series) -> pl.Series:
+    """Durations as seconds, periods as their starts, and zones that Polars can work with."""
+    if zone := getattr(cells.dtype, "time_zone", None):
+        return in_zone(cells, zone)
+    if not isinstance(cells.dtype, pl.BaseExtension):
+        return cells.dt.total_seconds(fractional=True) if cells.dtype == pl.Duration else cells
+    frequency = json.loads(cells.dtype.ext_metadata() or "{}").get("freq", "").partition("-")[0].lstrip("0123456789")
+    if frequency not in _PERIODS:
+        return cells.ext.storage().cast(pl.String)
+    unit, count, start = _PERIODS[frequency]
+    starts = (cells.ext.storage().fill_null(-(2**63)).to_numpy() * count + start).view(f"M8[{unit}]")
+    return pl.Series(cells.name, starts.astype(np.dtype("M8[us]")))
