@@ -69,20 +69,24 @@ class CellsHeader(WindowHeader):
     """One shard's part of a window, which also marks its end, and the `method` that the shard planned.
 
     If it can take part in a sketch, arrays: `slots`, `signatures`. Those of lagged windows follow the first `current`.
+    If not, it may also stand for the `following` windows, each a step and a monitor.
     """
 
     method: Method
     current: int = 0
+    following: list[tuple[int, str]] = []
 
 
 class CandidatesHeader(WindowHeader):
     """What the cells of one partition proposed. Arrays: `tiles`, and `keys` (slot << 32 | slot) sorted by tile.
 
     `methods` has each shard's. A tile is a candidate as a whole unless both are `sketch`. `plan` names the grid.
+    If none is, it may also stand for the `following` windows.
     """
 
     plan: str
     methods: list[Method]
+    following: list[tuple[int, str]] = []
 
 
 class Tally(Struct):

@@ -7,6 +7,7 @@ import numpy as np
 
 from comove.base.arrays import Ints
 from comove.kernels.pairs.sign_grid import Share
+from comove.pairs.filters.settings import Method
 from comove.pairs.filters.sign_grid import Matches, SignGrid
 from comove.windows.keys import from_keys, to_keys
 from comove_services.config.pipeline import Config
@@ -17,6 +18,8 @@ from comove_services.protocol.partitioning import tiles, verifiers
 from comove_services.protocol.stage import Assignment, Output, Source, Stage, block_outputs
 from comove_services.stages.inputs.barrier import Barrier
 from comove_services.stages.inputs.windows import Evaluation
+
+_MOST_AT_ONCE = 256
 
 
 class _Arranged(NamedTuple):
@@ -44,25 +47,35 @@ class GridPartitionerStage(Stage):
     def work(self) -> Iterator[list[Output]]:
         while ready := [partition for partition, barrier in self._barriers.items() if barrier.ready]:
             for partition in ready:
-                outputs = self._search(partition)
-                self._barriers[partition].finish()
-                yield outputs
+                if self._wants_a_sketch(partition):
+                    outputs = self._search(partition)
+                    self._barriers[partition].finish()
+                    yield outputs
+                else:
+                    yield self._pass_on(partition)
+
+    def _wants_a_sketch(self, partition: int) -> bool:
+        """One shard's wish is enough: the others sent signatures so that it would not cost them a full product."""
+        return any(block.header.method == "sketch" for block in self._barriers[partition].parts())
+
+    def _pass_on(self, partition: int) -> list[Output]:
+        """In one message, the windows that are ready and are left to the verifier."""
+        barrier, windows = self._barriers[partition], list[tuple[int, str]]()
+        methods: list[Method] = ["exact"] * len(barrier.parts())
+        while barrier.ready and len(windows) < _MOST_AT_ONCE and not self._wants_a_sketch(partition):
+            windows.append(barrier.evaluation)
+            barrier.finish()
+        header = CandidatesHeader(windows[0][1], windows[0][0], "", methods, windows[1:])
+        return block_outputs(CANDIDATES, self._owners, Block(header, {}, partition))
 
     def _search(self, partition: int) -> list[Output]:
         barrier = self._barriers[partition]
         step, monitor = barrier.evaluation
         if monitor not in self._grids:
             return []  # The sketchers already have a newer config.
-        parts = barrier.parts()
-        # One shard's wish is enough: the others sent signatures so that it would not cost them a full product.
-        wanted = any(block.header.method == "sketch" for block in parts)
-        sketched = [block for block in parts if wanted and block.arrays]
-        methods = ["sketch" if wanted and block.arrays else block.header.method for block in parts]
-        if not sketched:
-            return block_outputs(
-                CANDIDATES, self._owners, Block(CandidatesHeader(monitor, step, "", methods), {}, partition)
-            )
-        (plan, keys, tile), outputs = self._match(barrier.evaluation, sketched, partition), []
+        methods = ["sketch" if block.arrays else block.header.method for block in barrier.parts()]
+        signed = [block for block in barrier.parts() if block.arrays]
+        (plan, keys, tile), outputs = self._match(barrier.evaluation, signed, partition), []
         for owner in self._owners:
             owned = tile % self._partitions == owner
             arrays = {"tiles": tile[owned], "keys": keys[owned]} if owned.any() else {}

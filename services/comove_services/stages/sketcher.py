@@ -1,7 +1,7 @@
 """steps -> cells. Keeps each shard's windows, chooses how they are searched, and sends their signatures.
 
 While a shard sends none, its messages say only that the verifier is to filter by itself. Those go out some windows
-ahead, many in one transaction, so that a window need not wait for this service and the next.
+ahead, many in one message, so that a window need not wait for this service and the next.
 """
 
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ import numpy as np
 
 from comove.base.arrays import Array
 from comove.kernels.windows.moments import FRESH
+from comove.pairs.filters.settings import Method
 from comove.pairs.filters.sketch import WindowSketcher
 from comove.pairs.planner import Planner
 from comove.windows.attendance import SITTING_OUT
@@ -93,18 +94,23 @@ class _Shard:
                 "slots": kept.selection.slots[columns].astype(np.int32),
                 "signatures": signatures,
             }
-            outputs = self._send(CellsHeader(name, step, method, current), arrays)
-        if self.sent <= self.done:
-            last = step + min(_MOST_STEPS_AHEAD, _MOST_NANOSECONDS_AHEAD // self._config.step_ns)
-            upcoming = self.done if self.sent < self.done else self.done.following(self._config)
-            while upcoming.step <= last and upcoming.monitor in self._planners.keys() - self._sketchers:
-                outputs += self._send(CellsHeader(upcoming.monitor, upcoming.step, "exact"), {})
-                upcoming = upcoming.following(self._config)
+            outputs = self._send([self.done], method, current, arrays)
+        if self.sent <= self.done and (unsigned := list(self._unsigned())):
+            outputs += self._send(unsigned, "exact", 0, {})
         return outputs
 
-    def _send(self, header: CellsHeader, arrays: dict[str, Array]) -> list[Output]:
+    def _unsigned(self) -> Iterator[Evaluation]:
+        """The next evaluations to send, for as long as their monitors are planned to need no signatures."""
+        last = self.done.step + min(_MOST_STEPS_AHEAD, _MOST_NANOSECONDS_AHEAD // self._config.step_ns)
+        upcoming = self.done if self.sent < self.done else self.done.following(self._config)
+        while upcoming.step <= last and upcoming.monitor in self._planners.keys() - self._sketchers:
+            yield upcoming
+            upcoming = upcoming.following(self._config)
+
+    def _send(self, windows: list[Evaluation], method: Method, current: int, arrays: dict[str, Array]) -> list[Output]:
         """With dozens of grids, nearly every signature has a cell in every partition."""
-        self.sent = Evaluation(header.step, header.monitor)
+        self.sent = windows[-1]
+        header = CellsHeader(windows[0].monitor, windows[0].step, method, current, [*windows[1:]])
         return block_outputs(CELLS, range(self._config.kafka.partitions), Block(header, arrays, self._number))
 
     def _report(self, name: str, method: str) -> Report:

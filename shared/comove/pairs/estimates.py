@@ -31,7 +31,7 @@ _STEPS_OUTSIDE = np.array(
     [0, 1 / 128, 1 / 64, 1 / 32, 0.045, 1 / 16, 0.09, 0.13, 0.19, 0.25, 0.33, 0.42, 0.5, 0.6, 0.7, 0.8]
 )
 _SQUARES_OUTSIDE = np.array([0.002, 0.04, 0.08, 0.13, 0.18, 0.24, 0.3, 0.37, 0.44, 0.52, 0.6, 0.68, 0.76, 0.84, 0.9])
-_SHORTEST_CORE, _LONGEST_LEAD = 8, 0.3
+_SHORTEST_CORE, _LONGEST_LEAD = 8, 0.4
 _LEAST_GRIDS = 30
 _FEWEST_BLOCKS, _MOST_BLOCKS = 24, 256
 # A review of a core that serves well tries so many longer and shorter ones.

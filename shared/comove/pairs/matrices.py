@@ -97,9 +97,11 @@ class Batch:
         ahead = behind = rows[:, lagged] @ (rows[:, -1:].mT.copy() if columns is None else columns[:, -1:].mT)
         if columns is not None and self.settings.max_lag:
             behind = columns[:, lagged] @ rows[:, -1:].mT
+        # NumPy lays a product out as its operands are.
+        ahead, behind = np.ascontiguousarray(ahead), np.ascontiguousarray(behind)
         shape = len(rows), count * (count - 1) // 2 if columns is None else count * columns.shape[2]
         r, lags, source = np.empty(shape), np.empty(shape, np.int64), self._source
-        return r, lags, at_best_lags(ahead, behind, source.lags, source.levels, r, lags, np.empty(ahead.shape[3]))
+        return r, lags, at_best_lags(ahead, behind, source.lags, source.levels, r, lags, np.empty(shape[1]))
 
     def recompute(self, found: Found) -> Floats:
         series, values = self.units.values.shape[1], self.units.values.reshape(-1, self.settings.window)

@@ -54,12 +54,12 @@ class Verifier:
         self._left, self._right = left, right
         self._continuity = Continuity(left, right)
         self._levels = thresholds_for(settings)
-        self._pairs = _NONE_VERIFIED
+        self._pairs = self._spare = _NONE_VERIFIED
         self._parts: list[_Part] = []
         self._suspects = NO_KEYS
 
     def verified(self) -> Verified:
-        """The pairs that it holds. Their r are good until the next evaluation, and NaN if a member sits out."""
+        """The pairs that it holds. They are good until the next evaluation. An r is NaN if a member sits out."""
         return self._pairs
 
     def verify(self, proposal: Proposal, method: Method) -> None:
@@ -67,15 +67,12 @@ class Verifier:
         settings, left, right = self._settings, self._left.side, self._right.side
         known, follows = self._pairs, self._continuity.advance() and proposal.settled is None
         if proposal.settled is not None:
-            self._pairs = self._merged(proposal.settled, proposal.keys, _ABOVE_ANY_R)
+            self._pairs, self._spare = self._merged(proposal.settled, proposal.keys, _ABOVE_ANY_R), _NONE_VERIFIED
         elif not proposal.adds:
             keep = self._keep(method)
             self._pairs = self._merged(known if follows or keep <= 1 else _NONE_VERIFIED, proposal.keys, keep, follows)
         elif len(proposal.keys):
-            new, places = missing_from(known.keys, proposal.keys)
-            if len(new):
-                self._pairs = _room_for(len(known.keys) + len(new))
-                verify.insert(known, new, places, self._pairs)
+            self._insert(*missing_from(known.keys, proposal.keys))
         keys, r = self._pairs
 
         def update(start: int, stop: int) -> _Part:
@@ -89,6 +86,16 @@ class Verifier:
         new_pairs = len(keys) - follows * len(known.keys) if proposal.settled is None else 0
         work = len(keys) * (settings.every * follows + 4) + max(0, new_pairs) * (settings.window + 20)
         self._parts = run_ranges(update, len(keys), work)
+
+    def _insert(self, new: Ints, places: Ints) -> None:
+        """Into arrays with room to spare, since fresh memory at every evaluation would cost more than the copying."""
+        if not len(new):
+            return
+        count = len(self._pairs.keys) + len(new)
+        if not count <= len(self._spare.keys) <= 4 * count:
+            self._spare = _room_for(count * 3 // 2)
+        known, self._pairs = self._pairs, Verified(self._spare.keys[:count], self._spare.correlations[:count])
+        verify.insert(known, new, places, self._pairs)
 
     def _merged(self, known: Verified, candidates: Ints, keep: float, filled: bool = True) -> Verified:
         if candidates is known.keys:

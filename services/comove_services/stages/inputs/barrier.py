@@ -1,6 +1,7 @@
 """Waiting, in one partition, for every sender's part of a window."""
 
 import heapq
+from collections import Counter
 from typing import Generic, TypeVar
 
 from comove_services.protocol.blocks import Assembler, Block
@@ -31,25 +32,34 @@ class Barrier(Reader, Generic[Header]):
         self._assembler = Assembler(header)
         self._waiting: dict[Evaluation, list[Block[Header]]] = {}
         self._order: list[Evaluation] = []
+        self._sizes: Counter[Evaluation] = Counter()
         self._bytes = 0
         self._passed_over: int | None = None
 
     def take(self, batch: Batch) -> None:
         for index, chunk in enumerate(batch.values):
-            block = self._assembler.add(chunk, batch.offset(index))
-            if block is None or (evaluation := Evaluation(block.header.step, block.header.monitor)) <= self.done:
-                continue
-            self._latest[block.sender] = evaluation
-            if evaluation in self._waiting or (self._passed_over is None and self._bytes <= FULL_BYTES):
-                if evaluation not in self._waiting:
-                    heapq.heappush(self._order, evaluation)
-                self._waiting.setdefault(evaluation, []).append(block)
-                self._bytes += block.size
-            else:
-                self._passed_over = block.offset if self._passed_over is None else min(self._passed_over, block.offset)
+            if block := self._assembler.add(chunk, batch.offset(index)):
+                header, size = block.header, block.size
+                for evaluation in map(
+                    Evaluation._make, [(header.step, header.monitor), *getattr(header, "following", ())]
+                ):
+                    if evaluation > self.done:
+                        self._add(evaluation, block, size)
         self._next_offset = batch.offset(len(batch.values) - 1) + 1
         self._drop_skipped()
         self.full |= self._bytes > FULL_BYTES // 2 and self.ready
+
+    def _add(self, evaluation: Evaluation, block: Block[Header], size: int) -> None:
+        self._latest[block.sender] = evaluation
+        if evaluation not in self._waiting:
+            if self._passed_over is not None or self._bytes > FULL_BYTES:
+                self._passed_over = block.offset if self._passed_over is None else min(self._passed_over, block.offset)
+                return
+            heapq.heappush(self._order, evaluation)
+            self._waiting[evaluation] = []
+        self._waiting[evaluation].append(block)
+        self._sizes[evaluation] += size
+        self._bytes += size
 
     @property
     def evaluation(self) -> Evaluation:
@@ -79,7 +89,8 @@ class Barrier(Reader, Generic[Header]):
 
     def _drop(self) -> None:
         self.done = heapq.heappop(self._order)
-        self._bytes -= sum(block.size for block in self._waiting.pop(self.done))
+        self._bytes -= self._sizes.pop(self.done)
+        del self._waiting[self.done]
         if self._passed_over is not None and not self._waiting:
             self.seek_to = self._next_offset = self.restart_point()[2]
             self._assembler, self._passed_over, self._latest = Assembler(self._header), None, {}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats, Ints
-from comove.kernels.bits import KEY_MASK, KEY_SHIFT
+from comove.kernels.bits import KEY_MASK, KEY_SHIFT, copy
 from comove.kernels.jit import kernel, loop_kernel
 from comove.kernels.pairs.support import Workspace, supported
 from comove.kernels.pairs.verify import Room, Thresholds, Verified, check, follow, prefer, strength
@@ -72,22 +72,22 @@ def at_best_lags(
     windows, _, rows, columns = ahead.shape
     doubtful = 0
     for window in range(windows):
-        stop = 0
-        for row in range(rows):
-            first = row + 1 if r.shape[1] < rows * columns else 0
-            start, stop = stop, stop + columns - first
-            best, chosen = r[window, start:stop], lags[window, start:stop]
-            for index in range(len(best)):
-                best[index], chosen[index] = np.nan, 0
-            for lag in order:
-                place = abs(order[-1]) - abs(lag)
-                for index in range(len(best) if lag < 0 else 0):
-                    scratch[index] = behind[window, place, np.uint64(first + index), row]
-                at_lag = scratch[: len(best)] if lag < 0 else ahead[window, place, row, first:]
-                prefer(at_lag, lag, levels.sign, best, chosen)
-            for index in range(len(best)):
-                best[index] = -1.0 if best[index] < -1 else 1.0 if best[index] > 1 else best[index]
-                doubtful += abs(strength(best[index], levels.sign) - levels.threshold) < levels.doubt
+        best, chosen = r[window], lags[window]
+        for index in range(len(best)):
+            best[index], chosen[index] = np.nan, 0
+        for lag in order:
+            place, stop = abs(order[-1]) - abs(lag), 0
+            for row in range(rows):
+                first = row + 1 if len(best) < rows * columns else 0
+                start, stop = stop, stop + columns - first
+                if lag >= 0:
+                    copy(scratch, start, ahead[window, place, row], first, stop - start)
+                for index in range(stop - start if lag < 0 else 0):
+                    scratch[np.uint64(start + index)] = behind[window, place, np.uint64(first + index), row]
+            prefer(scratch, lag, levels.sign, best, chosen)
+        for index in range(len(best)):
+            best[index] = -1.0 if best[index] < -1 else 1.0 if best[index] > 1 else best[index]
+            doubtful += abs(strength(best[index], levels.sign) - levels.threshold) < levels.doubt
     return doubtful
 
 

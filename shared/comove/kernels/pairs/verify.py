@@ -84,14 +84,14 @@ def merge(known: Verified, candidates: Ints, sign: int, keep: float, out: Verifi
 
 @loop_kernel
 def insert(known: Verified, new: Ints, places: Ints, out: Verified) -> None:
-    """Fill `out` with the known pairs, and each `new` one after so many of them. The runs between are copied whole."""
-    start = 0
-    for index in range(len(new) + 1):
-        stop = places[index] if index < len(new) else len(known.keys)
+    """Fill `out`, which may begin with them, with the known pairs, and each `new` one after so many of those."""
+    stop = len(known.keys)
+    for index in range(len(new), -1, -1):
+        start = places[index - 1] if index else 0
         copy(out.keys, start + index, known.keys, start, stop - start)
         copy(out.correlations, start + index, known.correlations, start, stop - start)
-        if index < len(new):
-            out.keys[stop + index], out.correlations[stop + index], start = new[index], np.nan, stop
+        if index:
+            out.keys[start + index - 1], out.correlations[start + index - 1], stop = new[index - 1], np.nan, start
 
 
 @inner_kernel

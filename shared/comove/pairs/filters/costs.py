@@ -46,7 +46,7 @@ def check(settings: WindowSettings) -> float:
 
 def follow(settings: WindowSettings) -> float:
     """One pair's r from the last one."""
-    return 1.5 if settings.every == 1 else 3.5 + 0.2 * settings.every
+    return 2.2 if settings.every == 1 else 3.5 + 0.2 * settings.every
 
 
 def candidate(settings: WindowSettings, renewals: float) -> float:

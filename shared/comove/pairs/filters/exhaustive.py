@@ -14,7 +14,7 @@ from comove.windows.keys import NO_KEYS, joined, lower_first, to_keys, union
 from comove.windows.view import View
 from comove.windows.window import Window, views_at
 
-_FEW_CALLS = 5 * costs.CALL
+_FEW_CALLS = 7 * costs.CALL
 
 
 class ExhaustiveFilter:
