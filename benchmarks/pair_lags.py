@@ -23,13 +23,13 @@ _WIDTH = 512
 
 def race(cell: Cell) -> tuple[Run, Run, int, int, int]:
     """Both runs; then, among the pairs of the first band of series: the true, the found, and those at another lag."""
-    steps = cell.window + MAX_LAG + (WARM_UP + cell.evaluations) * cell.every
+    steps = cell.window + MAX_LAG + (WARM_UP + cell.evaluations) * cell.every + cell.window
     values = generate(cell.kind, steps + MAX_LAG, cell.series, cell.threshold)
     delays = np.random.default_rng(0).integers(MAX_LAG + 1, size=cell.series)
     values = np.take_along_axis(values, np.arange(steps)[:, None] + delays, axis=0)
     ours = run_comove(cell, values, max_lag=MAX_LAG)
-    theirs, keys, r, lags = _tiled(values[-cell.window - MAX_LAG :], cell.threshold)
     assert ours.last is not None
+    theirs, keys, r, lags = _tiled(values[: ours.last.step + 1][-cell.window - MAX_LAG :], cell.threshold)
     in_band = ours.last.a < BAND
     places = places_in(keys, to_keys(ours.last.a, ours.last.b)[in_band])
     assert (places >= 0).all()

@@ -1,10 +1,11 @@
 """The pair engine beside its peers: `COMOVE_DATA=... python -m benchmarks.pairs [PART ...]`.
 
 The parts are headline, table, planner, crash, recall, lags and growth. `table:3-9,12` runs some rows of the table, and
-likewise `planner`. If `COMOVE_RELEASE` names the Python of another installation, that is timed too.
+likewise `planner`; `growth:50000` runs one size. If `COMOVE_RELEASE` names the Python of another installation, that
+is timed too.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -122,7 +123,11 @@ def planner(rows: str = f"1-{len(TABLE)}") -> None:
         tried = [method for method in methods if {"dense": abound, "dft": smooth, "dwt": smooth}.get(method, True)]
         limit = 0.5 + 3 * sum(ours.seconds)
         runs = {method: run_comove(cell, values, limit, method=method) for method in tried}
-        ratio = ours.mean / min(run.mean for run in runs.values())
+        # Each of the two gets a second run, since a first one pays for memory that the process has never touched.
+        best = min(runs, key=lambda method: runs[method].mean)
+        ours = min(ours, run_comove(cell, values), key=lambda run: run.mean)
+        runs[best] = min(runs[best], run_comove(cell, values, method=best), key=lambda run: run.mean)
+        ratio = ours.mean / runs[best].mean
         times = (milliseconds(run) for run in (ours, *map(runs.get, methods)))
         row(*_named(cell, values), ours.method, *times, f"{ratio:.2f}", "too slow" * (ratio > 1.15))
 
@@ -173,11 +178,11 @@ def headline() -> None:
     print(f"\nnp.corrcoef was not run: its matrix alone takes {8 * cell.series**2 / 1e9:.0f} GB.")
 
 
-def growth(sizes: Iterable[int] = (50_000, 100_000, 200_000, 500_000)) -> None:
+def growth(sizes: str = "50000,100000,200000,400000") -> None:
     heading("Series", "First window, s", "ms", "Pairs", "Peak GB")
-    for series in sizes:
-        cell = Cell("returns", series, 1024, 32, 0.9, 2, 3)
-        peak, run = peak_bytes(partial(run_comove, cell, cell.values()))
+    for series in map(int, sizes.split(",")):
+        cell = Cell("returns", series, 256, 8, 0.9, 2, 3)
+        peak, run = peak_bytes(partial(run_comove, cell, cell.values(cycles=True)))
         pairs = run.pairs // len(run.seconds)
         row(f"{series:,}", f"{run.first:.1f}", milliseconds(run), f"{pairs:,}", f"{peak / 1e9:.2f}")
 

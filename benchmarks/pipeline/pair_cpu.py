@@ -42,7 +42,7 @@ def measure(python, bootstrap, folder, streams, steps):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--streams", type=int, nargs="+", default=[50_000])
+    parser.add_argument("--streams", type=int, nargs="+", default=[10_000, 50_000])
     parser.add_argument("--steps", type=int, default=WINDOW * 3 // 4, help="enough for a whole cycle of a core")
     options = parser.parse_args()
     heading("CPU ms a step", "Streams", *SERVICES, "Together")

@@ -104,7 +104,7 @@ class Workload(NamedTuple):
         if between:
             current = each * min(2, self.views)
             cost = cost + between * grid.costs(distances, 2 * each * self.views, current).min(axis=-1)
-        return cost + (self.shards + between) * 150 * costs.CALL
+        return cost * costs.MATCHING + (self.shards + between) * 150 * costs.CALL
 
     @property
     def auditing(self) -> float:
@@ -188,9 +188,8 @@ class Estimator:
             upkeep, setup = load.upkeep(BITS, costs.MULTIPLY)
             if upkeep + checking + 150 * costs.CALL < to_beat:
                 grid, distances = grid_at(settings, settings.threshold), distances_of(self._reaching)
-                matching = (
-                    float(grid.costs(distances, load.series * load.views, load.series).min(axis=-1)) + 150 * costs.CALL
-                )
+                matching = costs.MATCHING * float(grid.costs(distances, load.series * load.views, load.series).min())
+                matching += 150 * costs.CALL
                 near = max(0.0, load.pairs * distances[: grid.cuts.whole + 1].sum() - true)
                 checking += near * costs.candidate(settings, costs.FLICKERING)
                 yield Estimate(

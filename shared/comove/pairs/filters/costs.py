@@ -1,7 +1,7 @@
 """What each counted piece of work costs, in nanoseconds on one core of a Zen 5. Only the ratios matter.
 
-Products cost by the instructions that kernels are compiled for. The sign grid's costs are the same on every CPU, since
-replicas must agree on its shape.
+Products cost by the instructions that kernels are compiled for. The sign grid's shape comes from costs that are the
+same on every CPU, since replicas must agree on it.
 """
 
 from typing import Any
@@ -26,6 +26,7 @@ PLACING = 14.0  # putting one series into its cell
 CELL = 0.6  # one cell, full or empty
 MEETING = 0.25  # comparing the first halves of two signatures
 CLOSE_MEETING = 22.0  # comparing the rest, and finding the first grid that they share
+MATCHING = 1.0 if AVX512 else 2.0  # how many times as much as that the sign grid costs on this CPU
 CANDIDATE = 6.0  # listing and merging one candidate
 REFINING = 10.0  # listing one pair of a coarse product, and taking a finer one of it
 SORTING = 6.0  # sorting one candidate
