@@ -66,6 +66,7 @@ def test_any_core_gives_the_pairs_of_every_window(seed, monkeypatch):
     methods = [["exact"], ["dft", "dwt"], ["sketch"], ["exact", "dense", "dft", "dwt"]][seed % 4]
     plan_at_random(monkeypatch, random, methods)
     monkeypatch.setattr(monitors, "all_pairs", lambda *_: None)
+    monkeypatch.setattr(monitors, "all_pairs_afresh", lambda *_: None)
     monkeypatch.setattr(EveryPair, "suits", lambda *_: False)
     series, remove = int(random.choice([6, 40, 40, 280])), [None, "mean", 0][seed % 3]
     shape = {

@@ -76,8 +76,7 @@ class _Shard:
         self.reports = {monitor.name: reports.get(monitor.name, Report(monitor.name)) for monitor in config.correlation}
 
     def sketch(self) -> list[Output]:
-        step, name = self.done
-        kept = self._kept[name]
+        kept = self._kept[name := self.done.monitor]
         if name not in self._planners:
             settings = monitor_named(self._config, name).settings
             self._planners[name] = Planner(settings, kept.window, self._config.kafka.shards, role="sketcher")

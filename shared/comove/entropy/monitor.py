@@ -19,7 +19,7 @@ from comove.entropy.structure import Clustering, Past, entropy_of
 from comove.kernels.clusters import labels as kernels
 from comove.kernels.windows.mean_correlation import mean_correlation
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.small_set import AllPairs, all_pairs
+from comove.pairs.small_set import all_pairs
 from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
 from comove.windows.settings import SIGNS, Measure, Remove, Sign, as_tuple, require_removable
@@ -138,9 +138,7 @@ class EntropyMonitor:
         self._past.grow(series)
         self.window.grow(series)
         self.attendance.grow()
-        pairs = all_pairs(self.settings, self.window)
-        # One that stores the steps itself would not see those that are replayed, nor keep them when the group grows.
-        self._all = pairs if isinstance(pairs, AllPairs) else None
+        self._all = all_pairs(self.settings, self.window)
         if self._labels is not None:
             self._labels = extended(self._labels, series, SAT_OUT)
 

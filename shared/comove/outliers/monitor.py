@@ -15,7 +15,7 @@ from comove.kernels.outliers.neighbors import farthest_of_all
 from comove.kernels.pairs.verify import recompute
 from comove.outliers.search import NeighborLists
 from comove.pairs.filters.settings import PairSettings
-from comove.pairs.small_set import AllPairs, AllPairsAfresh, all_pairs
+from comove.pairs.small_set import AllPairs, all_pairs
 from comove.tables.named_columns import NamedColumns
 from comove.windows.attendance import Attendance
 from comove.windows.keys import to_keys
@@ -113,9 +113,7 @@ class OutlierMonitor:
         values, elapsed = self._columns.steps(block, len(self._window), elapsed, opens)
         return self._among_few(self._all, values, elapsed, one_by_one) if self._all else self._searched(values, elapsed)
 
-    def _among_few(
-        self, pairs: AllPairs | AllPairsAfresh, values: Floats, elapsed: Floats, one_by_one: bool
-    ) -> Iterator[Outliers]:
+    def _among_few(self, pairs: AllPairs, values: Floats, elapsed: Floats, one_by_one: bool) -> Iterator[Outliers]:
         sign = SIGNS[self._sign]
         for steps, every_r, statuses, *_ in pairs.feed(values, elapsed, one_by_one):
             self.attendance.record(statuses)

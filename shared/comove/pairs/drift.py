@@ -53,10 +53,8 @@ class Drift:
         """`r` is None if a member sat out."""
         spacing = max(1, settings.window // _SAMPLES_PER_WINDOW)
         if r is not None and (not self.samples or step >= self.samples[-1][0] + spacing):
-            self.samples, self.is_stale = (
-                [*self.samples[1 - _SAMPLES_PER_WINDOW * _WINDOWS_KEPT :], (step, _fisher(r))],
-                True,
-            )
+            self.samples = [*self.samples[1 - _SAMPLES_PER_WINDOW * _WINDOWS_KEPT :], (step, _fisher(r))]
+            self.is_stale = True
         if self.is_stale and self.since is None:
             self._learn(settings, step)
         weakening, since = self.weakening(r), self.since

@@ -7,7 +7,7 @@ from comove.pairs.audit import Audit, audit_due
 from comove.pairs.filters.core import CoreFilter
 from comove.pairs.filters.exhaustive import EveryPair, ExhaustiveFilter
 from comove.pairs.filters.proposal import Filter, Proposal, Request
-from comove.pairs.filters.settings import MAY_MISS, PairSettings
+from comove.pairs.filters.settings import MAY_MISS, Method, PairSettings
 from comove.pairs.filters.sketch import SketchFilter
 from comove.pairs.filters.statstream.voting import StatStreamFilter
 from comove.pairs.verifier import Reaching, verifier_for
@@ -27,7 +27,7 @@ class PairEngine:
         self.verifier = verifier_for(settings, left, right)
         self.watch = Watch(settings, left, right)
         self.candidates = 0
-        self._left, self._right = left, right
+        self._windows = left, right
         self._lowest = settings.threshold if lowest is None else lowest
         self._filters: dict[str, Filter] = {}
         self._audit_due = False
@@ -49,7 +49,7 @@ class PairEngine:
         watched = self.watch.update()
         self.verifier.verify(proposal._replace(keys=merged(keys, watched) if method in MAY_MISS else keys), method)
         self.candidates = len(self.verifier.verified().keys if request.cycle or proposal.adds else proposal.keys)
-        self._audit_due = method in MAY_MISS and audit_due(self.settings, self._left.next_step - 1)
+        self._audit_due = method in MAY_MISS and audit_due(self.settings, self._windows[0].next_step - 1)
 
     def pairs(self) -> tuple[Reaching, int]:
         """The pairs of the last evaluation, and how many more reached the threshold but lacked support."""
@@ -63,27 +63,24 @@ class PairEngine:
         """Add the last evaluation to `totals`, if it is due. That can wait until the windows are about to move on."""
         if self._audit_due:
             self._audit_due = False
-            totals.check(self.settings, self._left, self._right, self.verifier.verified().keys)
+            totals.check(self.settings, *self._windows, self.verifier.verified().keys)
 
     def _filter(self, request: Request) -> Filter:
         """Only the latest filter is kept. One on cores takes any method, so that it can change without a pause."""
         name: str = "core" if request.cycle else request.method
-        if (
-            name == "exact"
-            and self.settings.method == "auto"
-            and EveryPair.suits(self.settings, self._left, self._right)
-        ):
+        if name == "exact" and self.settings.method == "auto" and EveryPair.suits(self.settings, *self._windows):
             name = "every pair"
         if name not in self._filters:
-            self._filters = {
-                name: EveryPair(self._left, self._right) if name == "every pair" else self._new_filter(request)
-            }
+            self._filters = {name: self._new_filter(name, request.method)}
         return self._filters[name]
 
-    def _new_filter(self, request: Request) -> Filter:
-        if request.cycle:
-            return CoreFilter(self.settings, self._left, self._right)
-        if request.method not in MAY_MISS:
-            return ExhaustiveFilter(self.settings, request.method, self._left, self._right, self._lowest)
-        assert self._left is self._right, "between two windows, a sketch runs elsewhere"
-        return (SketchFilter if request.method == "sketch" else StatStreamFilter)(self.settings, self._left)
+    def _new_filter(self, name: str, method: Method) -> Filter:
+        if name == "every pair":
+            return EveryPair(*self._windows)
+        if name == "core":
+            return CoreFilter(self.settings, *self._windows)
+        if method not in MAY_MISS:
+            return ExhaustiveFilter(self.settings, method, *self._windows, self._lowest)
+        left, right = self._windows
+        assert left is right, "a sketch of two whole windows runs in services of its own"
+        return (SketchFilter if method == "sketch" else StatStreamFilter)(self.settings, left)

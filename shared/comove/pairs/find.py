@@ -59,11 +59,8 @@ class TablePairs:
         options = in_steps(
             table, **{"window": None, "every": 1, "transform": "none", "remove": None, "top": None} | options
         )
-        self._table, self._is_whole, self._min_overlap = (
-            table,
-            options["window"] is None,
-            options.pop("min_overlap", None),
-        )
+        self._table, self._is_whole = table, options["window"] is None
+        self._min_overlap = options.pop("min_overlap", None)
         if not self._is_whole and self._min_overlap is not None:
             raise InputError("min_overlap applies without a window; in a window, a series with a hole sits out")
         options["window"], options["every"] = window_for(

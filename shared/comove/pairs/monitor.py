@@ -17,7 +17,7 @@ from comove.pairs.filters.settings import settings_for
 from comove.pairs.matrices import Unfiltered, Wanted, as_flags
 from comove.pairs.planner import HORIZON, Planner
 from comove.pairs.results import Pairs, PairSummary, Run
-from comove.pairs.small_set import SmallSet, all_pairs, pairs_across
+from comove.pairs.small_set import SmallSet, all_pairs, all_pairs_afresh, pairs_across
 from comove.pairs.watch import as_watch_list
 from comove.search.live import search_window
 from comove.search.question import Order, Period, Question
@@ -90,7 +90,7 @@ class PairMonitor:
         if wanted.top:
             return Unfiltered(settings, window, wanted, self.watch)
         if against is None:
-            pairs = all_pairs(settings, window, windows)
+            pairs = all_pairs(settings, window, windows) or all_pairs_afresh(settings, window)
             return SmallSet(settings, pairs, self.watch) if pairs else None
         if windows > 1 and (pairs := pairs_across(settings, window, against, self.watch)):
             return SmallSet(settings, pairs, self.watch)

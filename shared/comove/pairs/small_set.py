@@ -26,24 +26,26 @@ _MOST_PER_WINDOW, _MOST_AT_FIRST = 5e5, 2e8
 _CELLS_AT_ONCE = 1 << 17
 # In nanoseconds for each lag: the engine's calls for a window.
 _CALLS = 4e4
+# BLAS would spread a product of more multiplications over threads of its own, which spin while the cores are busy.
 _MOST_AFRESH, _THREADED_PRODUCT = 100, 2e5
 _NO_LAGS = np.empty((0, 0), np.int64)
 
 
-def all_pairs(settings: PairSettings, window: Window, windows: int = 2) -> "AllPairs | AllPairsAfresh | None":
+def all_pairs(settings: PairSettings, window: Window, windows: int = 2) -> "AllPairs | None":
     """For a set that is small enough, and is to have so many `windows`."""
-    series, pairs = len(window), math.comb(len(window), 2)
-    if settings.method != "auto" or not pairs:
-        return None
-    if settings.max_lag or settings.factors or settings.is_derived:
-        is_cheap = settings.is_derived or settings.min_lag or series * settings.window * (1 + series / 50) <= _CALLS
-        # Only the verifier judges support.
-        return (
-            AllPairsAfresh(settings, window) if series <= _MOST_AFRESH and is_cheap and not settings.support else None
-        )
+    pairs = math.comb(len(window), 2)
     each = 30 + (2 * settings.every if settings.slides else settings.window // 2)
-    is_small = pairs * each <= _MOST_PER_WINDOW and pairs * settings.window <= _MOST_AT_FIRST
-    return AllPairs(settings, window) if is_small and windows > 1 else None
+    is_plain = settings.method == "auto" and not (settings.max_lag or settings.factors or settings.is_derived)
+    is_small = 0 < pairs * each <= _MOST_PER_WINDOW and pairs * settings.window <= _MOST_AT_FIRST
+    return AllPairs(settings, window) if is_plain and is_small and windows > 1 else None
+
+
+def all_pairs_afresh(settings: PairSettings, window: Window) -> "AllPairsAfresh | None":
+    """For a small set with lags, factors or ranks. Only the verifier judges support."""
+    series = len(window)
+    is_cheap = (settings.max_lag or settings.factors) and series * settings.window * (1 + series / 50) <= _CALLS
+    suits = settings.method == "auto" and not settings.support and (is_cheap or settings.is_derived or settings.min_lag)
+    return AllPairsAfresh(settings, window) if suits and 1 < series <= _MOST_AFRESH else None
 
 
 def pairs_across(settings: PairSettings, window: Window, against: Flags, watch: Ints) -> "AllPairs | None":
@@ -59,7 +61,10 @@ def _across(against: Flags) -> Ints:
 
 
 class Windows(NamedTuple):
-    """Consecutive ones, with a row for each: every pair's r, the series' statuses, and which pairs have support."""
+    """Consecutive ones, with a row for each: every pair's r, the series' statuses, and which pairs have support.
+
+    Without any `lags`, all are 0.
+    """
 
     steps: Ints
     r: Floats

@@ -20,7 +20,7 @@ _CAUSES_OF_HOLES = "as empty", "as listed late", "for having ended early", SITTI
 
 
 class Attendance:
-    """For each series, how many windows it sat out and why, and what was done about its gaps."""
+    """For each series, how many windows it sat out and why, and, as in `Preparer`, what was done about its gaps."""
 
     def __init__(self, window: Window) -> None:
         self._window = window
@@ -77,17 +77,14 @@ class Attendance:
 
     @property
     def present(self) -> Ints:
-        """Steps in which the series had a value."""
         return self._preparer.present
 
     @property
     def carried(self) -> Ints:
-        """Steps filled with the previous value."""
         return self._preparer.carried
 
     @property
     def unusable(self) -> Ints:
-        """Infinite values, and prices that are not positive. Each is a hole."""
         return self._preparer.unusable
 
 

@@ -102,12 +102,10 @@ class Core:
     def standardised(self, rows: Ints, block: int = 1) -> Singles:
         """With mean 0 and length 1, in the order of time; or all zeros. Zeros fill the last `block`.
 
-        Runs on the calling thread."""
-        out, scratch = (
-            np.empty((len(rows), whole_blocks(self.length, block)), np.float32),
-            np.empty(self.view.length + self.length),
-        )
-        out[:, self.length :] = 0
+        Runs on the calling thread.
+        """
+        out = np.empty((len(rows), whole_blocks(self.length, block)), np.float32)
+        out[:, self.length :], scratch = 0, np.empty(self.view.length + self.length)
         kernels.standardise(self.view.side.ring, self.positions[0], self._factor, rows, self._sizes, scratch, out)
         self._measured[rows] = True
         return out

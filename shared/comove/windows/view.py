@@ -110,8 +110,7 @@ class View:
 
     def standardised(self, rows: Ints, kind: DTypeLike = np.float32) -> Array:
         """The windows of `rows` with mean 0 and length 1, in ring order. Runs on the calling thread."""
-        out = np.empty((len(rows), self.settings.window), kind)
-        self._standardise(rows, out)
+        self._standardise(rows, out := np.empty((len(rows), self.length), kind))
         return out
 
     def standardised_in_parallel(self, rows: Ints, kind: DTypeLike = np.float32) -> Array:

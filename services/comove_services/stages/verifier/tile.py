@@ -22,19 +22,15 @@ class Tile:
     """`watched` are the pairs of the watch list that fall in it."""
 
     def __init__(
-        self,
-        monitor: Correlation,
-        left: ShardWindows,
-        right: ShardWindows,
-        watched: list[tuple[str, str]],
+        self, monitor: Correlation, left: ShardWindows, right: ShardWindows, watched: list[tuple[str, str]]
     ) -> None:
         self._monitor = monitor
         self._watched = watched
         # The watched pairs whose streams are both here, with -1 for one whose first stream is in the right shard.
         self._directions: dict[tuple[str, str], int] = {}
-        self._left, self._right = left.kept[monitor.name].selection, right.kept[monitor.name].selection
-        self.hysteresis = Hysteresis(monitor.settings, left.kept[monitor.name].window, right.kept[monitor.name].window)
-        self._kept = left.kept[monitor.name], right.kept[monitor.name]
+        self._kept = ours, theirs = left.kept[monitor.name], right.kept[monitor.name]
+        self._left, self._right = ours.selection, theirs.selection
+        self.hysteresis = Hysteresis(monitor.settings, ours.window, theirs.window)
         self._engine = self.hysteresis.engine
         # When each of the hysteresis's open pairs formed.
         self._since: Ints = NO_KEYS

@@ -27,9 +27,9 @@ class ExhaustiveFilter:
         def new_filter(left: View, right: View) -> Filter:
             if method in ("dft", "dwt"):
                 return BoundFilter(settings, method, left, right)
-            return (
-                DenseFilter(settings, left, right, lowest) if method == "dense" else ExactFilter(settings, left, right)
-            )
+            if method == "dense":
+                return DenseFilter(settings, left, right, lowest)
+            return ExactFilter(settings, left, right)
 
         self._method = method
         self._settings = settings

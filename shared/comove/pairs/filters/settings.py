@@ -1,6 +1,7 @@
 """What a pair is, and when windows are evaluated. The config and the command take their defaults from here."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
 from comove.base.arguments import checked
@@ -55,7 +56,7 @@ class PairSettings(WindowSettings):
     def strength(self, correlations: Array) -> Array:
         return strength_of(correlations, SIGNS[self.sign])
 
-    @property
+    @cached_property
     def release_level(self) -> float:
         return max(0.0, round(self.threshold - 0.05, 12)) if self.release is None else self.release
 
