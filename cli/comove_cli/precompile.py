@@ -48,6 +48,7 @@ _ON_A_FILE = [
     "changes --from 2024-01-01T00:06",
     "search --like s1",
     "pursuit --like s1",
+    "index --output saved.index",
 ]
 COMMANDS = ["demo", "run many.csv --config monitors.toml"]
 COMMANDS += [f"{command} {file}" for command in _ON_A_FILE for file in ("many.csv", "few.csv")]
@@ -61,7 +62,7 @@ def _calls_of(commands: Sequence[str]) -> list[Call]:
     returns = random.standard_normal((400, 1500))
     returns[:, 10:20] += 4 * returns[:, :1]
     prices = np.exp(0.01 * returns.cumsum(axis=0))
-    prices[:100, 99], prices[350, 12] = np.nan, 9
+    prices[:100, 99], prices[200, 99], prices[350, 12] = np.nan, np.nan, 9  # A late start, a gap and a spike.
     for name, series in (("many.csv", 1500), ("few.csv", 20)):
         header = ",".join(["time", *(f"s{number}" for number in range(series))])
         cells = np.column_stack([times.astype(str), prices[:, :series].round(5).astype(str)])

@@ -90,3 +90,9 @@ def test_infinity_is_no_time_and_no_step(read):
         read("time,a\n1,5\n2,7\ninf,6\n", time="time")
     with pytest.raises(InputError, match="at most ten years"):
         read(wide().to_csv(), step="9" * 400 + "s")
+
+
+def test_whole_pieces_of_empty_rows_are_passed_over(read, shrink):
+    shrink()
+    first, rest = wide().to_csv().split("2024-02-03")
+    assert_holds(read(first + ",,\n" * 3000 + "2024-02-03" + rest + ",,\n" * 3000))

@@ -103,6 +103,8 @@ class TextSheet(Sheet):
                     break
             if is_last := (ahead := self._lines(0, 2 * _LEAST_LINES)).count("\n") < 2 * _LEAST_LINES:
                 text = self._without_footer(text + ahead)
+            if done and self._width > 1 and not text.strip(self._separator + "\n"):
+                continue  # A spreadsheet may save a million empty rows.
             if not (cells := self._regular(text := self._spaced(text))):
                 cells, is_ended = self._irregular(text, done)
                 is_last |= is_ended
