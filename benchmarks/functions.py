@@ -172,7 +172,7 @@ def _race(job: Job, data: Any, values: Floats) -> str:
 
 def monitors() -> None:
     """A step at a time, once the window is full. NumPy is handed the window, and for entropy only finds pairs."""
-    counts, steps = (4, 100, 1000), 200
+    counts, steps = (4, 100, 1000), 100
     heading("Microseconds a step (NumPy)", *(f"{series:,} series" for series in counts))
     inputs = [generate("returns", WINDOW + steps, series, THRESHOLD) for series in counts]
     for name, options, plain in (
@@ -187,7 +187,9 @@ def monitors() -> None:
             monitor = getattr(comove, name)(values.shape[1], WINDOW, **options)
             monitor.update(values[:length])
             ours = milliseconds(partial(_step_by_step, monitor, values[WINDOW:])) / steps
-            cells.append(_cell(1e3 * ours, 1e3 * milliseconds(partial(plain, values[:length]))))
+            windows = steps - LAGS if values.shape[1] <= 100 else 1
+            theirs = milliseconds(partial(_each_window, plain, length, values[: length + windows - 1])) / windows
+            cells.append(_cell(1e3 * ours, 1e3 * theirs))
         row(", ".join([f"`{name}`", *options.keys() - {"threshold"}]), *cells)
 
 

@@ -47,7 +47,7 @@ class PairEngine:
         if request.strongest is not None and len(proposal.closest):
             keys = merged(keys, union(proposal.closest))
         watched = self.watch.update()
-        self.verifier.verify(proposal._replace(keys=merged(keys, watched) if method in MAY_MISS else keys), method)
+        self.verifier.verify(Proposal(merged(keys, watched) if method in MAY_MISS else keys, *proposal[1:]), method)
         self.candidates = len(self.verifier.verified().keys if request.cycle or proposal.adds else proposal.keys)
         self._audit_due = method in MAY_MISS and audit_due(self.settings, self._windows[0].next_step - 1)
 

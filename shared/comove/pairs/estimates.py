@@ -31,11 +31,13 @@ _STEPS_OUTSIDE = np.array(
     [0, 1 / 128, 1 / 64, 1 / 32, 0.045, 1 / 16, 0.09, 0.13, 0.19, 0.25, 0.33, 0.42, 0.5, 0.6, 0.7, 0.8]
 )
 _SQUARES_OUTSIDE = np.array([0.002, 0.04, 0.08, 0.13, 0.18, 0.24, 0.3, 0.37, 0.44, 0.52, 0.6, 0.68, 0.76, 0.84, 0.9])
-_SHORTEST_CORE, _LONGEST_LEAD = 8, 0.4
+_SHORTEST_CORE = 8
+# Shares of a cycle: the most that a pass is spread over, and so little that it may as well be spread further.
+_LONGEST_LEAD, _FREE_LEAD = 0.4, 0.04
 _LEAST_GRIDS = 30
 _FEWEST_BLOCKS, _MOST_BLOCKS = 24, 256
 # A review of a core that serves well tries so many longer and shorter ones.
-_NEIGHBORS = 2
+_NEIGHBORS, _LONG_WINDOW = 2, 1024
 # A pass may add to an evaluation this share of a product without cores, or so many nanoseconds. It is cut finer.
 _PIECE_SHARE, _SMALL_PIECE, _FINER = 0.45, 3e6, 4
 # How far below a cut the bound on a narrow product reaches.
@@ -135,7 +137,9 @@ class Estimator:
     def __init__(self, load: Workload, window: Window, longest: float, like: Cycle | None = None) -> None:
         self._load, self._settings, self._window = load, load.settings, window
         settings, active = load.settings, window.active()
-        self._sample = window.standardised(active[sample_rows(len(active))])
+        # Half the sample is enough to adjust a core, and keeps a long window's review from being its slowest step.
+        stride = 2 if like and settings.window > _LONG_WINDOW else 1
+        self._sample = window.standardised(active[sample_rows(len(active))[::stride]])
         self._zeros, self._ones = np.zeros(len(self._sample), np.float32), np.ones(len(self._sample), np.float32)
         with serial_blas():
             self._reaching = self._shares_reaching(self._sample, self._zeros)
@@ -291,10 +295,11 @@ class Estimator:
         # A pass is spread, so that no evaluation takes long. That shortens the cycle.
         piece = max(_SMALL_PIECE, _PIECE_SHARE * min(each.evaluation for each in self._product("exact")))
         lead = np.ceil(renewal / piece - 0.5) * (renewal > piece)
+        lead = np.maximum(lead, np.minimum(3 * lead, np.floor(_FREE_LEAD * lasting)))
         lead = np.minimum(lead, np.floor(_LONGEST_LEAD * lasting))
         total = renewal / (lasting - lead) + steady + load.calls(6) + load.auditing * (method == "sketch")
         block, row, column = best = np.unravel_index(total.argmin(), total.shape)
-        pieces = tuple(math.ceil(_FINER * phase[best] / piece + 1e-9) if lead[best] else 1 for phase in phases)
+        pieces = tuple(1 + int(_FINER * lead[best] * phase[best] / renewal[best]) for phase in phases)
         cycle = Cycle(0, int(lengths[row, 0]), float(self._shares[column]), blocks[block], pieces, int(lead[best]))
         named = "exact" if cycle.block == 1 and method == "dwt" and settings.method != "dwt" else method
         yield Estimate(named, float(total[best]), float(renewal[best]), False, cycle, float(renewal[best]))

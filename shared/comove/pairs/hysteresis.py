@@ -45,11 +45,12 @@ class Hysteresis:
         keys, r = pairs = verifier.verified()
         forming, closing = np.empty(len(keys), np.int64), np.empty(len(self.open), np.int64)
         opened, closed = crossings(pairs, self.open, self._levels, forming, closing)
-        if not opened and not closed:
-            return _NO_CHANGES
-        formed, broken = keys[forming[:opened]], keys[closing[:closed]]
-        if settings.support:
+        formed = keys[forming[:opened]] if opened else NO_KEYS
+        if opened and settings.support:
             formed = formed[verifier.supported(formed, r[forming[:opened]])]
+        if not len(formed) and not closed:
+            return _NO_CHANGES
+        broken = keys[closing[:closed]]
         undefined = np.isnan(r[closing[:closed]])
         self.open = merged(np.delete(self.open, np.searchsorted(self.open, broken)) if closed else self.open, formed)
         fell = broken[~undefined]

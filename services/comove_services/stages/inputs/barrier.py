@@ -96,5 +96,7 @@ class Barrier(Reader, Generic[Header]):
             self._assembler, self._passed_over, self._latest = Assembler(self._header), None, {}
 
     def restart_point(self) -> tuple[str, int, int]:
-        offsets = [block.offset for blocks in self._waiting.values() for block in blocks] + self._assembler.unfinished()
+        # Each sender's blocks come in order, so a window that has them all has the earliest.
+        windows = [self._waiting[self.evaluation]] if self.ready else self._waiting.values()
+        offsets = [block.offset for blocks in windows for block in blocks] + self._assembler.unfinished()
         return *self.source, min([*offsets, self._next_offset if self._passed_over is None else self._passed_over])

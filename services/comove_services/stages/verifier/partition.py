@@ -102,10 +102,11 @@ class Partition:
         self._time = time
         # Grids of different shapes, as while a new threshold rolls out, would lose pairs between them.
         agreed = len({block.header.plan for block in parts}) == 1
+        sketched = [agreed and method == "sketch" for method in parts[0].header.methods]
         followed = self._tiles_of(monitor, shards)
         for index, (left, right) in self.tiles.items():
             tile = followed[index]
-            if agreed and parts[0].header.methods[left] == parts[0].header.methods[right] == "sketch":
+            if sketched[left] and sketched[right]:
                 proposed = [block.arrays["keys"][block.arrays["tiles"] == index] for block in parts if block.arrays]
                 changes = tile.verify(Request("sketch"), joined(proposed), figures)
             else:
@@ -114,6 +115,8 @@ class Partition:
             while some := list(islice(alerts, ALERTS_PER_YIELD)):
                 self._count(some)
                 yield [output for alert in some for output in self._outputs(alert, live)]
+            if not monitor.spread:
+                continue
             for spreads in self._spreads.update(name, index, shards[left], shards[right], tile.hysteresis.open):
                 self._tally.counts = Counter(self._tally.counts) + Counter(alert.type for alert in spreads)
                 yield [self._output(messages.PAIR_ALERTS, alert, encode(alert)) for alert in spreads if live]

@@ -42,8 +42,6 @@ class Spreads:
         self, monitor: str, tile: int, left: ShardWindows, right: ShardWindows, open_pairs: Ints
     ) -> Iterator[list[SpreadAlert]]:
         """The alerts of the window in hand. After a restart within it, only those that were not committed."""
-        if monitor not in self._monitors:
-            return
         label = f"spreads/{monitor}/{tile}"
         if label not in self._tiles:
             self._tiles[label] = _Tile(self._monitors[monitor], left, right, self._stored.pop(label, None))

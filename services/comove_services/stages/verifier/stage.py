@@ -35,7 +35,9 @@ class VerifierStage(Stage):
             return
         # Steps are taken in while the candidates are still on their way.
         slowest = min(partition.barrier.done for partition in partitions.values())
-        windows.advance(slowest.following(self._config).step, partitions)
+        windows.advance(upcoming := slowest.following(self._config).step, partitions)
+        if any(reader.received_through < upcoming for reader in windows.readers):
+            return
         while evaluations := {
             number: each.barrier.evaluation for number, each in partitions.items() if each.barrier.ready
         }:

@@ -15,7 +15,7 @@ from comove.kernels import narrow
 from comove.kernels.narrow import Rounded
 from comove.kernels.pairs.sign_grid import WORDS, Share
 from comove.pairs.filters.exhaustive import over_lags, views_by_lag
-from comove.pairs.filters.proposal import Proposal, Request
+from comove.pairs.filters.proposal import NOTHING_NEW, Proposal, Request
 from comove.pairs.filters.scan import NarrowScan
 from comove.pairs.filters.settings import PairSettings
 from comove.pairs.filters.sign_grid import grid_at
@@ -28,6 +28,7 @@ from comove.windows.view import View
 from comove.windows.window import Window
 
 _FINEST = 256
+_LONG_LEAD = 8
 
 
 def fine_block(length: int, block: int) -> int:
@@ -48,7 +49,7 @@ class CoreFilter:
         step, serving = self._left.next_step - 1, self._serving
         if not self._latest or self._latest.cycle != request.cycle or self._latest.last_step < step:
             self._latest = _Pass(self._settings, request, self._left, self._right)
-        proposal = Proposal(NO_KEYS, adds=True)
+        proposal = NOTHING_NEW
         if self._latest is not serving:
             proposal = self._latest.advance(serving is None or serving.last_step < step)
             serving = self._serving = serving if proposal.adds else self._latest
@@ -56,7 +57,7 @@ class CoreFilter:
         uncovered = list(serving.uncovered_pairs())
         if self._settings.max_lag or len(uncovered) > 1:
             uncovered = [over_lags(uncovered, self._left is self._right)]
-        return proposal._replace(keys=merged(proposal.keys, uncovered[0].keys)) if uncovered else proposal
+        return Proposal(merged(proposal.keys, uncovered[0].keys), *proposal[1:]) if uncovered else proposal
 
 
 class _Pass:
@@ -78,9 +79,10 @@ class _Pass:
 
     def advance(self, hurry: bool) -> Proposal:
         """Do this evaluation's pieces, or all that are left. The last proposal replaces the earlier candidates."""
-        # The first evaluation does less, since it also pays for the plan.
-        turns = 1 if hurry else self._evaluations_left * (1 + (0 < self.cycle.lead < self._evaluations_left))
-        count = -(-len(self._pieces) // turns)
+        # The first evaluation does less, or nothing if many follow, since it also pays for the plan.
+        is_first = 0 < self.cycle.lead < self._evaluations_left
+        count = -(-len(self._pieces) // (1 if hurry else self._evaluations_left * (1 + is_first)))
+        count *= hurry or not is_first or self.cycle.lead < _LONG_LEAD
         due, self._pieces = self._pieces[:count], self._pieces[count:]
         self._evaluations_left -= 1
         # A phase's pieces go to the threads together.

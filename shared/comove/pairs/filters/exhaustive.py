@@ -8,7 +8,7 @@ from comove.pairs.filters import costs
 from comove.pairs.filters.bound import BoundFilter
 from comove.pairs.filters.dense import DenseFilter
 from comove.pairs.filters.exact import ExactFilter, sums_fit
-from comove.pairs.filters.proposal import Filter, Proposal, Request
+from comove.pairs.filters.proposal import NOTHING_NEW, Filter, Proposal, Request
 from comove.pairs.filters.settings import Method, PairSettings
 from comove.windows.keys import NO_KEYS, joined, lower_first, to_keys, union
 from comove.windows.view import View
@@ -59,7 +59,7 @@ class EveryPair:
 
     def propose(self, request: Request) -> Proposal:
         if self._shape == (shape := (len(self._left), len(self._right))):
-            return Proposal(NO_KEYS, adds=True)
+            return NOTHING_NEW
         self._shape, chosen = shape, np.ones(shape, np.bool_)
         return Proposal(to_keys(*np.nonzero(np.triu(chosen, 1) if self._left is self._right else chosen)))
 

@@ -49,6 +49,9 @@ class Proposal(NamedTuple):
     adds: bool = False
 
 
+NOTHING_NEW = Proposal(NO_KEYS, adds=True)
+
+
 class Filter(Protocol):
     def propose(self, request: Request) -> Proposal:
         """For the windows' current evaluation."""

@@ -110,6 +110,8 @@ class NarrowScan(NamedTuple):
 
 def _tops(rows: int, within: bool, part: Share) -> range:
     """Consecutive bands, with about as many entries as those of any other part."""
+    if part.count == 1:
+        return range(0, rows, BAND)
     shares = part.index / part.count, (part.index + 1) / part.count
     first, last = (round(-(-rows // BAND) * (1 - math.sqrt(1 - share) if within else share)) for share in shares)
     return range(first * BAND, last * BAND, BAND)
