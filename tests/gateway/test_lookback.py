@@ -1,11 +1,12 @@
 """The API's answers about stored steps, incidents and old alerts."""
 
 import urllib.error
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from comove_services.gateway import lookback
+from comove_services.gateway import feed, lookback
 from comove_services.gateway.words import holds_all, words_in
 from comove_services.protocol import messages
 from tests.gateway.conftest import CONFIG, LONG, STOCKS, Gateway, market_values
@@ -51,6 +52,14 @@ def test_a_word_in_quotes_is_no_part_of_a_longer_one():
     names = ["cpu{host=web1}", "cpu{host=web10}", "cpu_WEB1_idle", "cpu{host=aweb1}"]
     assert list(filter(holds_all(words_in('CPU ~ "web1"')), names)) == names[::2]
     assert list(filter(holds_all(words_in("web1")), names)) == names
+
+
+@pytest.mark.parametrize(("hour", "is_stale"), [(0.5, True), (5, False)])
+def test_no_tick_is_missed_while_the_market_is_closed(monkeypatch, hour, is_stale):
+    gateway, now = Gateway(f'hours = "00:00-01:00"\nzone = "UTC"{CONFIG}'), 86_400 * 40_000 + int(3600 * hour)
+    monkeypatch.setattr(feed, "time", SimpleNamespace(time=lambda: now, time_ns=lambda: now * 10**9))
+    assert gateway.get("feed")["stale"] is is_stale
+    gateway.close()
 
 
 def test_pages_of_alerts_join_up(market):

@@ -3,6 +3,9 @@
 import time
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from comove.tables.hours import CLOSED
 from comove.tables.steps import NANOSECONDS, SECOND
 from comove_services.admin.explain import current_streams
 from comove_services.admin.history import History
@@ -32,11 +35,15 @@ def read_feed(pipeline: Pipeline) -> Feed:
         {
             "streams": len(names),
             "quiet_seconds": quiet and round(quiet),
-            "stale": bool(quiet and quiet > usual),
+            "stale": bool(quiet and quiet > usual and _is_open(config)),
             "oldest": oldest and int(oldest.times[0]),
             "newest": newest and int(newest.times[-1]),
         },
     )
+
+
+def _is_open(config: Config) -> bool:
+    return not (hours := config.trading_hours) or hours.sessions(np.array([time.time_ns()]))[0] != CLOSED
 
 
 def streams_with(names: list[str], words: tuple[str, ...], offset: int, limit: int) -> dict[str, Any]:
