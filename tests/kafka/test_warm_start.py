@@ -41,6 +41,7 @@ def test_half_the_stocks_backfilled_and_half_streamed_with_a_monitor_added_on_th
     first.stop()
 
     added = PAIRS.replace('"pairs"', '"added"').replace("60", "55")
+    added += '[[discord]]\nname = "added"\ntransform = "returns"\n'
     second = deploy(PAIRS + ENTROPY + added, top='step = "1d"', client=IMPATIENT, prefix=first.config.kafka.prefix)
     second.start_all()
     second.command("replay", tmp_path / "last.parquet")
@@ -51,7 +52,9 @@ def test_half_the_stocks_backfilled_and_half_streamed_with_a_monitor_added_on_th
     later = [alert for alert in expected if alert["ts"] >= live_from]
     assert {alert["type"] for alert in later} >= {"pair.formed", "pair.broken", "entropy.fall"}
     assert scenario.by_id([alert for alert in alerts if alert["monitor"] != "added"]) == scenario.by_id(later)
-    assert any(alert["monitor"] == "added" for alert in alerts), "50 new steps do not fill it without the stored ones"
+    discords = [alert["ts"] for alert in alerts if alert["type"] == "discord"]
+    assert min(discords) >= stocks[-50:, 0].cast(pl.Date).dt.epoch("ms")[0], "March 2020 is stored, and is no news"
+    assert any(alert["monitor"] == "added" and "a" in alert for alert in alerts), "50 new steps alone do not fill it"
     opened = set()
     for alert in expected:
         opened ^= {messages.encode(("pairs", alert["a"], alert["b"]))} if "a" in alert else set()
