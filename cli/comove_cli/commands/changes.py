@@ -44,7 +44,7 @@ def changes(source: options.Source, output: str | None, **settings: Any) -> None
     ]
     if young := len(table.names) - found.compared:
         lines.append(f"{young:,} series had fewer than {FEWEST_BEFORE} values before, and sat out.")
-    note("\n".join(lines))
+    note(*lines)
 
 
 def _rounded(values: Floats) -> Floats:

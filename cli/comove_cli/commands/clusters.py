@@ -13,7 +13,7 @@ from comove.tables.lookup import on_steps_of
 from comove_cli.common import options
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import note
-from comove_cli.common.summary import describe_attendance, describe_levels
+from comove_cli.common.summary import describe_attendance
 
 
 @click.command()
@@ -46,7 +46,8 @@ def clusters(source: options.Source, output: str | None, match: str | None, **se
         found = find_clusters(table, match=other, **settings)
         order = found.order
         columns = {"series": out.names(table).gather(order), "cluster": found.cluster[order]}
-        lines = _describe(found, settings["recall"]) + describe_attendance(found.attendance, table)
+        lines = _describe(found, settings["recall"])
+        lines += describe_attendance(found.attendance, table, settings["transform"])
         if other and found.matches:
             matched = pl.Series(found.matches.column[order]).replace(SAT_OUT, None)
             columns["match"] = out.names(other).gather(matched)
@@ -54,7 +55,7 @@ def clusters(source: options.Source, output: str | None, match: str | None, **se
             columns["overlap"] = found.matches.overlap[order]
             lines += [f"In {match}: {line}" for line in describe_attendance(found.matches.attendance, other)]
         out.write(columns)
-    note("\n".join(lines + describe_levels(table, settings["transform"])))
+    note(*lines)
 
 
 def _describe(found: Clusters, recall: float) -> list[str]:

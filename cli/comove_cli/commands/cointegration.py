@@ -97,7 +97,7 @@ def cointegration(
         if other:
             other.label(table, times=["time", "fitted"], names=["a", "b"])
             other.write(found.spreads_of(listed & ~found.degenerate).to_dict())
-    note("\n".join(_describe(found, fdr or _USUAL_RATE) + describe_attendance(found.attendance, table)))
+    note(*_describe(found, fdr or _USUAL_RATE), *describe_attendance(found.attendance, table))
 
 
 def _read_pairs(path: str | None) -> list[tuple[str, ...]]:

@@ -61,7 +61,7 @@ def discords(source: options.Source, output: str | None, **settings: Any) -> Non
                 out.write({"time": batch.step, **columns} if settings["window"] else columns)
                 rows += np.bincount(batch.series, minlength=len(rows))
                 progress.update(search.values_done - progress.n)
-    note("\n".join(_describe(search, rows, table)))
+    note(*_describe(search, rows, table))
 
 
 def _describe(search: TableSearch, rows: Ints, table: Table) -> list[str]:

@@ -14,7 +14,7 @@ from comove.tables.table import Table
 from comove_cli.common import options
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import followed, note
-from comove_cli.common.summary import describe_attendance, describe_levels
+from comove_cli.common.summary import describe_attendance
 
 _ROWS_PER_WRITE = 256
 
@@ -45,8 +45,7 @@ def entropy(source: options.Source, output: str | None, **settings: Any) -> None
                 alerts.append(_describe(alert, table, out.times(table, np.array([alert.step]))[0]))
     windows = counted(monitor.attendance.windows, "window")
     headline = f"{counted(len(alerts), 'alert')} in {windows} of {len(table.names):,} series."
-    levels = describe_levels(table, settings["transform"])
-    note("\n".join([headline, *alerts, *describe_attendance(monitor.attendance, table), *levels]))
+    note(headline, *alerts, *describe_attendance(monitor.attendance, table, settings["transform"]))
 
 
 def _describe(alert: EntropyAlert, table: Table, time: object) -> str:

@@ -33,7 +33,7 @@ def index(source: options.Source, output: str, extend: bool, **settings: Any) ->
     if extend:
         SearchIndex(output).require_settings(**settings)
     summary = extend_index(batches, output) if extend else build_index(batches, output, **settings)
-    note("\n".join(_describe(summary, output)))
+    note(*_describe(summary, output))
 
 
 def _describe(summary: BuildSummary, path: str) -> list[str]:

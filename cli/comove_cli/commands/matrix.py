@@ -9,7 +9,7 @@ from comove.pairs.rolling import TableMatrices, as_columns
 from comove_cli.common import options
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import followed, note
-from comove_cli.common.summary import describe_attendance, describe_levels
+from comove_cli.common.summary import describe_attendance
 
 
 @click.command()
@@ -31,8 +31,4 @@ def matrix(source: options.Source, output: str | None, **settings: Any) -> None:
         for steps, r, beta in followed(table, found.stream):
             out.write(as_columns(steps, found.rows, found.columns, r.round(9), beta))
     headline = f"{len(found.rows):,} by {len(found.columns):,} series in {counted(found.attendance.windows, 'window')}."
-    note(
-        "\n".join(
-            [headline, *describe_attendance(found.attendance, table), *describe_levels(table, settings["transform"])]
-        )
-    )
+    note(headline, *describe_attendance(found.attendance, table, settings["transform"]))

@@ -11,7 +11,7 @@ from comove.outliers.find import outlier_monitor_for
 from comove_cli.common import options
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import followed, note
-from comove_cli.common.summary import describe_attendance, describe_levels
+from comove_cli.common.summary import describe_attendance
 
 
 @click.command()
@@ -53,8 +53,4 @@ def outliers(source: options.Source, output: str | None, **settings: Any) -> Non
         lines[0] += f" The farthest is {table.names[series]!r}" + (f", in {count:,} of them." if windows > 1 else ".")
     if empty := windows - leads.total():
         lines.append(f"In {counted(empty, 'window')}, too few series took part to compare.")
-    note(
-        "\n".join(
-            lines + describe_attendance(monitor.attendance, table) + describe_levels(table, settings["transform"])
-        )
-    )
+    note(*lines, *describe_attendance(monitor.attendance, table, settings["transform"]))

@@ -15,7 +15,7 @@ from comove.tables.table import Table
 from comove_cli.common import options, parameters
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import followed, note
-from comove_cli.common.summary import describe_attendance, describe_levels
+from comove_cli.common.summary import describe_attendance
 
 
 def _setting(name: str, kind: Any, explanation: str) -> Callable[[options.Command], options.Command]:
@@ -61,7 +61,8 @@ def pairs(source: options.Source, output: str | None, **settings: Any) -> None:
                 columns = _with_watched(columns, run, search.watch, len(table.names), bool(search.top))
             if len(columns["a"]) or index == 0:
                 out.write(columns)
-    note("\n".join(_describe(search.summary, table) + describe_levels(table, search.settings.transform)))
+    attendance = describe_attendance(search.summary.attendance, table, search.settings.transform)
+    note(*_describe(search.summary, table), *attendance)
 
 
 def _with_watched(columns: dict[str, Array], run: Run, watch: Ints, series: int, ranked: bool) -> dict[str, Array]:
@@ -100,4 +101,4 @@ def _describe(summary: PairSummary, table: Table) -> list[str]:
     if summary.strongest:
         a, b, r = summary.strongest
         lines.append(f"The strongest r seen was {r:.4f}, between {table.names[a]!r} and {table.names[b]!r}.")
-    return lines + describe_attendance(summary.attendance, table)
+    return lines

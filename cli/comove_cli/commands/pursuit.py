@@ -10,7 +10,7 @@ from comove.tables.table import Table
 from comove_cli.common import options, query
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import note
-from comove_cli.common.summary import describe_attendance, describe_levels
+from comove_cli.common.summary import describe_attendance
 
 
 @click.command()
@@ -50,5 +50,5 @@ def pursuit(
         f"{counted(len(found), 'pick')}. The intercept is {found.intercept:.9g}."
     ]
     if found.attendance and isinstance(series, Table):
-        lines += describe_attendance(found.attendance, series) + describe_levels(series, settings["transform"])
-    note("\n".join(lines))
+        lines += describe_attendance(found.attendance, series, settings["transform"])
+    note(*lines)

@@ -10,7 +10,7 @@ from comove.tables.table import Table
 from comove_cli.common import options, query
 from comove_cli.common.output import open_output
 from comove_cli.common.progress import note
-from comove_cli.common.summary import describe_attendance, describe_levels
+from comove_cli.common.summary import describe_attendance
 
 
 def _periods(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -61,8 +61,7 @@ def search(
         if isinstance(series, Table):
             found = find_similar(series, query=own, **settings)
             assert found.attendance
-            count, lines = len(series.names), describe_attendance(found.attendance, series)
-            lines += describe_levels(series, settings["transform"])
+            count, lines = len(series.names), describe_attendance(found.attendance, series, settings["transform"])
         else:
             if settings.pop("min_overlap") is not None:
                 raise click.UsageError("--min-overlap is for a file: an index holds only series with no hole.")
@@ -72,4 +71,4 @@ def search(
             found = series.search(query=own, recall=recall, **settings)
             count, lines = len(series), [f"The index's transform is '{series.calendar.transform}'."]
         out.write(found.to_dict() | {"series": out.labels(found.series), "correlation": found.correlation.round(9)})
-    note("\n".join([f"The top {len(found):,} of {count:,} series, over {counted(found.steps, 'step')}.", *lines]))
+    note(f"The top {len(found):,} of {count:,} series, over {counted(found.steps, 'step')}.", *lines)

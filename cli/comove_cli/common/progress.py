@@ -20,8 +20,8 @@ class _OfWindow(Protocol):
 Result = TypeVar("Result", bound=_OfWindow)
 
 
-def note(text: str) -> None:
-    click.echo(text, err=True)
+def note(*lines: str) -> None:
+    click.echo("\n".join(lines), err=True)
 
 
 def bar(total: int, unit: str) -> "tqdm[Any]":

@@ -17,14 +17,8 @@ _VALUES_FOR_RHYTHM, _STEPS_FOR_RHYTHM = 1 << 20, 1000
 _SERIES_FOR_WANDERING, _STEPS_FOR_WANDERING = 40, 5000
 
 
-def describe_levels(table: Table, transform: Transform) -> list[str]:
-    values = table.values[-_STEPS_FOR_WANDERING:]
-    if transform != "none" or (better := suitable_transform(values, _SERIES_FOR_WANDERING)) == "none":
-        return []
-    return [f"These levels wander, so unrelated ones correlate by chance. --transform {better} compares their changes."]
-
-
-def describe_attendance(attendance: Attendance, table: Table) -> list[str]:
+def describe_attendance(attendance: Attendance, table: Table, transform: Transform | None = None) -> list[str]:
+    """With the `transform` of a correlation, it also says if that does not suit the table."""
     lines = describe_absences(attendance, table) or ["No series sat out."]
     if isinstance(attendance, WholeAttendance) and attendance.min_overlap:
         lines += _describe_overlaps(attendance)
@@ -36,7 +30,14 @@ def describe_attendance(attendance: Attendance, table: Table) -> list[str]:
         lines.append(
             f"{counted(unusable, 'value')} left as holes (infinite, a price not above 0, a negative count): {names}."
         )
-    return lines + _describe_gaps(table) + _suggest_step(attendance, table)
+    return lines + _describe_gaps(table) + _suggest_step(attendance, table) + _suggest_transform(table, transform)
+
+
+def _suggest_transform(table: Table, transform: Transform | None) -> list[str]:
+    values = table.values[-_STEPS_FOR_WANDERING:]
+    if transform != "none" or (better := suitable_transform(values, _SERIES_FOR_WANDERING)) == "none":
+        return []
+    return [f"These levels wander, so unrelated ones correlate by chance. --transform {better} compares their changes."]
 
 
 def _describe_gaps(table: Table) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Message
 
 from comove.tables.steps import NANOSECONDS
 from comove_services.admin.captured import as_captured, captured_batches
@@ -17,7 +17,7 @@ from comove_services.decoding.parser import Parser
 from comove_services.decoding.scalars import EARLY_1970, unit_advice
 from comove_services.decoding.stream_names import NameIds
 from comove_services.protocol.stage import Batch, Source
-from comove_services.runners.kafka.cluster import KafkaCluster
+from comove_services.runners.kafka.cluster import KafkaCluster, is_end
 from comove_services.runners.kafka.fetcher import batch_of
 
 _MOST_LINES = 20
@@ -60,12 +60,10 @@ def _fetch(
         while unfinished and time.monotonic() < deadline:
             if (message := consumer.poll(0.1)) is None:
                 continue
-            topic, error = message.topic(), message.error()
-            if error and error.code() != KafkaError._PARTITION_EOF:
-                raise KafkaException(error)
-            if error and not only_new:
+            topic, has_ended = message.topic(), is_end(message)
+            if has_ended and not only_new:
                 unfinished.discard((topic or "", message.partition() or 0))
-            elif not error and len(fetched[topic]) < count:
+            elif not has_ended and len(fetched[topic]) < count:
                 fetched[topic].append(message)
                 if len(fetched[topic]) == count:
                     consumer.pause([place for place in places if place.topic == topic])

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Message
 
 from comove.base.wording import counted
 from comove_services.protocol.messages import INCIDENTS
 from comove_services.protocol.schemas import decoded
-from comove_services.runners.kafka.cluster import KafkaCluster
+from comove_services.runners.kafka.cluster import KafkaCluster, is_end
 from comove_services.runners.kafka.stored import read_to_end
 
 
@@ -54,9 +54,6 @@ def _batches(cluster: KafkaCluster, topics: list[str], only_new: bool, follow: b
             if has_ended and turns:
                 consumer.incremental_assign([cluster.partition(source, start) for source in turns.pop(0)])
             batch = consumer.consume(10_000, 0.05)
-            errors = list(filter(None, (message.error() for message in batch)))
-            for error in errors:
-                if error.code() != KafkaError._PARTITION_EOF:
-                    raise KafkaException(error)
-            has_ended = bool(errors)
-            yield [message for message in batch if not message.error()]
+            found = [message for message in batch if not is_end(message)]
+            has_ended = len(found) < len(batch)
+            yield found

@@ -1,11 +1,11 @@
 """Following the public topics. It joins no group and stores no offsets, so every gateway has the whole state."""
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException
+from confluent_kafka import OFFSET_BEGINNING
 
 from comove_services.gateway.alerts import BYTES_KEPT
 from comove_services.gateway.view import DIGESTS_KEPT, POINTS_KEPT, TOPICS, Published
 from comove_services.protocol import messages
-from comove_services.runners.kafka.cluster import FRUGAL, KafkaCluster
+from comove_services.runners.kafka.cluster import FRUGAL, KafkaCluster, is_end
 
 # In offsets, of which transaction markers and aborted records take their share. A pair alert has over 150 bytes.
 _LOOK_BACK = {messages.ENTROPY: 2 * POINTS_KEPT, messages.WATCH: 6000, messages.DIGEST: 10 * DIGESTS_KEPT}
@@ -34,12 +34,9 @@ class ViewConsumer:
         """The committed messages that come within a moment."""
         names, batch, latest = self._names, [], {}
         for message in self._consumer.consume(_MOST_MESSAGES, _WAIT):
-            error = message.error()
-            if error and error.code() != KafkaError._PARTITION_EOF:
-                raise KafkaException(error)
             topic, partition = place = names[message.topic() or ""], message.partition() or 0
             latest[place] = message
-            if not error:
+            if not is_end(message):
                 batch.append((topic, partition, message.key(), message.value()))
         for place, message in latest.items():
             # Transaction markers take up offsets, so the notice of the end may lie beyond the last message.

@@ -12,6 +12,7 @@ from confluent_kafka import (
     IsolationLevel,
     KafkaError,
     KafkaException,
+    Message,
     Producer,
     TopicCollection,
     TopicPartition,
@@ -92,6 +93,13 @@ def explained(error: KafkaError, operation: str, topic: str) -> str:
 
 def failure(error: KafkaError, operation: str, topic: str) -> KafkaException:
     return KafkaException(KafkaError(error.code(), explained(error, operation, topic)))
+
+
+def is_end(message: Message) -> bool:
+    """Whether it is the notice that a partition has been read to its end. Any other error is raised."""
+    if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+        raise KafkaException(error)
+    return error is not None
 
 
 class KafkaCluster:

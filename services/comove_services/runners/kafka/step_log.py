@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException
 
 from comove_services.protocol.messages import STEPS
 from comove_services.protocol.stage import Source
-from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster
+from comove_services.runners.kafka.cluster import TIMEOUT, KafkaCluster, is_end
 
 # A fetch at the end of the log holds up the next look-up. Large fetches save round trips on a long period.
 _NIMBLE = {
@@ -46,10 +46,8 @@ class KafkaStepLog:
                     if time.monotonic() > heard + TIMEOUT:
                         raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker sends no steps"))
                     continue
-                if error := message.error():
-                    if error.code() == KafkaError._PARTITION_EOF:
-                        return
-                    raise KafkaException(error)
+                if is_end(message):
+                    return
                 yield (offset := message.offset() or 0), message.value()
                 heard = time.monotonic()
         finally:
