@@ -84,7 +84,8 @@ def main():
     for topic, own in found.items():
         same = sum(own.get(identity) == message for identity, message in expected[topic].items())
         print(f"{topic}: {len(own):,} ids; {same:,} of the undisturbed {len(expected[topic]):,} are the same")
-    assert options.method == "sketch" or found == expected
+        odd = [message for identity, message in own.items() if expected[topic].get(identity) != message]
+        assert options.method == "sketch" or own == expected[topic], odd[:3]
     for monitor in parse_config(ALONE + scenario.MONITORS.format(method="exact")).correlation:
         scenario.assert_true_and_alternating(list(found[messages.PAIR_ALERTS].values()), monitor, names, values)
 

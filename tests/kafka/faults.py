@@ -12,7 +12,7 @@ from comove_services.admin.trim import trim
 from comove_services.config.ticks import TICKS
 from comove_services.protocol import messages
 from comove_services.runners.kafka.topics import prepare
-from comove_services.stages.catalog import NOTIFIER, SERVICES
+from comove_services.stages.catalog import NORMALIZER, NOTIFIER, SERVICES
 from tests.kafka.deployment import IMPATIENT, wait_for
 from tests.pipeline.simulation import tick
 
@@ -77,7 +77,7 @@ class Faults:
             producer.poll(0)
 
         publish()
-        wait_for(deployment.closed_steps)
+        wait_for(lambda: deployment.checkpoints(NORMALIZER))
         for number, index in enumerate(random.permutation(count)):
             for _ in range(5):
                 publish()
