@@ -20,7 +20,7 @@ from comove.tables.sheets.numbers import NumberParser, decimal_mark
 from comove.tables.sheets.sheet import Sheet
 from comove.tables.sheets.times import DATE
 
-PIECE_CHARACTERS, SAMPLE_CHARACTERS = 1 << 21, 1 << 18
+PIECE_CHARACTERS, SAMPLE_CHARACTERS = 1 << 22, 1 << 18
 _HEAD_LINES, _HEAD_CHARACTERS, _LEAST_LINES = 100, 1 << 16, 8
 _LONGEST_LINE, _MOST_BLANKS, _MOST_READ_BY_COLUMN = 1 << 24, 1 << 20, 64
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|avg|mean)\W*", re.IGNORECASE)

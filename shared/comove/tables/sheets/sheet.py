@@ -115,6 +115,8 @@ class TypedSheet(Sheet):
 
 
 def _different(cells: pl.Series) -> int:
+    if cells.dtype.is_temporal():  # Polars would wake its threads, which takes longer than a small frame's analysis.
+        return len(np.unique(cells.to_physical().drop_nulls().to_numpy()))
     return cells.n_unique() - cells.has_nulls()
 
 

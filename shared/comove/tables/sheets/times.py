@@ -135,7 +135,7 @@ class TimeParser:
         if times.dtype == pl.Datetime and self._is_daily is not False:
             may_be = len(times) < _FEW or self._dates(cells[:9], times[:9]) is not None
             dates = self._dates(cells, times) if may_be else None
-            self._is_daily = dates is not None and bool(self._is_daily or dates.n_unique() > 1)
+            self._is_daily = dates is not None and bool(self._is_daily or dates.min() != dates.max())
             times = dates if dates is not None and self._is_daily else times
         if self._is_clock and not (times.is_sorted() or times.is_sorted(descending=True)):
             raise InputError(
