@@ -12,8 +12,9 @@ import polars as pl
 from benchmarks.harness import heading, row, run_parts, timed
 from benchmarks.real_data import data_path
 from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.base.units import SECOND
 from comove.tables.frames import frame_ticks
-from comove.tables.steps import SECOND, Grid, Ticks
+from comove.tables.steps import Grid, Ticks
 from comove_services.admin.run import Run
 from comove_services.config.incidents import Incidents
 from comove_services.config.pipeline import Config, parse_config

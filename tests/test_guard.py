@@ -68,6 +68,16 @@ def test_after_ctrl_c_at_any_point(kind):
     assert refusals > 2
 
 
+def test_ctrl_c_as_a_kernel_returns_is_a_keyboard_interrupt():
+    monitor, _ = fed("pairs", (0, 40))
+    sys.setprofile(lambda frame, *_: frame.f_code.co_name == "_numba_unpickle" and interrupt())
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            update(monitor, 40, 60)
+    finally:
+        sys.setprofile(None)
+
+
 @every_monitor
 def test_a_second_thread_is_refused_and_harms_nothing(kind):
     (monitor, _), errors = fed(kind, (0, 40)), []

@@ -8,7 +8,8 @@ import numpy as np
 import psutil
 
 from benchmarks.pipeline.load import Market, monitor
-from comove.tables.steps import SECOND, Ticks
+from comove.base.units import SECOND
+from comove.tables.steps import Ticks
 from comove_services.admin.backfill import send_history
 from comove_services.runners.kafka.topics import prepare
 from tests.broker import running_broker

@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 from comove import InputError
+from comove.base.units import DAY, SECOND
 from comove.tables.files.read import tick_pieces
 from comove.tables.sheets.layout import Layout
-from comove.tables.steps import DAY, SECOND, Grid
+from comove.tables.steps import Grid
 from tests.files.exports import assert_holds
 
 

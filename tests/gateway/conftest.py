@@ -8,7 +8,8 @@ from contextlib import AsyncExitStack
 import numpy as np
 import pytest
 
-from comove.tables.steps import SECOND, Ticks
+from comove.base.units import SECOND
+from comove.tables.steps import Ticks
 from comove_services.config.pipeline import parse_config
 from comove_services.gateway.local import InProcessPipeline
 from comove_services.gateway.server import serving

@@ -19,7 +19,7 @@ from tests.samples import grouped
 
 VALUES = grouped(np.random.default_rng(0), 120, 5, groups=2)
 MINUTES = pd.date_range("2024-03-04", "2024-03-23", freq="min", inclusive="left", tz="America/New_York")
-MARKET = MINUTES[MINUTES.dayofweek < 5].to_series().between_time("09:30", "15:59").index
+MARKET = MINUTES[MINUTES.day_of_week < 5].to_series().between_time("09:30", "15:59").index
 
 
 @pytest.mark.parametrize(

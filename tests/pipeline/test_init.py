@@ -10,7 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from comove import InputError
-from comove.tables.steps import SECOND, Ticks, parse_duration
+from comove.base.units import SECOND
+from comove.tables.steps import Ticks, parse_duration
 from comove_cli.main import comove
 from comove_services.admin.suggest.formats import format_of
 from comove_services.admin.suggest.series import findings_in

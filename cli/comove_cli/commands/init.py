@@ -8,8 +8,9 @@ import click
 
 from comove.base.atomic import whole_file
 from comove.base.errors import InputError
+from comove.base.units import SECOND
 from comove.tables.files.read import tick_pieces
-from comove.tables.steps import SECOND, Grid
+from comove.tables.steps import Grid
 from comove_cli.common import options
 from comove_cli.common.connection import connected
 from comove_cli.common.progress import announce_compiling, note

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from comove.base.arrays import Array, Floats
-from comove.tables.steps import SECOND, Ticks
+from comove.base.units import SECOND
+from comove.tables.steps import Ticks
 
 CONFIG = Path(__file__).parents[1] / "demo.toml"
 STORY = """\

@@ -10,9 +10,10 @@ from confluent_kafka import KafkaException
 
 from comove.base.arrays import Array
 from comove.base.errors import InputError
+from comove.base.units import DAY, SECOND
 from comove.base.wording import utc_text
 from comove.kernels.ticks import NEVER
-from comove.tables.steps import DAY, SECOND, Grid, Ticks, in_parts
+from comove.tables.steps import Grid, Ticks, in_parts
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import BackfillHeader, Checkpoint, Progress
 from comove_services.protocol.messages import BACKFILL, STATE

@@ -13,12 +13,13 @@ import numpy as np
 
 from comove.base.arrays import Array
 from comove.base.errors import InputError
+from comove.base.units import NANOSECONDS
 from comove.base.wording import counted
 from comove.tables.files.sources import reading
 from comove.tables.periods import between
 from comove.tables.sheets.external_sort import ExternalSort
 from comove.tables.sheets.layout import Layout
-from comove.tables.steps import NANOSECONDS, Ticks
+from comove.tables.steps import Ticks
 from comove_services.config.pipeline import Config
 from comove_services.config.ticks import TICKS, TickFormat
 from comove_services.decoding.parser import Parser

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from comove.base.units import SECOND
 from comove.base.wording import counted, utc_text
-from comove.tables.steps import SECOND, format_duration
+from comove.tables.steps import format_duration
 from comove.windows.attendance import SITTING_OUT
 from comove.windows.transforms import steps_used
 from comove_services.config.monitors import Correlation, Discord, Entropy

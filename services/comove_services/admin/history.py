@@ -10,8 +10,8 @@ import numpy as np
 
 from comove.base.arrays import Floats, Ints
 from comove.base.errors import InputError, require_memory
+from comove.base.units import NANOSECONDS
 from comove.base.wording import utc_text
-from comove.tables.steps import NANOSECONDS
 from comove.tables.table import Table
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Assembler, Block

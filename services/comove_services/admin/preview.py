@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Message
 
-from comove.tables.steps import NANOSECONDS
+from comove.base.units import NANOSECONDS
 from comove_services.admin.captured import as_captured, captured_batches
 from comove_services.config.pipeline import Config
 from comove_services.decoding.dead_letters import PAYLOAD_BYTES, shown

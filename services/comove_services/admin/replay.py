@@ -8,7 +8,8 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from comove.base.arrays import Array
 from comove.base.errors import InputError
-from comove.tables.steps import NANOSECONDS, SECOND, Ticks
+from comove.base.units import NANOSECONDS, SECOND
+from comove.tables.steps import Ticks
 from comove_services.config.ticks import TICKS
 from comove_services.decoding.parser import Parser, flat_tick_type
 from comove_services.decoding.stream_names import NameIds

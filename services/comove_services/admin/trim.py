@@ -9,7 +9,7 @@ import structlog
 from confluent_kafka import KafkaError, KafkaException
 
 from comove.base.errors import InputError
-from comove.tables.steps import NANOSECONDS
+from comove.base.units import NANOSECONDS
 from comove_services.admin.history import BlockPlace, History, StepLog
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block

@@ -6,7 +6,8 @@ from functools import cached_property
 from urllib.parse import quote, urlsplit
 
 from comove.base.errors import InputError
-from comove.tables.steps import SECOND, parse_duration
+from comove.base.units import SECOND
+from comove.tables.steps import parse_duration
 from comove_services.config.sections import Section
 
 Labels = tuple[tuple[str, str], ...]

@@ -12,9 +12,10 @@ import msgspec
 from msgspec import Meta, field
 
 from comove.base.errors import InputError
+from comove.base.units import DAY, NANOSECONDS, SECOND
 from comove.tables.hours import Hours
 from comove.tables.lengths import StepSize, with_steps
-from comove.tables.steps import DAY, NANOSECONDS, SECOND, Aggregate, parse_duration
+from comove.tables.steps import Aggregate, parse_duration
 from comove_services.config.incidents import Incidents, Notify, receivers_in_environment
 from comove_services.config.monitors import Correlation, Discord, Entropy, Monitor
 from comove_services.config.sections import Limits, Name, Section, client_settings

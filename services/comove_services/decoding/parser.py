@@ -11,7 +11,7 @@ import numpy as np
 
 from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError
-from comove.tables.steps import NANOSECONDS
+from comove.base.units import NANOSECONDS
 from comove_services.config.paths import spelled
 from comove_services.config.pipeline import Config
 from comove_services.config.sections import Limits

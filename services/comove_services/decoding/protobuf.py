@@ -16,7 +16,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
 from comove.base.errors import InputError
-from comove.tables.steps import SECOND
+from comove.base.units import SECOND
 from comove_services.config.paths import Mark
 from comove_services.config.ticks import TickFormat
 from comove_services.decoding.field_tree import FieldTree

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from comove.base.arrays import Array, Floats, Ints
-from comove.tables.steps import NANOSECONDS
+from comove.base.units import NANOSECONDS
 from comove_services.protocol.messages import Refusal
 
 

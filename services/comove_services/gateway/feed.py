@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from comove.base.units import NANOSECONDS, SECOND
 from comove.tables.hours import CLOSED
-from comove.tables.steps import NANOSECONDS, SECOND
 from comove_services.admin.explain import current_streams
 from comove_services.admin.history import History
 from comove_services.config.monitors import Correlation, Entropy, Monitor

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import numpy as np
 
-from comove.base.errors import InputError
+from comove.base.errors import InputError, unwrapped
 
 Checked = TypeVar("Checked", bound=Callable[..., Any])
 
@@ -56,7 +56,10 @@ def checked(target: Checked) -> Checked:
                 raise InputError(f"{name} must be {' or '.join(words for words, _ in kinds[name])}, not {value!r}")
         if missing := [name for name in required if name not in given]:
             raise InputError(f"{missing[0]} is required")
-        return target(*values, **options)
+        try:
+            return target(*values, **options)
+        except SystemError as error:
+            raise unwrapped(error) from None
 
     return cast(Checked, call)
 

@@ -18,6 +18,11 @@ class LeftOutWarning(UserWarning):
     """Many series took no part in a result. The message says why."""
 
 
+def unwrapped(error: BaseException) -> BaseException:
+    """Ctrl-C takes effect as a kernel returns, where numba may wrap it in a `SystemError` or two."""
+    return unwrapped(error.__cause__) if isinstance(error, SystemError) and error.__cause__ else error
+
+
 def require_count(name: str, value: int, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")

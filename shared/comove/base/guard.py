@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
-from comove.base.errors import InputError
+from comove.base.errors import InputError, unwrapped
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -37,9 +37,11 @@ class Guard:
             result = function(*arguments, **options)
         except BaseException as error:
             if changes and not _is_refusal(error):
-                self._stopped_by = type(error).__name__
+                self._stopped_by = type(unwrapped(error)).__name__
             else:
                 self._token.append(None)
+            if isinstance(error, SystemError):
+                raise unwrapped(error) from None
             raise
         self.changes += changes
         self._token.append(None)

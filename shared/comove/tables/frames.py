@@ -79,9 +79,9 @@ class FrameSheet(TypedSheet):
 def _from_pandas(column: Any) -> pl.Series:
     """Polars' own conversion would need PyArrow."""
     if column.dtype.kind == "m":
-        return pl.Series(column.to_numpy("m8[ns]", na_value=np.timedelta64("NaT")) / np.timedelta64(1, "s"))
+        return pl.Series(column.to_numpy("m8[ns]", na_value=np.timedelta64("NaT", "ns")) / np.timedelta64(1, "s"))
     if column.dtype.kind == "M" and (column := import_module("pandas").DatetimeIndex(column)).tz:
-        return in_zone(pl.Series(column.values.astype("M8[ns]")), str(column.tz))
+        return in_zone(pl.Series(column.tz_convert(None).to_numpy("M8[ns]")), str(column.tz))
     if (cells := column.to_numpy()).dtype.kind in "Mbiuf":
         return pl.Series(cells.astype("M8[ms]") if cells.dtype == np.dtype("M8[s]") else cells)
     texts = [None if is_null else str(cell) for cell, is_null in zip(cells, column.isna(), strict=True)]

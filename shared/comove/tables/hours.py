@@ -10,7 +10,8 @@ import numpy as np
 
 from comove.base.arrays import Flags, Ints
 from comove.base.errors import InputError
-from comove.tables.steps import DAY, SECOND, format_duration, on_the_clock
+from comove.base.units import DAY, SECOND
+from comove.tables.steps import format_duration, on_the_clock
 
 CLOSED = -1
 _WEEK = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]

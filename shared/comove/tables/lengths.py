@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from comove.base.errors import InputError
-from comove.tables.steps import DAY, format_duration, on_the_clock, parse_duration
+from comove.base.units import DAY
+from comove.tables.steps import format_duration, on_the_clock, parse_duration
 from comove.tables.table import Table
 
 Length: TypeAlias = int | str | timedelta | np.timedelta64

@@ -12,13 +12,14 @@ import polars as pl
 from comove.base.arrays import Array, Floats
 from comove.base.errors import InputError
 from comove.base.threads import read_ahead
+from comove.base.units import DAY
 from comove.tables.sheets.layout import Layout, Notes, listed, quoted
 from comove.tables.sheets.numbers import without_codes
 from comove.tables.sheets.roles import Roles, could_be_long, roles_of, steps_across
 from comove.tables.sheets.sheet import Sheet, is_dated
 from comove.tables.sheets.spill import require_room, side_by_side
 from comove.tables.sheets.times import TimeParser
-from comove.tables.steps import DAY, Grid, parse_duration
+from comove.tables.steps import Grid, parse_duration
 
 
 class Piece(NamedTuple):

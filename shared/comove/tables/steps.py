@@ -11,14 +11,12 @@ import numpy as np
 
 from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError, require_choice, require_memory
+from comove.base.units import DAY, NANOSECONDS, SECOND
 from comove.kernels import ticks as kernels
 
 Aggregate: TypeAlias = Literal["last", "mean", "sum"]
 AGGREGATES: tuple[Aggregate, ...] = get_args(Aggregate)
 
-SECOND = 10**9
-NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND}
-DAY = 86400 * SECOND
 _DURATIONS = NANOSECONDS | {"m": 60 * SECOND, "min": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
 _FIRST_MONDAY = 4 * DAY
 

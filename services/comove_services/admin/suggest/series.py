@@ -10,7 +10,8 @@ import numpy as np
 
 from comove.base.arrays import Array, Flags, Ints
 from comove.base.errors import InputError
-from comove.tables.steps import DAY, SECOND, Ticks, number_steps, on_grid, parse_duration
+from comove.base.units import DAY, SECOND
+from comove.tables.steps import Ticks, number_steps, on_grid, parse_duration
 from comove.tables.wandering import suitable_transform
 from comove.windows.transforms import Transform
 from comove_services.config.incidents import labels_in

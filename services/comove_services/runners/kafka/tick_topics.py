@@ -12,9 +12,9 @@ import structlog
 from confluent_kafka import KafkaError, KafkaException
 
 from comove.base.errors import InputError
+from comove.base.units import NANOSECONDS
 from comove.base.wording import counted
 from comove.kernels.ticks import NEVER
-from comove.tables.steps import NANOSECONDS
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import Checkpoint, Progress
 from comove_services.protocol.messages import BACKFILL, COLUMNS, STATE

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from comove.base.arrays import Flags, Ints
+from comove.base.units import SECOND
 from comove.base.wording import counted, utc_text
-from comove.tables.steps import SECOND
 from comove_services.config.pipeline import Config
 from comove_services.stages.digest.groups import Groups
 from comove_services.stages.digest.incidents import NAMED, Finding

@@ -2,8 +2,8 @@
 
 from msgspec import Struct, field
 
+from comove.base.units import SECOND
 from comove.kernels.ticks import NEVER
-from comove.tables.steps import SECOND
 
 CEILING = 120 * SECOND
 _AT_FIRST, _MARGIN = 60 * SECOND, SECOND

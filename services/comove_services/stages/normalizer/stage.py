@@ -7,9 +7,10 @@ import msgspec
 import numpy as np
 
 from comove.base.arrays import Array, Flags, Floats, Ints
+from comove.base.units import SECOND
 from comove.kernels.ticks import NEVER
 from comove.tables.hours import CLOSED
-from comove.tables.steps import SECOND, Ticks
+from comove.tables.steps import Ticks
 from comove_services.config.pipeline import Config
 from comove_services.config.ticks import TickFormat
 from comove_services.decoding.parser import flat_spelling

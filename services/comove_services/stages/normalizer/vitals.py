@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
+from comove.base.units import SECOND
 from comove.tables.hours import CLOSED
-from comove.tables.steps import SECOND
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block
 from comove_services.protocol.headers import FEED_SENDER, AlertsHeader

@@ -8,8 +8,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from comove.base.arrays import Array, Flags, Ints
+from comove.base.units import SECOND
 from comove.kernels.ticks import NEVER, disorder
-from comove.tables.steps import SECOND, Ticks
+from comove.tables.steps import Ticks
 from comove_services.config.pipeline import Config
 from comove_services.stages.normalizer.clocks import PartitionTime, StreamTimes
 from comove_services.stages.normalizer.lateness import CEILING, Lateness, first_guess, wait_for

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from comove.base.arrays import Floats, Ints
+from comove.base.units import NANOSECONDS
 from comove.kernels.ticks import NEVER
 from comove.tables.hours import opening
-from comove.tables.steps import NANOSECONDS, Ticks, on_grid
+from comove.tables.steps import Ticks, on_grid
 from comove.windows.gaps import Spacing
 from comove_services.config.pipeline import Config
 from comove_services.protocol.blocks import Block

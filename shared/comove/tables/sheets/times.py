@@ -11,8 +11,8 @@ import polars as pl
 
 from comove.base.arrays import Array
 from comove.base.errors import InputError, require_choice
+from comove.base.units import DAY, NANOSECONDS, SECOND
 from comove.tables.sheets.layout import Layout, Notes, quoted
-from comove.tables.steps import DAY, NANOSECONDS, SECOND
 
 DATE = (
     r"\d{1,4}[-/.](\d\d?|[^\W\d]{3,9})[-/.]\d{1,4}|\d\d?:\d\d|^\d{4}-\d\d$"
