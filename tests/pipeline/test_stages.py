@@ -141,6 +141,14 @@ def test_a_damaged_block_is_a_clear_error(damage):
         blocks.Assembler(headers.StepsHeader).add(chunk.replace(*damage), 7)
 
 
+@pytest.mark.parametrize("time", [2**70, "soon", [1]])
+def test_a_damaged_block_of_format_1_is_a_clear_error(time):
+    header = headers.Checkpoint([], 5, state={"progress": {"open_from": time, "live_from": 0}})
+    [chunk] = blocks.to_chunks(blocks.Block(header, {"seen": np.ones((1, 2), int)}))
+    with pytest.raises(comove.InputError, match="damaged block"):
+        blocks.Assembler(headers.Checkpoint).add(chunk.replace(b"CMV\2", b"CMV\1"), 7)
+
+
 def test_a_later_format_is_refused():
     [chunk] = blocks.to_chunks(blocks.Block(headers.StepsHeader(0)))
     with pytest.raises(comove.InputError, match="format 9"):

@@ -104,7 +104,7 @@ class Assembler(Generic[Header]):
         try:
             header, arrays = self._decoded(parts[0] if count == 1 else memoryview(b"".join(parts)))
             return Block(*upgraded(header, arrays, version), sender, first)
-        except (ValueError, TypeError, LookupError, RecursionError, struct.error) as error:
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError, struct.error) as error:
             raise InputError(
                 f"an internal topic holds a damaged block at offset {first} ({error!s:.200}); use another prefix"
             ) from None

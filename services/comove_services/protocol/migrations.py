@@ -18,11 +18,11 @@ _FIRST_STATEFUL = ("state", "pairs", "backfill", "steps", "cells", "candidates",
 
 def upgraded(header: Header, arrays: dict[str, Array], version: int) -> tuple[Header, dict[str, Array]]:
     if version == 1 and isinstance(header, StepsHeader):
-        arrays["elapsed"] = as_elapsed(len(arrays["times"]), opens=arrays.pop("opens"))
+        arrays["elapsed"] = as_elapsed(arrays["times"].size, opens=arrays.pop("opens"))
     if version == 1 and isinstance(header, Checkpoint) and (progress := header.state.get("progress")):
         # Each stream was not timed yet. Those of the latest steps have come as far as the steps that were closed.
-        closed, last = progress["open_from"], arrays["seen"][:, 0]
-        arrays["latest"] = np.where(last >= max(0, header.step - _LIVE_STEPS), closed, NEVER)
+        closed, last = int(progress["open_from"]), arrays["seen"][:, 0]
+        arrays["latest"] = np.where(last >= max(0, header.step - _LIVE_STEPS), np.int64(closed), NEVER)
         arrays["origins"] = np.zeros(len(last), np.int32)
         header.state["watermark"] = {"time": closed, "median": closed}
         progress["history_end"] = max(NEVER, progress["live_from"] - 1)
