@@ -53,6 +53,23 @@ def test_a_workbook_with_a_stray_cell_in_the_last_corner_is_refused(read):
     assert_holds(read(saved(None)), range(8), aa=AA)
 
 
+def test_a_zip_that_is_cut_short_after_a_workbook_is_not_taken_for_that_workbook(read):
+    with xlsxwriter.Workbook(sink := io.BytesIO()) as book:
+        book.add_worksheet().write_column("A1", ["aa", *AA])
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name in ("aa.xlsx", "bb.xlsx"):
+            archive.writestr(name, sink.getvalue())
+    with pytest.raises(InputError, match="ends too soon"):
+        read(packed.getvalue()[: len(sink.getvalue()) + 500])
+
+
+def test_a_time_of_day_that_is_never_given_is_no_crash(read):
+    frame = pl.DataFrame({"date": ["2024-10-01", "2024-10-02"], "at": [False, False], "aa": [1.5, 2.5]})
+    frame.write_parquet(sink := io.BytesIO())
+    with pytest.raises(InputError, match="'at'"):
+        read(sink.getvalue(), time="date,at")
+
+
 def test_links_back_up_a_folder_are_not_followed(read, tmp_path):
     read({f"{name}/{name}.csv": text("date,close", "{t},{a}", a=a) for name, a in (("aa", AA), ("bb", BB))}, "all")
     for name in ("aa", "bb"):

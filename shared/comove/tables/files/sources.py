@@ -114,6 +114,8 @@ def _range_query(content: bytes) -> pl.LazyFrame:
 def _is_workbook(archive: zipfile.ZipFile) -> bool:
     if not {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         return False
+    if min(part.header_offset for part in archive.infolist()):  # What was found is the end of a workbook within it.
+        raise zipfile.BadZipFile("it ends too soon")
     require_memory("the workbook, which is read whole,", 4 * sum(part.file_size for part in archive.infolist()))
     # The reader makes room for every cell up to the farthest, and ends the process if there is none.
     for xml in (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/")):

@@ -119,7 +119,7 @@ class TimeParser:
         for part in parts.keys() & _SPANS:
             count = (cells := _stripped(parts[part])).cast(pl.Float64, strict=False)
             if part == "digits":  # Such as 930, 93000 or 93000000 for half past nine.
-                count *= next((scale for scale in (1e4, 100, 1) if cast(float, self._digits) * scale < 25e4), 1e-3)
+                count *= next((scale for scale in (1e4, 100, 1) if cast(float, self._digits or 0) * scale < 25e4), 1e-3)
                 count = count.set((count > 24e4) | (count % 1e4 >= 6000) | (count % 100 >= 60), None)
                 count = count // 1e4 * 3600 + count % 1e4 // 100 * 60 + count % 100
             _refuse_unread(cells, count, rows_before)
