@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import comove
+from comove.tables.wandering import suitable_transform
 from comove_cli import main
 
 REASONS = "as empty: none", "as listed late: late", "for having ended early: ended", "too long to fill: paused"
@@ -94,3 +95,9 @@ def test_levels_that_wander_are_pointed_out(tmp_path, line):
         assert f"by chance. --transform {better} " in run(levels, tmp_path, line).stderr
     assert "by chance" not in run(changes, tmp_path, line).stderr
     assert "by chance" not in run(walks, tmp_path, f"{line} --transform diff").stderr
+
+
+def test_a_short_walk_is_seldom_taken_for_a_level():
+    changes = np.random.default_rng(0).standard_normal((300, 90, 1))
+    assert sum(suitable_transform(each.cumsum(axis=0)) == "none" for each in changes) <= 6
+    assert {suitable_transform(each) for each in changes} == {"none"}

@@ -18,8 +18,8 @@ def suitable_transform(values: Floats, sample: int = 200) -> Transform:
         if len(present) >= _FEWEST_STEPS and (spread := np.ptp(present)) > 0:
             scaled, changes = (present - present[0]) / spread, np.diff(present)
             autocorrelation = 1 - np.var(np.diff(scaled)) / (2 * np.var(scaled))
-            # That of a random walk is about 1 - 5 / steps.
-            wandering.append(autocorrelation >= np.clip(1 - 10 / len(present), 0.6, 0.9))
+            # That of a random walk is about 1 - 5 / steps, and seldom below 1 - 20 / steps.
+            wandering.append(autocorrelation >= np.clip(1 - 20 / len(present), 0.6, 0.9))
             positive.append(present.min() > 0)
             rising.append(present.min() >= 0 and np.sum(changes < 0) <= _RESETS * np.sum(changes > 0))
     if not wandering or np.mean(wandering) < 0.5:
