@@ -1,5 +1,6 @@
 """Filtering a core once for many windows."""
 
+import gc
 import pickle
 
 import numpy as np
@@ -124,3 +125,16 @@ def test_entropy_is_the_same_on_cores(monkeypatch, remove):
     monkeypatch.setattr(structure, "_FEW", 0)
     found = comove.EntropyMonitor(200, **options).update(values)
     assert [point.labels.tolist() for point in found] == [point.labels.tolist() for point in expected]
+
+
+@pytest.mark.parametrize("method", ["exact", "sketch"])
+def test_a_core_is_freed_without_the_garbage_collector(method):
+    monitor = comove.PairMonitor(2000, 128, threshold=0.8, method=method)
+    gc.collect()
+    gc.disable()
+    try:
+        monitor.update(grouped(np.random.default_rng(0), 500, 2000, groups=1000))
+        held = sum(type(each) is Core for each in gc.get_objects())
+    finally:
+        gc.enable()
+    assert held <= 2 < monitor.summary.cores

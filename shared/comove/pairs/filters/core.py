@@ -172,34 +172,37 @@ class _Means:
     """A core's rows as the means of each `block` steps, in narrow integers; and those of shorter blocks, `fine`."""
 
     def __init__(self, core: Core, block: int) -> None:
-        self._core, self._block, self._fine_block = core, block, fine_block(core.length, block)
+        self._block, self._fine_block = block, fine_block(core.length, block)
         length, rows = whole_blocks(core.length, block), len(core.rows)
         self.coarse = narrow.room_for(rows, length // block)
         self.fine = narrow.room_for(rows, length // self._fine_block, to_sift=True) if block > 1 else None
 
-    def fill(self, span: slice) -> None:
-        in_chunks(lambda top, rows: self._fill(span.start + top, rows), self._core.rows[span], self._core.length)
+    def fill(self, core: Core, span: slice) -> None:
+        in_chunks(lambda top, rows: self._fill(core, span.start + top, rows), core.rows[span], core.length)
 
-    def _fill(self, first: int, rows: Ints) -> None:
-        means = self._core.standardised(rows, self._block)
+    def _fill(self, core: Core, first: int, rows: Ints) -> None:
+        means = core.standardised(rows, self._block)
         if self.fine:
             narrow.round_rows(means := in_blocks(means, self._fine_block), self.fine, first)
         narrow.round_rows(in_blocks(means, self._block // self._fine_block), self.coarse, first)
         # A constant core has no r, though its means are like those of one that only flickers.
-        self.coarse.shortfall[first : first + len(rows)][~self._core.varies(rows)] = -np.inf
+        self.coarse.shortfall[first : first + len(rows)][~core.varies(rows)] = -np.inf
 
 
 class _Signatures:
     def __init__(self, core: Core) -> None:
-        self._core, self.words = core, np.empty((len(core.rows), WORDS), np.uint64)
+        self.words = np.empty((len(core.rows), WORDS), np.uint64)
 
-    def fill(self, span: slice) -> None:
-        self.words[span] = narrow_signatures_of(self._core, self._core.rows[span])
+    def fill(self, core: Core, span: slice) -> None:
+        self.words[span] = narrow_signatures_of(core, core.rows[span])
 
 
 def _reduce(core: Core, kind: int | Literal["sketch"], part: Share) -> None:
-    """Fill in signatures, or means of blocks of `kind` steps, for the core's rows up to the end of `part`."""
+    """Fill in signatures, or means of blocks of `kind` steps, for the core's rows up to the end of `part`.
+
+    They hold no reference to the core that keeps them, so that it is freed without waiting for the garbage collector.
+    """
     reduction, done = core.keep.get(kind) or (_Signatures(core) if kind == "sketch" else _Means(core, kind), 0)
     if (stop := _span(len(core.rows), part).stop) > done:
-        reduction.fill(slice(done, stop))
+        reduction.fill(core, slice(done, stop))
     core.keep[kind] = reduction, max(done, stop)
