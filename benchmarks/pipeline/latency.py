@@ -15,7 +15,7 @@ from comove_services.protocol.blocks import Assembler
 from comove_services.protocol.stage import Source
 from comove_services.runners.kafka.stored import read_to_end
 from comove_services.runners.kafka.topics import prepare
-from comove_services.stages.catalog import services_for
+from comove_services.stages.catalog import NORMALIZER, VERIFIER
 from tests.broker import running_broker
 from tests.kafka.deployment import Deployment
 
@@ -25,7 +25,7 @@ TOP = f'step = "1s"\nlateness = "{LATENESS}s"'
 
 
 def listen(cluster, arrivals, stop):
-    for batch in committed_messages(cluster, [messages.PAIR_ALERTS], only_new=True, follow=True):
+    for batch in committed_messages(cluster, [messages.PAIR_ALERTS], only_new=True, follow=True, note=print):
         arrivals.update((json.loads(alert)["ts"] / 1000, time.time()) for alert in batch)
         if stop.is_set():
             return
@@ -80,7 +80,7 @@ def main():
         stop.set()
         listener.join()
         delays = [at - (step + 1 + LATENESS) for step, at in arrivals.items() if measured_from <= step < measured_to]
-        for service in services_for(deployment.config):
+        for service in (NORMALIZER, VERIFIER):
             # Steps are numbered without the gap.
             skipped = live - WINDOW - 2 * EVERY + 1 + LATENESS
             since = [

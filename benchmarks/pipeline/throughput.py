@@ -112,7 +112,7 @@ def compare(folder, broker, ours):
     deployment.cluster.admin.create_topics([NewTopic("peers", 8)])["peers"].result()
     prepare(deployment.cluster)
     market, publisher = Market(STREAMS), Publisher(deployment.cluster)
-    for second in range(40):
+    for second in range(120):
         publisher.singly(market.ticks(START + 1000 * second, market.next_prices()), market.names)
     publisher.flush()
     for script in ("peer_quix", "peer_faust"):

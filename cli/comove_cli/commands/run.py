@@ -1,5 +1,6 @@
 """`comove run`."""
 
+import gc
 from collections.abc import Iterator
 
 import click
@@ -24,6 +25,7 @@ def run(source: options.Source, path: str, topics: tuple[str, ...], history: str
     """Run the whole pipeline on FILE, with no broker, and print its incidents and alerts."""
     config = load_config(path)
     announce_compiling()
+    gc.set_threshold(100_000)  # A crash is a million alerts, which the collector would go through again and again.
     whole = Run(config, topics or default_topics())
 
     def with_progress(file: str | None) -> Iterator[tuple[Array, Ticks]]:
