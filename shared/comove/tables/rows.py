@@ -8,6 +8,7 @@ import numpy as np
 
 from comove.base.arrays import Array, Floats, Ints
 from comove.base.errors import InputError
+from comove.base.units import DAY, NANOSECONDS
 from comove.tables.clock_changes import ClockChanges
 from comove.tables.hours import CLOSED, Hours, hours_for, opening, require_zone
 from comove.tables.periods import between
@@ -17,8 +18,6 @@ from comove.tables.sheets.layout import listed, quoted
 from comove.tables.sheets.spill import SpillFile, piece_height, require_room
 from comove.tables.sheets.times import as_nanoseconds
 from comove.tables.steps import (
-    DAY,
-    NANOSECONDS,
     Grid,
     Ticks,
     condensed,
