@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from comove import InputError, SearchIndex, build_index, extend_index, find_similar, set_threads
-from comove.search import quantiser
+from comove.search import part, quantiser
+from comove.search.scan import over_shifts
 from comove.tables.files import batches
 from tests.oracles import standardised
 from tests.samples import grouped, roughened
@@ -44,6 +45,16 @@ def test_the_look_up_scans_nothing_and_reports_exact_correlations(quantised, wal
     query[-1] = np.nan
     found = index.search(query=query, max_shift=1, top=1)
     assert (found.series[0], found.shift[0], found.correlation[0]) == (7, 1, pytest.approx(1))
+
+
+def test_each_query_of_a_batch_gets_the_effort_that_it_would_get_alone(quantised, walks, monkeypatch):
+    index, queries, scans = SearchIndex(quantised), walks[:, -6:].copy(), []
+    queries[-10:, 2] = queries[20, 4] = np.nan
+    alone = [index.search(query=query, max_shift=1) for query in queries.T]
+    monkeypatch.setattr(part, "over_shifts", lambda *asked, **how: scans.append(1) or over_shifts(*asked, **how))
+    together = index.search_many(queries, max_shift=1)
+    assert [each.series.tolist() for each in together] == [each.series.tolist() for each in alone]
+    assert len(scans) == 1
 
 
 def assert_threads_change_nothing(index, queries, monkeypatch):

@@ -49,17 +49,25 @@ class Part:
 
     def search(self, units: Floats, kept: Ints, question: Question, recall: float, own: int | None) -> list[Similar]:
         """An answer for each query, whose variants at every shift are consecutive in `units`."""
-        answers, names = list(self._rows_found(units, kept, question, recall, own)), self.contents.names
+        count, top, names = len(question.shifts), question.top + (own is not None), self.contents.names
+        alike: dict[Effort | None, list[int]] = {}  # One query that needs a scan must not make all the others scan.
+        for query, lacking in enumerate(_steps_lacking(units, kept, count)):
+            effort = None if question.order == "uncorrelated" else self._effort(recall, top, lacking)
+            alike.setdefault(effort, []).append(query)
+        by_query: dict[int, Similar] = {}
+        for effort, queries in alike.items():
+            some = slice(None) if len(alike) == 1 else np.add.outer(np.array(queries) * count, np.arange(count)).ravel()
+            by_query.update(zip(queries, self._rows_found(units[some], kept[some], question, effort, own), strict=True))
+        answers = [by_query[query] for query in range(len(by_query))]
         for found in answers:
             self.require_whole(found.series)
         return [Similar(names[found.series], found.correlation, found.shift, found.steps) for found in answers]
 
     def _rows_found(
-        self, units: Floats, kept: Ints, question: Question, recall: float, own: int | None
+        self, units: Floats, kept: Ints, question: Question, effort: Effort | None, own: int | None
     ) -> Iterator[Similar]:
         stored, count, top = self.contents.rows, len(question.shifts), question.top + (own is not None)
         queries = [slice(at, at + count) for at in range(0, len(units), count)]
-        effort = None if question.order == "uncorrelated" else self._effort(recall, top, _steps_lacking(units, kept))
         if not effort:
             for some in queries:
                 r, shifts = over_shifts(stored, units[some], kept[some], question, standardised=True)
@@ -105,9 +113,10 @@ class Part:
         return Similar(rows.ravel()[places], r.ravel()[places], shifts, int(steps))
 
 
-def _steps_lacking(units: Floats, kept: Ints) -> int:
-    """The most that a query lacks. One at either end counts thrice, as a walk strays that much more past its end."""
+def _steps_lacking(units: Floats, kept: Ints, shifts: int) -> list[int]:
+    """The most that each query lacks. One at either end counts thrice, as a walk strays that much more past its end."""
     if min(kept.tolist()) == units.shape[1]:
-        return 0
+        return [0] * (len(units) // shifts)
     known = ~np.isnan(units)
-    return int((units.shape[1] - kept + 2 * (known.argmax(axis=1) + known[:, ::-1].argmax(axis=1))).max())
+    lacking = units.shape[1] - kept + 2 * (known.argmax(axis=1) + known[:, ::-1].argmax(axis=1))
+    return list(lacking.reshape(-1, shifts).max(axis=1).tolist())
