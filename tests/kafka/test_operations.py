@@ -30,7 +30,7 @@ from comove_services.protocol.headers import Checkpoint, Report
 from comove_services.protocol.stage import Output, Source, Unreachable
 from comove_services.runners.kafka import task, topics
 from comove_services.runners.kafka.membership import Membership
-from comove_services.runners.kafka.stored import read_to_end, state_outputs
+from comove_services.runners.kafka.stored import read_to_end, sole_checkpoint, state_outputs
 from comove_services.runners.kafka.stored_config import STATEFUL
 from comove_services.runners.kafka.topics import prepare
 from comove_services.runners.kafka.transactions import Transactions
@@ -153,6 +153,24 @@ def commit(deployment, service, partitions, outputs):
         outputs, [(Source(service.divides, 0), 0)]
     )
     membership.close()
+
+
+def test_an_onlooker_that_stops_within_a_large_checkpoint_gets_the_one_before(deploy):
+    deployment = deploy(PLAIN)
+    prepare(deployment.cluster)
+
+    def chunks(step, values):
+        block = Block(Checkpoint([], step), {"values": default_rng(step).random(values)})
+        return state_outputs(NORMALIZER.state_partition, {0: block})
+
+    def step_after(outputs):
+        commit(deployment, NORMALIZER, [0], outputs)
+        list(read_to_end(deployment.cluster, [Source(messages.STATE, NORMALIZER.state_partition)]))
+        return sole_checkpoint(deployment.cluster, NORMALIZER).step
+
+    left_by_compaction, newest = chunks(1, 500_000)[3:], chunks(3, 300_000)
+    assert step_after(left_by_compaction + chunks(2, 300_000) + newest[:2]) == 2
+    assert step_after(newest[2:]) == 3
 
 
 def test_a_commit_waits_for_a_quota(broker, deploy):

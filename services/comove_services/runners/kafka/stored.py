@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import chain
 from typing import Any, TypeVar
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message
@@ -63,13 +64,21 @@ def state_outputs(partition: int, blocks: dict[int, Block[Any]]) -> list[Output]
 def read_state(
     cluster: KafkaCluster, partition: int, header: type[Header], settled: bool = True
 ) -> dict[int, Block[Header]]:
+    # An owner may be writing, so that the reading ends within its latest block. Then the one before counts.
+    last_two: dict[bytes, list[list[Message]]] = {}
     # From 0, since librdkafka takes half a second to look up the beginning.
-    found = read_to_end(cluster, [Source(STATE, partition)], settled, start=0)
-    chunks: dict[bytes | None, Message] = {message.key(): message for message in found}
-    # The chunks that a longer block left behind come first, and are dropped.
-    assembler, latest = Assembler(header), sorted(chunks.values(), key=lambda message: message.offset() or 0)
-    blocks = (assembler.add(message.value(), message.offset() or 0) for message in latest)
-    return {block.sender: block for block in blocks if block}
+    for message in read_to_end(cluster, [Source(STATE, partition)], settled, start=0):
+        owner, _, index = (message.key() or b"").partition(b"/")
+        if index == b"0":
+            last_two[owner] = [[], *last_two.get(owner, [])[:1]]
+        if owner in last_two:  # Or else compaction has left it behind, from a longer block.
+            last_two[owner][0].append(message)
+    assembler, blocks = Assembler(header), {}
+    for newest_first in last_two.values():
+        whole = (assembler.add(message.value(), message.offset() or 0) for message in chain(*newest_first))
+        if block := next(filter(None, whole), None):
+            blocks[block.sender] = block
+    return blocks
 
 
 def sole_checkpoint(cluster: KafkaCluster, service: Service) -> Checkpoint:
