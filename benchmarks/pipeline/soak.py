@@ -14,8 +14,8 @@ from tests.broker import running_broker
 from tests.kafka.deployment import Deployment
 from tests.kafka.webhook import running_webhook
 
-STREAMS, LIFETIME, STEPS_A_SECOND = 2000, 400, 4
-TOP = 'step = "250ms"\nhistory = "5m"'
+STREAMS, LIFETIME, STEPS_A_SECOND = 2000, 2000, 20
+TOP = 'step = "50ms"\nhistory = "1m"'
 MONITORS = (
     monitor(64, 8)
     + monitor(64, 1).replace('"m"', '"cores"')
@@ -45,7 +45,7 @@ def main():
             due = started + step / STEPS_A_SECOND
             time.sleep(max(0, due - time.time()))
             # Each stream is replaced by a new one every `LIFETIME` steps, at a moment of its own.
-            generation = (pl.int_range(STREAMS, eager=True) // 5 + step) // LIFETIME
+            generation = (pl.int_range(STREAMS, eager=True) + step) // LIFETIME
             publisher.in_arrays(
                 market.ticks(round(1000 * due), market.next_prices(), market.names + "." + generation.cast(pl.String))
             )
