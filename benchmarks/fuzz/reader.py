@@ -216,13 +216,18 @@ def main() -> None:
         while not counts or time.monotonic() < until:
             # Another process reads, so that a crash or a hang is one more outcome.
             limit = resource.RLIMIT_DATA, (4 * MOST_BYTES, 4 * MOST_BYTES)
+            is_used = worker is not None
             worker = worker or get_context("spawn").Pool(1, resource.setrlimit, limit)
             with TemporaryDirectory(dir=top) as scratch:
                 (folder := given.keep / str(seed) if given.keep else Path(scratch)).mkdir(parents=True, exist_ok=True)
                 (reply := worker.apply_async(outcome, (seed, folder))).wait(MOST_SECONDS)
                 kind, detail = reply.get() if reply.ready() else ("FAULT: a crash or a hang", "")
-            if not reply.ready():
+            # Addresses that an earlier case reserved count against the limit, so a new process has the last word.
+            try_again = is_used and kind.startswith("FAULT: MemoryError")
+            if try_again or not reply.ready():
                 worker = worker.terminate()
+            if try_again:
+                continue
             counts[kind] += 1
             if kind.startswith("FAULT") and counts[kind] <= 2:
                 print(f"Seed {seed}: {kind}. {detail}", flush=True)
