@@ -18,6 +18,8 @@ Header = TypeVar("Header")
 
 # Longer than an abandoned transaction takes to time out.
 _PATIENCE = 120.0
+# A message may be a megabyte, and the allocator keeps what a large batch took. Tiny messages are no slower for it.
+_AT_ONCE = 8
 
 
 def read_to_end(
@@ -34,7 +36,7 @@ def read_to_end(
         consumer.assign([cluster.partition(source, start) for source in sources])
         heard = time.monotonic()
         while ends:
-            batch = consumer.consume(10_000, 0.02)
+            batch = consumer.consume(_AT_ONCE, 0.02)
             heard = time.monotonic() if batch else heard
             if time.monotonic() > heard + _PATIENCE:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "a transaction in the stored state stays open"))
