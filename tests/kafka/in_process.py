@@ -23,15 +23,16 @@ class Running:
             pool.submit(keep_trimming, KafkaCluster(deployment.config), self.health, self.stop)
 
     def metric(self, name):
+        """0 while it is absent, as a stage's figures are before its first commit and during a restore."""
         samples = (sample for family in self.health.registry.collect() for sample in family.samples)
-        return next((sample.value for sample in samples if sample.name == f"comove_{name}"), None)
+        return next((sample.value for sample in samples if sample.name == f"comove_{name}"), 0)
 
     def wait_for(self, condition):
         wait_for(lambda: self.outcome.done() or condition(), 90)
         assert not self.outcome.done(), self.outcome.exception()
 
     def wait_for_messages(self, count):
-        self.wait_for(lambda: (self.metric("messages_total") or 0) >= count)
+        self.wait_for(lambda: self.metric("messages_total") >= count)
         assert self.metric("messages_total") == count
 
 

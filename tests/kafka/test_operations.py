@@ -203,7 +203,7 @@ def test_status_tells_an_idle_service_from_a_stuck_one(deploy, monkeypatch):
             stack.enter_context(running(deployment, s)) for s in services_for(deployment.config)
         ]
         for replica in replicas:
-            replica.wait_for(lambda replica=replica: replica.metric("commits_total"))
+            replica.wait_for(lambda replica=replica: replica.metric("progress_seconds"))
         idle_since = time.time()
         for replica in replicas:
             replica.wait_for(lambda replica=replica: replica.metric("progress_seconds") > idle_since)

@@ -150,6 +150,7 @@ def test_messages_that_expire_under_a_running_normalizer_are_counted(reading, to
     monkeypatch.setattr(DecoderStage, "__init__", expire_once_restored)
     with running(deployment) as normalizer:
         normalizer.wait_for_messages(11)
+        normalizer.wait_for(lambda: normalizer.metric("messages_expired_total"))
         assert normalizer.metric("messages_expired_total") == 4
 
 
